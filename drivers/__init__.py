@@ -1,0 +1,1 @@
+"""Drivers: the devices' own bytes, behind the protocols of `hil.devices`."""

@@ -1,0 +1,1 @@
+"""RIS boards and other serial devices."""

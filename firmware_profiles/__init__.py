@@ -1,0 +1,1 @@
+"""Board profiles and the reference firmware."""

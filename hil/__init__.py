@@ -1,0 +1,1 @@
+"""Testbed controller for reconfigurable intelligent surfaces."""

@@ -1,0 +1,1 @@
+"""Camera-guided beam selection: detect, track, predict, probe."""

@@ -1,0 +1,1 @@
+"""Bench files, and the opened devices that they describe."""

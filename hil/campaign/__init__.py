@@ -1,0 +1,1 @@
+"""Plans, the measurement engine, the journal, run files and export."""

@@ -1,0 +1,1 @@
+"""Infer the hidden part of a shape from its visible part."""

@@ -1,0 +1,33 @@
+"""Write a file whole or not at all, and never over another unasked."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from hil.errors import InputError
+
+
+def check_new(path: Path, overwrite: bool = False) -> None:
+    """Call before long work, so that a taken name is refused at once."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give a file name.")
+    if path.exists() and not overwrite:
+        raise InputError(f"{path} already exists. Choose another name, or pass --overwrite.")
+
+
+@contextmanager
+def new_file(path: Path, overwrite: bool = False) -> Iterator[Path]:
+    """Yield a scratch path with the same suffix, which takes the name `path` on success."""
+    check_new(path, overwrite)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{path.stem}-{secrets.token_hex(4)}{path.suffix}")
+    try:
+        yield scratch
+        with scratch.open("rb+") as written:
+            os.fsync(written.fileno())
+        check_new(path, overwrite)
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)

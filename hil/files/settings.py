@@ -1,0 +1,163 @@
+"""TOML files checked against pydantic models, with errors that name the file, line and cause."""
+
+import difflib
+import re
+import tomllib
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Annotated, Any, TypeVar, get_args
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
+
+from hil.errors import InputError
+from hil.files.text import read_text
+
+MAX_TOML_BYTES = 1_000_000
+
+
+class Settings(BaseModel):
+    """Base of every table. An unknown key is an error, since a typo can spoil a campaign."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fold_keys(cls, table: Any) -> Any:
+        return fold_keys(table) if isinstance(table, dict) else table
+
+
+S = TypeVar("S", bound=BaseModel)
+
+
+@dataclass(frozen=True)
+class Place:
+    """A table in a file: where errors point, and where relative paths start."""
+
+    path: Path
+    text: str = ""
+    keys: tuple[str | int, ...] = ()
+    # Every input file named so far, by the text that named it. A resumed run fills this in
+    # beforehand with the copies in its journal.
+    inputs: dict[str, Path] = field(default_factory=dict)
+
+    def within(self, *keys: str | int) -> "Place":
+        return replace(self, keys=self.keys + keys)
+
+    def resolve(self, written: str | Path) -> Path:
+        """A path as typed in this file, on whichever system it was typed."""
+        return self.path.parent / Path(str(written).replace("\\", "/")).expanduser()
+
+    def error(self, cause: str) -> InputError:
+        return InputError(f"{self}: {cause}")
+
+    def __str__(self) -> str:
+        line = self._line()
+        where = f"{self.path}, line {line}" if line else str(self.path)
+        dotted = "".join(f"[{k}]" if isinstance(k, int) else f".{k}" for k in self.keys)
+        return f"{where}: {dotted[1:]}" if dotted else where
+
+    def _line(self) -> int:
+        lines, found = self.text.splitlines(), 0
+        for key, following in zip(self.keys, (*self.keys[1:], None), strict=False):
+            if isinstance(key, int):
+                continue
+            names_key = re.compile(rf"\s*(\[+[\w.]*)?\b{re.escape(key)}\s*[\]=.]", re.IGNORECASE)
+            hits = [n for n, line in enumerate(lines, 1) if n > found and names_key.match(line)]
+            if hits:
+                found = hits[min(following, len(hits) - 1) if isinstance(following, int) else 0]
+        return found
+
+
+def _input_path(written: Path, info: ValidationInfo) -> Path:
+    place: Place | None = info.context
+    if place is None:
+        return written
+    path = place.inputs.setdefault(written.as_posix(), place.resolve(written))
+    if not path.exists():
+        raise ValueError(f"{path} does not exist. Paths are relative to the file that names them")
+    return path
+
+
+# A file that must exist, relative to the TOML file. A campaign's journal keeps a copy.
+InputPath = Annotated[Path, AfterValidator(_input_path)]
+
+
+def fold_keys(table: dict[str, Any]) -> dict[str, Any]:
+    folded = {str(key).lower().replace("-", "_"): value for key, value in table.items()}
+    if len(folded) < len(table):
+        raise ValueError("a key is given twice, in different letter case")
+    return folded
+
+
+def parse_toml(place: Place) -> dict[str, Any]:
+    try:
+        return fold_keys(tomllib.loads(place.text))
+    except (ValueError, RecursionError) as error:
+        raise place.error(
+            f"not valid TOML: {error}. Text and values with units need straight quotes, as in "
+            "start = \"5.5 GHz\"; a Windows path needs single quotes, as in 'C:\\lab\\a.csv'."
+        ) from None
+
+
+def read_toml(path: Path) -> tuple[dict[str, Any], Place]:
+    place = Place(path, read_text(path, MAX_TOML_BYTES))
+    return parse_toml(place), place
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """The sentence that follows "unknown ..." in an error."""
+    choices = sorted(choices)
+    close = difflib.get_close_matches(word.lower(), choices, n=1)
+    return f'Did you mean "{close[0]}"?' if close else f"Choose from: {', '.join(choices)}."
+
+
+def validate(model: type[S], table: Any, place: Place) -> S:
+    """The table as `model`, or one error that lists everything wrong with it."""
+    try:
+        return model.model_validate(table, context=place)
+    except ValidationError as error:
+        problems = [_explain(model, problem, place) for problem in error.errors()[:10]]
+        raise InputError("\n".join(dict.fromkeys(problems))) from None
+
+
+def _explain(model: type[BaseModel], problem: Any, place: Place) -> str:
+    # Pydantic puts the branches of a union in the location; users never typed those.
+    keys = [k for k in problem["loc"] if isinstance(k, int) or not re.search(r"\[|^(str|int)$", k)]
+    if problem["type"] == "extra_forbidden":
+        cause = f"unknown key. {suggest(str(keys[-1]), _keys_at(model, keys[:-1]))}"
+    elif problem["type"] == "missing":
+        cause = "is missing. Add it."
+    else:
+        cause = problem["msg"].removeprefix("Value error, ").rstrip(".")
+        if isinstance(problem["input"], str | int | float):
+            cause += f" (found {redact(repr(problem['input']))[:80]})"
+        cause += "."
+    return f"{place.within(*keys)}: {cause}"
+
+
+def _keys_at(model: type[BaseModel], keys: list[Any]) -> list[str]:
+    models = [model]
+    for key in keys:
+        inner = [m.model_fields[key].annotation for m in models if key in m.model_fields]
+        models = [m for annotation in inner for m in _models_in(annotation)] or models
+    return [spec.alias or name for m in models for name, spec in m.model_fields.items()]
+
+
+def _models_in(annotation: Any) -> list[type[BaseModel]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return [annotation]
+    return [model for argument in get_args(annotation) for model in _models_in(argument)]
+
+
+def redact(text: str) -> str:
+    """The text without the passwords that camera URLs carry."""
+    text = re.sub(r"(://[^\s:/@]*:)\S*@", r"\1***@", text)
+    return re.sub(r"(?i)([?&;_/](?:password|passwd|pass|pwd|token|key)=)[^\s&\"']*", r"\1***", text)

@@ -1,0 +1,26 @@
+"""Read a user's text file."""
+
+from pathlib import Path
+
+from hil.errors import InputError
+
+
+def check_readable(path: Path, max_bytes: int) -> None:
+    if not path.is_file():
+        raise InputError(f"{path}: no such file.")
+    size = path.stat().st_size
+    if size > max_bytes:
+        raise InputError(f"{path}: {size / 1e6:.1f} MB is past the limit of {max_bytes / 1e6:g} MB.")
+
+
+def read_text(path: Path, max_bytes: int) -> str:
+    """The file's text, as saved by Excel, Notepad or MATLAB."""
+    from charset_normalizer import from_bytes
+
+    check_readable(path, max_bytes)
+    text = from_bytes(
+        path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10
+    ).best()
+    if text is None:
+        raise InputError(f"{path}: this is not a text file. Save it as UTF-8 text.")
+    return str(text)

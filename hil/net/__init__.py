@@ -1,0 +1,1 @@
+"""ZeroMQ messages, the live bus and remote devices."""

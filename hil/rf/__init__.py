@@ -1,0 +1,1 @@
+"""The physics, written once: surfaces, propagation and codebooks."""

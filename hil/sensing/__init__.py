@@ -1,0 +1,1 @@
+"""3D sensing: locate, design, measure, reconstruct."""

@@ -1,0 +1,1 @@
+"""Calibrate a surface and optimise a link."""

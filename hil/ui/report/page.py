@@ -1,0 +1,66 @@
+"""The parts that a report is made of, and the one template that turns them into a page."""
+
+import base64
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import jinja2
+import numpy as np
+import plotly.graph_objects as go
+from plotly.offline import get_plotlyjs
+
+COLOURS = ["#1f6feb", "#e8710a", "#1a9b6c", "#b5359b", "#6e7781", "#c9a400"]
+
+
+@dataclass(frozen=True)
+class Picture:
+    image: np.ndarray  # BGR
+    caption: str = ""
+
+
+@dataclass(frozen=True)
+class Table:
+    header: Sequence[str]
+    rows: Sequence[Sequence[Any]]
+    caption: str = ""
+
+
+@dataclass(frozen=True)
+class Section:
+    """All text is escaped. Text inside a figure goes through `html.escape` if a user typed it."""
+
+    title: str
+    text: str = ""
+    facts: Mapping[str, str] = field(default_factory=dict)  # headline figures, shown as tiles
+    figures: Sequence[go.Figure] = ()
+    pictures: Sequence[Picture] = ()
+    tables: Sequence[Table] = ()
+    listings: Mapping[str, str] = field(default_factory=dict)  # folded, preformatted
+
+
+def _figure_html(figure: go.Figure) -> str:
+    figure.update_layout(
+        template="plotly_white",
+        colorway=COLOURS,
+        font={"family": "system-ui, sans-serif", "size": 13},
+        title_font_size=15,
+        height=figure.layout.height or 380,
+        margin={"l": 60, "r": 20, "t": 50, "b": 50},
+    )
+    options = {"displaylogo": False, "responsive": True}
+    return figure.to_html(full_html=False, include_plotlyjs=False, config=options)
+
+
+def _jpeg(image: np.ndarray) -> str:
+    import cv2
+
+    return base64.b64encode(cv2.imencode(".jpg", image)[1].tobytes()).decode()
+
+
+def render(title: str, subtitle: str, sections: Sequence[Section]) -> str:
+    templates = jinja2.Environment(loader=jinja2.PackageLoader("hil.ui.report", "."), autoescape=True)
+    templates.filters.update(figure=_figure_html, jpeg=_jpeg)
+    return templates.get_template("page.html").render(
+        title=title, subtitle=subtitle, sections=sections, plotly=get_plotlyjs()
+    )

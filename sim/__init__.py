@@ -1,0 +1,1 @@
+"""The simulator: one seeded world behind byte-level emulators."""

@@ -1,0 +1,1 @@
+"""Devices that take and give the real ones' bytes."""
