@@ -79,7 +79,9 @@ class Wire:
             pass
         return self._take(len(self._buffer))
 
-    def _await_more(self, deadline_s: float, timeout_s: float, what: str, count: int | None) -> None:
+    def _await_more(
+        self, deadline_s: float, timeout_s: float, what: str, count: int | None
+    ) -> None:
         # A last look after the deadline, since a busy host may simply have been late to read.
         left_s = deadline_s - self.clock.now()
         if not self._fill(max(left_s, 0.0), count) and left_s <= 1e-9:

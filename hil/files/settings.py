@@ -18,6 +18,7 @@ from pydantic import (
 )
 
 from hil.errors import InputError
+from hil.files.secrets import redact
 from hil.files.text import read_text
 
 MAX_TOML_BYTES = 1_000_000
@@ -155,9 +156,3 @@ def _models_in(annotation: Any) -> list[type[BaseModel]]:
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         return [annotation]
     return [model for argument in get_args(annotation) for model in _models_in(argument)]
-
-
-def redact(text: str) -> str:
-    """The text without the passwords that camera URLs carry."""
-    text = re.sub(r"(://[^\s:/@]*:)\S*@", r"\1***@", text)
-    return re.sub(r"(?i)([?&;_/](?:password|passwd|pass|pwd|token|key)=)[^\s&\"']*", r"\1***", text)

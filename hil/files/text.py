@@ -10,7 +10,9 @@ def check_readable(path: Path, max_bytes: int) -> None:
         raise InputError(f"{path}: no such file.")
     size = path.stat().st_size
     if size > max_bytes:
-        raise InputError(f"{path}: {size / 1e6:.1f} MB is past the limit of {max_bytes / 1e6:g} MB.")
+        raise InputError(
+            f"{path}: {size / 1e6:.1f} MB is past the limit of {max_bytes / 1e6:g} MB."
+        )
 
 
 def read_text(path: Path, max_bytes: int) -> str:

@@ -146,7 +146,9 @@ class SurfaceModel:
 
     def random_patterns(self, count: int, rng: np.random.Generator) -> np.ndarray:
         if self.max_diodes_on is not None:
-            return self.best_patterns(rng.normal(size=(count, self.element_count, self.state_count)))
+            return self.best_patterns(
+                rng.normal(size=(count, self.element_count, self.state_count))
+            )
         states = rng.integers(self.state_count, size=(count, len(self._group_leaders)), dtype="u1")
         return states[:, self.group_of].reshape(count, *self.shape)
 

@@ -1,5 +1,6 @@
 """What an emulator is, and what it is given."""
 
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Protocol
 
@@ -25,13 +26,14 @@ class Emulator(Protocol):
 class Route(Protocol):
     """Carries bytes between drivers and emulators, and injects the faults of a link."""
 
+    in_memory_only: bool
+    cleanup: ExitStack  # closed with the bench
+
     def offer(self, name: str, emulator: Emulator, kind: Literal["serial", "visa", "tcp"]) -> str:
         """Serve the emulator; returns its port, VISA resource or "socket://host:port"."""
 
     def offer_object(self, name: str, thing: Any) -> str:
         """Put something that is no byte stream in `Context.in_memory`; returns its address."""
-
-    in_memory_only: bool
 
 
 @dataclass(frozen=True)

@@ -59,7 +59,9 @@ def _jpeg(image: np.ndarray) -> str:
 
 
 def render(title: str, subtitle: str, sections: Sequence[Section]) -> str:
-    templates = jinja2.Environment(loader=jinja2.PackageLoader("hil.ui.report", "."), autoescape=True)
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("hil.ui.report", "."), autoescape=True
+    )
     templates.filters.update(figure=_figure_html, jpeg=_jpeg)
     return templates.get_template("page.html").render(
         title=title, subtitle=subtitle, sections=sections, plotly=get_plotlyjs()

@@ -1,0 +1,3 @@
+from hil.ui.cli import main
+
+main()

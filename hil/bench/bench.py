@@ -1,0 +1,162 @@
+"""A bench: the devices of a bench file, opened together and left with RF off."""
+
+import os
+from contextlib import ExitStack
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from hil.bench.file import BenchFile
+from hil.bench.lock import locked
+from hil.bench.plugins import plugins
+from hil.bench.slots import StandIn, slots
+from hil.bench.tiling import join_surfaces
+from hil.clock import Clock, RealClock
+from hil.devices import Camera, Device, Positioner, Receiver, Source, Surface
+from hil.errors import DeviceError, InputError
+from hil.files.settings import MAX_TOML_BYTES
+from hil.files.text import read_text
+from hil.rf.surface import SurfaceModel
+from hil.signals import signals_deferred, signals_interrupt
+
+if TYPE_CHECKING:
+    from hil.rf.calibration import Calibration
+
+
+class Bench:
+    """Use as a context manager. Constructing one checks the file and opens no device."""
+
+    def __init__(self, file: BenchFile) -> None:
+        self.file = file
+        self.geometry = file.tables.geometry
+        self.stand_in: StandIn | None = None
+        for name, entry in plugins("stand_ins").items():
+            if getattr(file.tables, name, None) is not None:
+                self.stand_in = entry.load()(file)
+        self.clock: Clock = self.stand_in.clock if self.stand_in else RealClock()
+        self._cleanup = ExitStack()
+        self._opened: set[str] = set()
+        # By slot name, a tiled surface's boards one by one.
+        self.devices: dict[str, Any] = (
+            self.stand_in.create_devices()
+            if self.stand_in
+            else {slot.context.name: slot.create() for slot in slots(file)}
+        )
+        self.surface: Surface = join_surfaces(self._with_role("surface"))
+        self.cameras: list[Camera] = self._with_role("camera")
+        self.positioner: Positioner | None = self.devices.get("positioner")
+
+    def _with_role(self, role: str) -> list[Any]:
+        return [device for name, device in self.devices.items() if name.startswith(role)]
+
+    @property
+    def has_receiver(self) -> bool:
+        return "receiver" in self.devices
+
+    @property
+    def receiver(self) -> Receiver:
+        if not self.has_receiver:
+            raise self.file.place.error("this job measures, so the bench needs a [receiver].")
+        return self.devices["receiver"]
+
+    @property
+    def source(self) -> Source | None:
+        """The generator, or the network analyser; None where the bench does not transmit."""
+        device = self.devices.get("source") or self.devices.get("receiver")
+        return device if isinstance(device, Source) else None
+
+    @cached_property
+    def calibration(self) -> "Calibration | None":
+        if self.file.tables.calibration is None:
+            return None
+        from hil.rf.calibration import load_calibration
+
+        return load_calibration(self.file.tables.calibration)
+
+    @cached_property
+    def model(self) -> SurfaceModel:
+        """The surface as measured where the bench names a calibration, otherwise as drawn."""
+        drawn = self.surface.model
+        return self.calibration.apply(drawn) if self.calibration else drawn
+
+    def check_power(self, power_dbm: float) -> None:
+        limit = self.file.tables.limits.max_power
+        if self.source is None:
+            raise self.file.place.error("setting the power needs a network analyser or [source].")
+        if limit is not None and not power_dbm <= limit:
+            raise self.file.place.within("limits", "max_power").error(
+                f"{power_dbm:g} dBm is above this bench's limit of {limit:g} dBm."
+            )
+
+    def open_each(self) -> dict[str, DeviceError]:
+        """Open every device that will open, the source first; returns why the others did not."""
+        self._cleanup.enter_context(signals_interrupt())
+        if self.stand_in:
+            self._cleanup.callback(self.stand_in.close)
+        else:
+            for slot in slots(self.file):
+                self._cleanup.enter_context(locked(slot.context.name, slot.table))
+        failures = {}
+        for name, device in self.devices.items():
+            self._cleanup.callback(device.close)
+            try:
+                self._open_with_retry(device)
+                self._opened.add(name)
+            except DeviceError as error:
+                failures[name] = error
+        return failures
+
+    def _open_with_retry(self, device: Device) -> None:
+        try:
+            device.open()
+        except DeviceError:
+            # One lost reply should not cost a night, and a missing device still fails quickly.
+            device.close()
+            device.open()
+
+    def __enter__(self) -> Self:
+        try:
+            if failures := self.open_each():
+                raise DeviceError("\n".join(map(str, failures.values())))
+        except BaseException:
+            self.close()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        with self._cleanup:
+            try:
+                self.rf_off()
+            finally:
+                self._opened.clear()
+
+    def rf_off(self) -> None:
+        """Switch off everything that can transmit, over a new connection if the old one fails."""
+        failures = []
+        with signals_deferred():
+            for name in self._opened:
+                if isinstance(self.devices[name], Source):
+                    try:
+                        self._switch_off(self.devices[name])
+                    except DeviceError as error:
+                        failures.append(str(error))
+        if failures:
+            raise DeviceError("\n".join([*failures, "RF MAY STILL BE ON. Switch it off by hand."]))
+
+    def _switch_off(self, source: Any) -> None:
+        try:
+            source.set_rf(False)
+        except DeviceError:
+            source.close()
+            self._open_with_retry(source)
+
+
+def load_bench(path: str | os.PathLike[str]) -> Bench:
+    """The bench that a file describes: `with load_bench("bench.toml") as bench:` opens it."""
+    path = Path(path)
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give the bench file, such as {path / 'bench.toml'}.")
+    return Bench(BenchFile.parse(read_text(path, MAX_TOML_BYTES), path))

@@ -1,0 +1,59 @@
+"""The bench file. Each device's own keys are checked by its driver."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from hil.files.settings import InputPath, Place, Settings, parse_toml, validate
+from hil.files.units import Dbm, Position
+
+Table = dict[str, Any]
+Tables = Annotated[list[Table], BeforeValidator(lambda v: [v] if isinstance(v, dict) else v)]
+
+
+class Geometry(Settings):
+    tx: Position | None = None
+    rx: Position | None = None
+
+
+class Limits(Settings):
+    max_power: Dbm | None = None
+    tries: int = Field(8, ge=1, le=1000)  # at one point, before the run stops
+
+
+class BenchTables(Settings):
+    surface: Tables = Field(min_length=1, max_length=64)
+    receiver: Table | None = None
+    source: Table | None = None
+    camera: Tables = Field([], max_length=16)
+    positioner: Table | None = None
+    geometry: Geometry = Geometry()
+    limits: Limits = Limits()
+    calibration: InputPath | None = None
+    simulation: Table | None = None
+    replay: Table | None = None
+
+
+@dataclass(frozen=True)
+class BenchFile:
+    tables: BenchTables
+    place: Place
+
+    @classmethod
+    def parse(cls, text: str, path: Path) -> "BenchFile":
+        place = Place(path, text)
+        tables = validate(BenchTables, parse_toml(place), place)
+        if tables.simulation is not None and tables.replay is not None:
+            raise place.error("a bench is simulated or replayed, not both. Remove one table.")
+        return cls(tables, place)
+
+    def need_position(self, name: str, purpose: str) -> tuple[float, float, float]:
+        position: tuple[float, float, float] | None = getattr(self.tables.geometry, name)
+        if position is None:
+            raise self.place.error(
+                f"{purpose} needs the position of the {name} antenna. "
+                f"Add {name} = [x, y, z], in metres, under [geometry]."
+            )
+        return position

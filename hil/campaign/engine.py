@@ -1,0 +1,238 @@
+"""The one way a point is measured: acknowledge, settle, trigger, wait, read.
+
+A trace counts only once the board has answered again after it. A board that restarted during the
+sweep, and so showed another pattern, cannot answer without giving itself away.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from hil.bench.bench import Bench
+from hil.control import Control
+from hil.devices import SteppingSurface, TriggeredReceiver
+from hil.errors import DeviceError, DeviceFault, Stopped
+
+T = TypeVar("T")
+MAX_BACKOFF_S = 4.0
+
+
+def matching_part(description: dict[str, Any]) -> dict[str, Any]:
+    """What must stay the same for a device's points to belong to one run."""
+    return {"identity": description["identity"], **description["settings"]}
+
+
+class Engine:
+    """Drives the devices and survives their faults. `Session` adds the record."""
+
+    def __init__(self, bench: Bench, control: Control, event: Callable[[str, str], None]) -> None:
+        self.bench = bench
+        self.control = control
+        self._event = event
+        self._surface = bench.surface
+        self._source = bench.source
+        self._rf_on = False
+        self._power_dbm: float | None = None  # where the job has changed it
+        self._in_use: Any = None  # the device to reopen if a fault comes now
+        self._owed_ack = False
+        self._last_trace = b""
+        self._last_pattern = b""
+        self._repeats = 0  # how many different patterns in a row gave the same trace
+        self.held: np.ndarray | None = None  # to be put back if the board restarts
+
+    def traces(self, patterns: np.ndarray) -> Iterator[tuple[float, np.ndarray]]:
+        """(bench time, trace) for each checked pattern."""
+        latched = False
+        for index, pattern in enumerate(patterns):
+            following = patterns[index + 1] if index + 1 < len(patterns) else None
+            latched &= not self.checkpoint()
+            point = self.persist(partial(self._point, pattern, following, [latched]))
+            latched = True
+            yield point
+        self.held = patterns[-1]
+
+    def _point(
+        self, pattern: np.ndarray, following: np.ndarray | None, latched: list[bool]
+    ) -> tuple[float, np.ndarray]:
+        # Only the first attempt may trust what the previous point left on the board.
+        time_s, trace = self._exchange(pattern, following, bool(latched and latched.pop()))
+        data, states = trace.tobytes(), pattern.tobytes()
+        if data != self._last_trace:
+            self._repeats = 0
+        elif states != self._last_pattern:
+            time_s, trace = self._measure_again(pattern, following)
+        self._last_trace, self._last_pattern = trace.tobytes(), states
+        return time_s, trace
+
+    def _measure_again(
+        self, pattern: np.ndarray, following: np.ndarray | None
+    ) -> tuple[float, np.ndarray]:
+        """Another pattern gave the very same trace: stale, or a receiver that rounds coarsely."""
+        time_s, trace = self._exchange(pattern, following, False)
+        if trace.tobytes() != self._last_trace:
+            self._event("fault", f"{self.bench.receiver.name}: stale trace; measured again.")
+            return time_s, trace
+        self._repeats += 1
+        if self._repeats == 1:
+            self._reopen(self.bench.receiver)
+            return self._exchange(pattern, following, False)
+        return time_s, trace
+
+    def _exchange(
+        self, pattern: np.ndarray, following: np.ndarray | None, latched: bool
+    ) -> tuple[float, np.ndarray]:
+        surface, receiver = self._surface, self.bench.receiver
+        if not latched:
+            self._latch(pattern)
+        self._switch_on()
+        self._in_use = receiver
+        time_s = self.bench.clock.now()
+        receiver.acquire()
+        if following is not None:
+            # The board switches while the finished trace is read out.
+            self._in_use = surface
+            surface.send(following)
+            self._owed_ack = True
+            self._in_use = receiver
+        trace = self._checked(receiver.fetch(), len(receiver.frequencies_hz))
+        self._in_use, self._owed_ack = surface, False
+        if following is None:
+            surface.confirm()
+        else:
+            surface.wait()
+        return time_s, trace
+
+    def _checked(self, values: np.ndarray, count: int) -> np.ndarray:
+        trace = np.asarray(values, np.complex64)
+        # NaN fails the comparison too. SCPI writes NaN as 9.91e37.
+        if trace.shape != (count,) or not np.abs(trace).max() < 1e30:
+            raise DeviceFault(f"{self.bench.receiver.name}: the trace is incomplete or invalid.")
+        return trace
+
+    def block_size(self) -> int:
+        """How many points the board and receiver can step through unaided; 0 if they cannot."""
+        surface, receiver = self._surface, self.bench.receiver
+        if isinstance(surface, SteppingSurface) and isinstance(receiver, TriggeredReceiver):
+            return min(surface.table_size, receiver.max_triggers)
+        return 0
+
+    def stepped_traces(self, patterns: np.ndarray) -> Iterator[tuple[float, np.ndarray]]:
+        """Like `traces`, with the board triggering the receiver. Blocks count whole or not at all."""
+        size = self.block_size()
+        for start in range(0, len(patterns), size):
+            self.checkpoint()
+            yield from self.persist(partial(self._block, patterns[start : start + size]))
+        self.held = patterns[-1]
+
+    def _block(self, patterns: np.ndarray) -> Iterator[tuple[float, np.ndarray]]:
+        surface: Any = self._surface
+        receiver: Any = self.bench.receiver
+        self._in_use = surface
+        surface.load_table(patterns)
+        self._switch_on()
+        self._in_use = receiver
+        receiver.arm(len(patterns))
+        started_s = self.bench.clock.now()
+        self._in_use = surface
+        try:
+            surface.step_table(receiver.trigger_interval_s)
+        except DeviceFault:
+            self._reopen(receiver)  # it still awaits the rest of its triggers
+            self._in_use = surface
+            raise
+        times_s = np.linspace(started_s, self.bench.clock.now(), len(patterns), endpoint=False)
+        self._in_use = receiver
+        values = self._checked(receiver.collect(), len(patterns))
+        return zip(times_s.tolist(), values[:, None], strict=True)
+
+    def hold(self, pattern: np.ndarray) -> None:
+        self.checkpoint()
+        self.persist(partial(self._latch, pattern))
+        self.held = pattern
+
+    def _latch(self, pattern: np.ndarray) -> None:
+        self._in_use = self._surface
+        self._surface.send(pattern)
+        self._surface.wait()
+
+    def use(self, device: Any, action: Callable[[], T]) -> T:
+        """Run `action`, reopening `device` and trying again after a fault."""
+
+        def attempt() -> T:
+            self._in_use = device
+            return action()
+
+        self.checkpoint()
+        return self.persist(attempt)
+
+    def set_power(self, power_dbm: float) -> None:
+        assert self._source is not None
+        self.use(self._source, partial(self._source.set_power, power_dbm))
+        self._power_dbm = power_dbm
+
+    def _switch_on(self) -> None:
+        if not self._rf_on and self._source is not None:
+            self._in_use = self._source
+            self._source.set_rf(True)
+            self._rf_on = True
+
+    def switch_off(self) -> None:
+        self._rf_on = False
+        self.bench.rf_off()
+        if self._source is not None and self._power_dbm is not None:
+            # Switching off may have taken a new connection, which restores the bench's own level.
+            self.persist(self._restore_power)
+
+    def _restore_power(self) -> None:
+        if self._source is not None and self._power_dbm is not None:
+            self._in_use = self._source
+            self._source.set_power(self._power_dbm)
+
+    def checkpoint(self) -> bool:
+        """Obey a pause or stop. Returns whether there was a pause."""
+        paused = self.control.paused and not self.control.stopped
+        if paused:
+            self.switch_off()
+            self._event("pause", "Paused, with RF off.")
+            self.control.wait_while_paused()
+        if self.control.stopped:
+            raise Stopped("Stopped by the operator.")
+        if paused:
+            self._event("continue", "Carrying on after the pause.")
+        return paused
+
+    def persist(self, attempt: Callable[[], T]) -> T:
+        broken: list[Any] = []
+        tries = self.bench.file.tables.limits.tries
+        for failures in range(tries):
+            try:
+                while broken:
+                    self._reopen(broken[-1])
+                    broken.pop()
+                return attempt()
+            except DeviceFault as fault:
+                self._event("fault", str(fault))
+                # A board that still owes an acknowledgement would give it for the wrong pattern.
+                suspects = [self._in_use, *[self._surface] * self._owed_ack]
+                broken += [device for device in suspects if device not in broken]
+                self._owed_ack = False
+                if self.control.stopped:
+                    raise Stopped("Stopped by the operator.") from None
+                if failures + 1 == tries:
+                    raise DeviceError(f"{fault}\nGave up after {tries} tries.") from None
+                self.bench.clock.sleep(min(0.25 * (2**failures - 1), MAX_BACKOFF_S))
+        raise AssertionError("tries is at least 1")
+
+    def _reopen(self, device: Any) -> None:
+        self._in_use = device
+        before = matching_part(device.describe())
+        device.close()
+        if device is self._source:
+            self._rf_on = False
+        device.open()
+        if device is self._source:
+            self._restore_power()
+        if (after := matching_part(device.describe())) != before:
+            raise DeviceError(f"{device.name} came back different: {after}, where it was {before}.")

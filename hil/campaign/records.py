@@ -1,0 +1,62 @@
+"""What each kind of journal record holds."""
+
+import io
+import struct
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from hil.files.jsontext import from_json, to_json
+
+HEADER = b"H"  # JSON; always first
+INPUT = b"F"  # named blob: a compressed copy of a file that the campaign names
+POINT = b"P"  # one `point_dtype` item
+EVENT = b"E"  # JSON: a fault, pause, prompt or resumption
+NOTE = b"N"  # JSON, from the job
+MEMO = b"M"  # named arrays that a resumed job gets back instead of computing them again
+RESULT = b"R"  # named arrays with a summary; a later one replaces an earlier of the same name
+IMAGE = b"I"  # named blob: JPEG
+END = b"Z"  # JSON; only the last record of a journal counts
+
+TAG_BYTES = 12
+_POINT_HEAD = struct.Struct(f"<dff{TAG_BYTES}s")
+
+
+def point_dtype(shape: tuple[int, ...], values: int) -> np.dtype:
+    return np.dtype(
+        [
+            ("time", "<f8"),
+            ("angle", "<f4"),
+            ("power", "<f4"),
+            ("tag", f"S{TAG_BYTES}"),
+            ("states", "u1", tuple(shape)),
+            ("response", "<c8", (values,)),
+        ]
+    )
+
+
+def pack_point(
+    time_s: float, angle_deg: float, power_dbm: float, tag: bytes, states: bytes, trace: bytes
+) -> bytes:
+    return _POINT_HEAD.pack(time_s, angle_deg, power_dbm, tag) + states + trace
+
+
+def pack_blob(label: Mapping[str, Any], blob: bytes) -> bytes:
+    return to_json(label) + b"\n" + blob
+
+
+def unpack_blob(payload: bytes) -> tuple[dict[str, Any], bytes]:
+    label, _, blob = payload.partition(b"\n")
+    return from_json(label), blob
+
+
+def pack_arrays(label: Mapping[str, Any], arrays: Mapping[str, Any]) -> bytes:
+    buffer = io.BytesIO()
+    np.savez(buffer, **arrays)
+    return pack_blob(label, buffer.getvalue())
+
+
+def unpack_arrays(payload: bytes) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    label, blob = unpack_blob(payload)
+    return label, dict(np.load(io.BytesIO(blob)))

@@ -1,0 +1,134 @@
+"""Run and resume campaign files."""
+
+import os
+import shutil
+import tempfile
+import zlib
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from hil.bench.bench import Bench, load_bench
+from hil.bench.file import BenchFile
+from hil.campaign import records
+from hil.campaign.job import Campaign, Plan
+from hil.campaign.journal import JournalReader, journal_path
+from hil.campaign.recording import check_unused, read_header, record
+from hil.campaign.runfile import open_run
+from hil.campaign.session import Listener
+from hil.control import Control
+from hil.errors import InputError
+from hil.files.settings import Place
+
+PathLike = str | os.PathLike[str]
+
+
+def opened(bench: Bench | PathLike, cleanup: ExitStack) -> Bench:
+    """A bench that the caller has opened, or one opened from its file until `cleanup` ends."""
+    return bench if isinstance(bench, Bench) else cleanup.enter_context(load_bench(bench))
+
+
+def run_size_bytes(bench: Bench, plan: Plan) -> int:
+    values = len(bench.receiver.frequencies_hz) if bench.has_receiver else 0
+    point_bytes = records.point_dtype(bench.model.shape, values).itemsize + 4
+    surface_bytes = bench.model.positions_m.nbytes + bench.model.states.values.nbytes
+    return (plan.points or 0) * point_bytes + plan.other_bytes + surface_bytes + 25_000
+
+
+def check_room(out: Path, size_bytes: int) -> None:
+    folder = next(parent for parent in out.resolve().parents if parent.exists())
+    free = shutil.disk_usage(folder).free
+    if free < 2.1 * size_bytes:
+        raise InputError(
+            f"{out}: the journal and run file need {2.1 * size_bytes / 1e6:,.0f} MB, and the disk "
+            f"has {free / 1e6:,.0f} MB free. Make room, or measure fewer points."
+        )
+
+
+def run_campaign(
+    campaign: PathLike,
+    bench: Bench | PathLike,
+    out: PathLike,
+    *,
+    overwrite: bool = False,
+    control: Control | None = None,
+    listeners: Iterable[Listener] = (),
+) -> dict[str, Any]:
+    """Run a campaign file on a bench file, or on an open bench. Returns the run's summary."""
+    out, loaded = Path(out), Campaign.load(Path(campaign))
+    check_unused(out, overwrite)
+    with ExitStack() as cleanup:
+        bench = opened(bench, cleanup)
+        plan = loaded.job.prepare(bench, loaded.place)
+        check_room(out, run_size_bytes(bench, plan))
+        with record(
+            bench,
+            out,
+            overwrite=overwrite,
+            total=plan.points,
+            campaign=loaded,
+            control=control,
+            listeners=listeners,
+        ) as session:
+            plan.run(session)
+    return summarise(out)
+
+
+def resume(
+    run: PathLike,
+    bench: Bench | PathLike | None = None,
+    *,
+    control: Control | None = None,
+    listeners: Iterable[Listener] = (),
+) -> dict[str, Any]:
+    """Finish an interrupted run, by default on the bench file that began it."""
+    out = Path(run)
+    journal = journal_path(out)
+    if not journal.exists():
+        summary = summarise(out)
+        if summary["status"] != "finished":
+            raise InputError(f"{out}: to resume, {journal.name} must lie beside it.")
+        return summary
+    header = read_header(journal)
+    if header["campaign_path"] is None:
+        raise InputError(f"{out}: a script began this run. Run it again with record(resume=True).")
+    with ExitStack() as cleanup:
+        inputs = _unpack_inputs(journal, Path(cleanup.enter_context(tempfile.TemporaryDirectory())))
+        campaign = Campaign.parse(
+            Place(Path(header["campaign_path"]), header["campaign"], (), inputs)
+        )
+        if bench is None and not Path(header["bench_path"]).exists():
+            stored = BenchFile.parse(header["bench"], Path(header["bench_path"]))
+            bench = cleanup.enter_context(Bench(stored))
+        bench = opened(bench or header["bench_path"], cleanup)
+        with record(bench, out, resume=True, control=control, listeners=listeners) as session:
+            campaign.job.prepare(bench, campaign.place).run(session)
+    return summarise(out)
+
+
+def _unpack_inputs(journal: Path, folder: Path) -> dict[str, Path]:
+    """The campaign's input files as they were when it began, whatever became of them since."""
+    inputs: dict[str, Path] = {}
+    for kind, payload in JournalReader(journal):
+        if kind == records.POINT:
+            break
+        if kind == records.INPUT:
+            label, packed = records.unpack_blob(payload)
+            path = folder / f"input-{len(inputs)}{Path(label['name']).suffix}"
+            path.write_bytes(zlib.decompress(packed))
+            inputs[label["name"]] = path
+    return inputs
+
+
+def summarise(path: Path) -> dict[str, Any]:
+    with open_run(path) as run:
+        return {
+            "run": str(path),
+            "job": run.job,
+            "status": run.status,
+            "points": len(run),
+            "faults": Counter(event["kind"] for event in run.events)["fault"],
+            "results": run.summaries,
+        }

@@ -1,0 +1,31 @@
+"""Pause and stop requests, which any thread may make and the engine obeys between points."""
+
+import threading
+
+
+class Control:
+    def __init__(self) -> None:
+        self._changed = threading.Condition()
+        self.paused = False
+        self.stopped = False
+
+    def pause(self) -> None:
+        self._set(paused=True)
+
+    def resume(self) -> None:
+        """Also answers a prompt."""
+        self._set(paused=False)
+
+    def stop(self) -> None:
+        self._set(stopped=True)
+
+    def wait_while_paused(self) -> None:
+        with self._changed:
+            # In short waits, because Windows does not deliver Ctrl-C during an endless one.
+            while self.paused and not self.stopped:
+                self._changed.wait(0.2)
+
+    def _set(self, **flags: bool) -> None:
+        with self._changed:
+            vars(self).update(flags)
+            self._changed.notify_all()
