@@ -1,6 +1,8 @@
 """Pause and stop requests, which any thread may make and the engine obeys between points."""
 
 import threading
+from queue import SimpleQueue
+from typing import Any
 
 
 class Control:
@@ -8,6 +10,8 @@ class Control:
         self._changed = threading.Condition()
         self.paused = False
         self.stopped = False
+        # Wishes that only the job understands, such as a click on an object to steer to.
+        self.requests: SimpleQueue[dict[str, Any]] = SimpleQueue()
 
     def pause(self) -> None:
         self._set(paused=True)

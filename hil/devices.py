@@ -69,6 +69,7 @@ class SteppingSurface(Protocol):
     """A board that steps through a stored table and pulses a trigger line at each entry."""
 
     table_size: int
+    entry_time_s: float  # to upload, latch and settle one entry
 
     def load_table(self, patterns: np.ndarray) -> None: ...
 

@@ -12,7 +12,16 @@ from hil.bench.plugins import plugins
 from hil.bench.slots import StandIn, slots
 from hil.bench.tiling import join_surfaces
 from hil.clock import Clock, RealClock
-from hil.devices import Camera, Device, Positioner, Receiver, Source, Surface
+from hil.devices import (
+    Camera,
+    Device,
+    Positioner,
+    Receiver,
+    Source,
+    SteppingSurface,
+    Surface,
+    TriggeredReceiver,
+)
 from hil.errors import DeviceError, InputError
 from hil.files.settings import MAX_TOML_BYTES
 from hil.files.text import read_text
@@ -42,7 +51,9 @@ class Bench:
             if self.stand_in
             else {slot.context.name: slot.create() for slot in slots(file)}
         )
-        self.surface: Surface = join_surfaces(self._with_role("surface"))
+        if not (boards := self._with_role("surface")):
+            raise file.place.error("there is no [surface] table. `hil init` writes an example.")
+        self.surface: Surface = join_surfaces(boards)
         self.cameras: list[Camera] = self._with_role("camera")
         self.positioner: Positioner | None = self.devices.get("positioner")
 
@@ -87,6 +98,26 @@ class Bench:
             raise self.file.place.within("limits", "max_power").error(
                 f"{power_dbm:g} dBm is above this bench's limit of {limit:g} dBm."
             )
+
+    def check_angle(self, angle_deg: float) -> None:
+        if self.positioner is None:
+            raise self.file.place.error("turning to an angle needs a [positioner].")
+        low, high = self.positioner.limits_deg
+        if not low <= angle_deg <= high:
+            raise self.file.place.within("positioner").error(
+                f"{angle_deg:g} degrees is outside its limits, {low:g} to {high:g}."
+            )
+
+    def check_stepping(self) -> int:
+        """How many points the board and the receiver can step through unaided."""
+        surface, receiver = self.surface, self.receiver
+        if not isinstance(surface, SteppingSurface):
+            raise self.file.place.error("stepping needs a board that stores a table of patterns.")
+        if not isinstance(receiver, TriggeredReceiver) or not receiver.max_triggers:
+            raise self.file.place.error(
+                "stepping needs a receiver at one frequency, with a trigger input."
+            )
+        return min(surface.table_size, receiver.max_triggers)
 
     def open_each(self) -> dict[str, DeviceError]:
         """Open every device that will open, the source first; returns why the others did not."""

@@ -24,7 +24,7 @@ class Limits(Settings):
 
 
 class BenchTables(Settings):
-    surface: Tables = Field(min_length=1, max_length=64)
+    surface: Tables = Field([], max_length=64)
     receiver: Table | None = None
     source: Table | None = None
     camera: Tables = Field([], max_length=16)

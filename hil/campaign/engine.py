@@ -12,7 +12,6 @@ import numpy as np
 
 from hil.bench.bench import Bench
 from hil.control import Control
-from hil.devices import SteppingSurface, TriggeredReceiver
 from hil.errors import DeviceError, DeviceFault, Stopped
 
 T = TypeVar("T")
@@ -38,9 +37,8 @@ class Engine:
         self._in_use: Any = None  # the device to reopen if a fault comes now
         self._owed_ack = False
         self._last_trace = b""
-        self._last_pattern = b""
-        self._repeats = 0  # how many different patterns in a row gave the same trace
-        self.held: np.ndarray | None = None  # to be put back if the board restarts
+        self._last_pattern: np.ndarray | None = None
+        self._contrast: np.ndarray | None = None  # the latest pattern with another trace than that
 
     def traces(self, patterns: np.ndarray) -> Iterator[tuple[float, np.ndarray]]:
         """(bench time, trace) for each checked pattern."""
@@ -51,33 +49,32 @@ class Engine:
             point = self.persist(partial(self._point, pattern, following, [latched]))
             latched = True
             yield point
-        self.held = patterns[-1]
 
     def _point(
         self, pattern: np.ndarray, following: np.ndarray | None, latched: list[bool]
     ) -> tuple[float, np.ndarray]:
         # Only the first attempt may trust what the previous point left on the board.
         time_s, trace = self._exchange(pattern, following, bool(latched and latched.pop()))
-        data, states = trace.tobytes(), pattern.tobytes()
-        if data != self._last_trace:
-            self._repeats = 0
-        elif states != self._last_pattern:
+        if trace.tobytes() == self._last_trace and (pattern != self._last_pattern).any():
             time_s, trace = self._measure_again(pattern, following)
-        self._last_trace, self._last_pattern = trace.tobytes(), states
+        if trace.tobytes() != self._last_trace:
+            self._contrast = self._last_pattern
+        self._last_trace, self._last_pattern = trace.tobytes(), pattern
         return time_s, trace
 
     def _measure_again(
         self, pattern: np.ndarray, following: np.ndarray | None
     ) -> tuple[float, np.ndarray]:
         """Another pattern gave the very same trace: stale, or a receiver that rounds coarsely."""
+        receiver = self.bench.receiver
         time_s, trace = self._exchange(pattern, following, False)
         if trace.tobytes() != self._last_trace:
-            self._event("fault", f"{self.bench.receiver.name}: stale trace; measured again.")
-            return time_s, trace
-        self._repeats += 1
-        if self._repeats == 1:
-            self._reopen(self.bench.receiver)
-            return self._exchange(pattern, following, False)
+            self._event("fault", f"{receiver.name}: stale trace; measured again.")
+        elif self._contrast is not None and (len(trace) > 1 or receiver.phase != "none"):
+            # A live receiver tells apart a pattern that it has told apart before.
+            if self._exchange(self._contrast, following, False)[1].tobytes() == self._last_trace:
+                self._in_use = receiver
+                raise DeviceFault(f"{receiver.name}: frozen; every sweep gives the same trace.")
         return time_s, trace
 
     def _exchange(
@@ -111,20 +108,12 @@ class Engine:
             raise DeviceFault(f"{self.bench.receiver.name}: the trace is incomplete or invalid.")
         return trace
 
-    def block_size(self) -> int:
-        """How many points the board and receiver can step through unaided; 0 if they cannot."""
-        surface, receiver = self._surface, self.bench.receiver
-        if isinstance(surface, SteppingSurface) and isinstance(receiver, TriggeredReceiver):
-            return min(surface.table_size, receiver.max_triggers)
-        return 0
-
     def stepped_traces(self, patterns: np.ndarray) -> Iterator[tuple[float, np.ndarray]]:
         """Like `traces`, with the board triggering the receiver. Blocks count whole or not at all."""
-        size = self.block_size()
+        size = self.bench.check_stepping()
         for start in range(0, len(patterns), size):
             self.checkpoint()
             yield from self.persist(partial(self._block, patterns[start : start + size]))
-        self.held = patterns[-1]
 
     def _block(self, patterns: np.ndarray) -> Iterator[tuple[float, np.ndarray]]:
         surface: Any = self._surface
@@ -150,7 +139,6 @@ class Engine:
     def hold(self, pattern: np.ndarray) -> None:
         self.checkpoint()
         self.persist(partial(self._latch, pattern))
-        self.held = pattern
 
     def _latch(self, pattern: np.ndarray) -> None:
         self._in_use = self._surface

@@ -124,6 +124,7 @@ class Session:
             )
         self._left[records.POINT] -= 1
         self.count += 1
+        self._owed["hold"] = partial(self._engine.hold, pattern)
         return point["response"].copy()
 
     def _do(self, key: str, action: Callable[[], None]) -> None:
@@ -158,9 +159,8 @@ class Session:
         self._do("power", partial(self._engine.set_power, power_dbm))
 
     def move(self, angle_deg: float) -> None:
-        positioner = self.bench.positioner
-        if positioner is None:
-            raise self.bench.file.place.error("turning to an angle needs a [positioner].")
+        self.bench.check_angle(angle_deg)
+        positioner: Any = self.bench.positioner
 
         def turn() -> None:
             self._angle_deg = self._engine.use(positioner, partial(positioner.move, angle_deg))
@@ -210,7 +210,11 @@ class Session:
         for camera in self.bench.cameras:
 
             def still(camera: Any = camera) -> bytes:
+                self._settle_owed()
+                since_s = self.bench.clock.now() if camera.live else -math.inf
                 frame = self._engine.use(camera, camera.read)
+                while frame is not None and frame.captured_s < since_s:
+                    frame = self._engine.use(camera, camera.read)
                 if frame is None:
                     raise InputError(f"{camera.name}: the video ended before point {self.count}.")
                 return _jpeg_record(f"{camera.name}-{self.count - 1}", frame.image)
@@ -241,9 +245,6 @@ class Session:
             )
         if hold := self._owed.get("hold"):
             hold()
-
-    def block_size(self) -> int:
-        return self._engine.block_size()
 
 
 def _payloads(journal: JournalReader, wanted: bytes) -> Iterator[bytes]:

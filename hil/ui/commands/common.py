@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 BenchOption = Annotated[Path, typer.Option("--bench", help="The bench file.")]
+RunArgument = Annotated[Path, typer.Argument(help="The run file.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace existing output.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the summary as JSON.")]
 

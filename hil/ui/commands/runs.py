@@ -1,3 +1,78 @@
+"""Start, resume, pause and stop runs."""
+
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from hil.ui.commands.common import AsJson, BenchOption, Overwrite, RunArgument, show
+
 commands = typer.Typer()
+
+
+@commands.command()
+def run(
+    campaign: Annotated[Path, typer.Argument(help="The campaign file.")],
+    bench: BenchOption,
+    out: Annotated[Path | None, typer.Option(help="The run file to write.")] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Check, and predict time and size. RF stays off.")
+    ] = False,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+) -> None:
+    """Run a campaign."""
+    if dry_run:
+        from hil.campaign import dry_run as checking
+
+        show(checking.dry_run(campaign, bench, out), as_json)
+        return
+    if out is None:
+        raise typer.BadParameter("name the run file, as in --out run.h5", param_hint="--out")
+    from hil.campaign.runner import run_campaign
+    from hil.ui.progress import watching
+
+    with watching(out) as progress:
+        summary = run_campaign(campaign, bench, out, overwrite=overwrite, listeners=[progress])
+    show(summary, as_json)
+
+
+@commands.command()
+def resume(
+    run: RunArgument,
+    bench: Annotated[
+        Path | None, typer.Option(help="The bench file, if it is not where it was.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Finish an interrupted run."""
+    from hil.campaign import runner
+    from hil.ui.progress import watching
+
+    with watching(run) as progress:
+        summary = runner.resume(run, bench, listeners=[progress])
+    show(summary, as_json)
+
+
+@commands.command()
+def pause(run: RunArgument) -> None:
+    """Pause a running campaign between points, with RF off."""
+    _request(run, "pause")
+
+
+@commands.command("continue")
+def carry_on(run: RunArgument) -> None:
+    """End a pause, or answer a prompt."""
+    _request(run, "continue")
+
+
+@commands.command()
+def stop(run: RunArgument) -> None:
+    """Stop a running campaign between points. It can be resumed."""
+    _request(run, "stop")
+
+
+def _request(run: Path, what: str) -> None:
+    from hil.net.live import request
+
+    request(run, what)

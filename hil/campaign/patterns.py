@@ -1,0 +1,46 @@
+"""Where a sweep's patterns come from. Every source is read a block at a time."""
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from hil.files.patterns import PatternList, read_patterns
+from hil.rf.surface import SurfaceModel
+
+_BLOCK_ELEMENTS = 1 << 20
+
+
+@dataclass(frozen=True)
+class PatternSource:
+    model: SurfaceModel
+    count: int
+    make: Callable[[int, int], np.ndarray]  # patterns from start to stop; the same at every call
+
+    def blocks(self) -> Iterator[tuple[int, np.ndarray]]:
+        size = max(1, _BLOCK_ELEMENTS // self.model.element_count)
+        for start in range(0, self.count, size):
+            yield start, self.make(start, min(start + size, self.count))
+
+    def first_problem(self) -> tuple[int, str] | None:
+        for start, block in self.blocks():
+            if problem := self.model.first_problem(block):
+                return start + problem[0], problem[1]
+        return None
+
+
+def from_file(path: Path, model: SurfaceModel) -> PatternSource:
+    """Every pattern is checked against the board's states and wiring before any is used."""
+    listed: PatternList = read_patterns(path, model.shape, model.state_count)
+    source = PatternSource(model, len(listed), lambda start, stop: listed[start:stop])
+    if problem := source.first_problem():
+        raise listed.error(*problem)
+    return source
+
+
+def load_patterns(path: str | os.PathLike[str], model: SurfaceModel) -> np.ndarray:
+    """A pattern file as a checked (K, rows, columns) array."""
+    source = from_file(Path(path), model)
+    return source.make(0, source.count)
