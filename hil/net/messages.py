@@ -13,7 +13,7 @@ from hil.files.jsontext import to_json
 
 VERSION = 1
 MAX_MESSAGE_BYTES = 64_000_000
-_TYPES = frozenset(["|b1", "|u1", "<i4", "<i8", "<f4", "<f8", "<c8", "<c16"])
+_TYPES = frozenset(np.dtype(code).newbyteorder("<").str for code in "?bBhHiIqQefdFD")
 
 
 class MalformedMessage(HilError):

@@ -47,7 +47,7 @@ class Channel:
         self._cleanup.close()
 
     def send(self, message: Message, peer: bytes | None = None) -> bool:
-        """Never waits: False if the queue is full. A ROUTER answers the latest sender by default."""
+        """Never waits: False if the queue is full. A ROUTER answers its `peer` by default."""
         return self.send_frames(encode(message), peer)
 
     def send_frames(self, frames: list[Any], peer: bytes | None = None) -> bool:
