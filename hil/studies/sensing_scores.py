@@ -1,0 +1,31 @@
+"""How a reconstruction is scored against the truth."""
+
+import numpy as np
+
+from hil.rf.voxels import Region
+
+F_SCORE_M = 0.3
+
+
+def iou(answer: np.ndarray, truth: np.ndarray) -> float:
+    either = (answer | truth).sum()
+    return float((answer & truth).sum() / either) if either else 1.0
+
+
+def shape_error(answer: np.ndarray, truth: np.ndarray) -> float:
+    """Wrong voxels for each truly occupied one. An empty answer scores 1."""
+    return float((answer ^ truth).sum() / truth.sum())
+
+
+def f_score(
+    region: Region, visible: np.ndarray, surface_m: np.ndarray, within_m: float = F_SCORE_M
+) -> float:
+    """Harmonic mean of two shares: reported centres near the visible surface, and the reverse."""
+    from scipy.spatial import KDTree
+
+    centres_m = region.centres_m[visible.ravel()]
+    if not len(centres_m) or not len(surface_m):
+        return 0.0
+    precision = np.mean(KDTree(surface_m).query(centres_m)[0] <= within_m)
+    recall = np.mean(KDTree(centres_m).query(surface_m)[0] <= within_m)
+    return float(2 * precision * recall / max(precision + recall, 1e-12))
