@@ -1,4 +1,4 @@
-"""The [simulation] table: put an emulator behind each device of a bench, and one world behind all."""
+"""The [simulation] table: an emulator behind each device of a bench, and one world behind all."""
 
 from dataclasses import replace
 from importlib import import_module

@@ -118,7 +118,7 @@ class _PtyPort(_Port):
                 self.unsent = self.unsent[os.write(self.master, self.unsent) :]
 
     def _read(self, master: int, now_s: float) -> bytes:
-        """Reading fails outright, rather than finding nothing, while no program has the port open."""
+        """While no program has the port open, reading fails instead of finding nothing."""
         try:
             data = os.read(master, 1 << 16)
             present = bool(data)

@@ -31,7 +31,7 @@ class World:
         self._boards: dict[str, tuple[np.ndarray, Timeline[np.ndarray]]] = {}
 
     def add_board(self, name: str, elements: np.ndarray) -> None:
-        """`elements` gives, for each of the board's own elements, its number on the whole surface."""
+        """`elements` holds the number, on the whole surface, of each of the board's elements."""
         self._boards[name] = elements.ravel(), Timeline(np.zeros(elements.size, np.uint8))
 
     def latch(self, name: str, states: np.ndarray, at_s: float) -> None:
@@ -73,6 +73,8 @@ class World:
                 s21 = self.s21_of(self.pattern(time_s), asked_hz, time_s)
                 signal[start:end] = (s21 if steady else s21[start:end]) * 10 ** (level_dbm / 20)
         noise_mw = 10 ** ((THERMAL_DBM_HZ + self.noise_figure_db) / 10) * bandwidth_hz
+        if (level_dbm := self.rf_dbm.at(float(times_s[0]))) is not None:
+            noise_mw += self.scene.noise * 10 ** (level_dbm / 10)
         return signal + np.sqrt(noise_mw / 2) * self.rng.standard_normal(2 * len(signal)).view(
             complex
         )

@@ -22,9 +22,7 @@ from hil.devices import (
     Surface,
     TriggeredReceiver,
 )
-from hil.errors import DeviceError, InputError
-from hil.files.settings import MAX_TOML_BYTES
-from hil.files.text import read_text
+from hil.errors import DeviceError
 from hil.rf.surface import SurfaceModel
 from hil.signals import signals_deferred, signals_interrupt
 
@@ -187,7 +185,4 @@ class Bench:
 
 def load_bench(path: str | os.PathLike[str]) -> Bench:
     """The bench that a file describes: `with load_bench("bench.toml") as bench:` opens it."""
-    path = Path(path)
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Give the bench file, such as {path / 'bench.toml'}.")
-    return Bench(BenchFile.parse(read_text(path, MAX_TOML_BYTES), path))
+    return Bench(BenchFile.load(Path(path)))

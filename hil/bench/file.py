@@ -6,7 +6,8 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from hil.files.settings import InputPath, Place, Settings, parse_toml, validate
+from hil.files.settings import MAX_TOML_BYTES, InputPath, Place, Settings, parse_toml, validate
+from hil.files.text import read_text
 from hil.files.units import Dbm, Position
 
 Table = dict[str, Any]
@@ -48,6 +49,10 @@ class BenchFile:
         if tables.simulation is not None and tables.replay is not None:
             raise place.error("a bench is simulated or replayed, not both. Remove one table.")
         return cls(tables, place)
+
+    @classmethod
+    def load(cls, path: Path) -> "BenchFile":
+        return cls.parse(read_text(path, MAX_TOML_BYTES), path)
 
     def need_position(self, name: str, purpose: str) -> tuple[float, float, float]:
         position: tuple[float, float, float] | None = getattr(self.tables.geometry, name)

@@ -109,7 +109,7 @@ class Engine:
         return trace
 
     def stepped_traces(self, patterns: np.ndarray) -> Iterator[tuple[float, np.ndarray]]:
-        """Like `traces`, with the board triggering the receiver. Blocks count whole or not at all."""
+        """Like `traces`, with the board triggering the receiver. A block counts only whole."""
         size = self.bench.check_stepping()
         for start in range(0, len(patterns), size):
             self.checkpoint()

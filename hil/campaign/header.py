@@ -6,8 +6,6 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
 
-import numpy as np
-
 from hil.bench.bench import Bench
 from hil.campaign.engine import matching_part
 from hil.campaign.job import Campaign
@@ -22,36 +20,46 @@ def _model_digest(bench: Bench) -> str:
     return hashlib.sha256(b"".join((p.round(6) + 0.0).tobytes() for p in parts)).hexdigest()[:16]
 
 
-def describe_bench(bench: Bench) -> dict[str, Any]:
-    receiver = bench.receiver if bench.has_receiver else None
-    calibration = bench.calibration
-    description = {
+def describe_layout(bench: Bench) -> dict[str, Any]:
+    """What is known of a bench without opening it."""
+    model = bench.model
+    return {
         "bench_path": bench.file.place.path.resolve(),
         "bench": redact(bench.file.place.text),
-        "devices": {name: device.describe() for name, device in bench.devices.items()},
-        "stand_in": bench.stand_in.describe() if bench.stand_in else None,
         "geometry": bench.geometry.model_dump(),
-        "shape": bench.model.shape,
+        "shape": model.shape,
         "surface": {
-            "name": bench.model.name,
-            "pitch_m": bench.model.pitch_m,
-            "frequency_hz": bench.model.frequency_hz,
+            "name": model.name,
+            "pitch_m": model.pitch_m,
+            "frequency_hz": model.frequency_hz,
             "digest": _model_digest(bench),
         },
-        "cable_delay_s": calibration.cable_delay_s if calibration else None,
-        "frequencies_hz": receiver.frequencies_hz if receiver else np.zeros(0),
-        "sample_rate_hz": receiver.sample_rate_hz if receiver else None,
-        "phase": receiver.phase if receiver else "none",
-        "unit": receiver.unit if receiver else "1",
+        "cable_delay_s": bench.calibration.cable_delay_s if bench.calibration else None,
+        "devices": {},
+        "stand_in": None,
+        "frequencies_hz": [],
+        "sample_rate_hz": None,
+        "phase": "none",
+        "unit": "1",
     }
+
+
+def describe_bench(bench: Bench) -> dict[str, Any]:
+    description = describe_layout(bench) | {
+        "devices": {name: device.describe() for name, device in bench.devices.items()},
+        "stand_in": bench.stand_in.describe() if bench.stand_in else None,
+    }
+    if bench.has_receiver:
+        for name in ("frequencies_hz", "sample_rate_hz", "phase", "unit"):
+            description[name] = getattr(bench.receiver, name)
     return from_json(to_json(description))
 
 
-def new_header(bench: Bench, campaign: Campaign | None, total: int | None) -> dict[str, Any]:
+def describe_job(campaign: Campaign | None, total: int | None) -> dict[str, Any]:
     started_s = time.time()
-    return describe_bench(bench) | {
+    return {
         "software": f"ris-hil {version('ris-hil')}",
-        "started": datetime.fromtimestamp(started_s, UTC).isoformat(timespec="seconds"),
+        "started": datetime.fromtimestamp(started_s, UTC).isoformat(timespec="milliseconds"),
         "started_unix_s": started_s,
         "total": total,
         "job": campaign.name if campaign else "script",

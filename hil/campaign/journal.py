@@ -17,7 +17,7 @@ from hil.errors import HilError, InputError
 MAGIC = b"RISHILJ"
 VERSION = 1
 SYNC_INTERVAL_S = 0.5
-_START = MAGIC + bytes([VERSION])
+START = MAGIC + bytes([VERSION])
 _HEAD = struct.Struct("<IcI")
 
 
@@ -57,12 +57,12 @@ class JournalReader:
 
     def __iter__(self) -> Iterator[tuple[bytes, bytes]]:
         with self.path.open("rb", buffering=1 << 20) as file:
-            start = file.read(len(_START))
+            start = file.read(len(START))
             if not start.startswith(MAGIC):
                 raise InputError(f"{self.path}: this is not a run's journal.")
-            if start != _START:
+            if start != START:
                 raise InputError(f"{self.path}: a newer release wrote this. Upgrade ris-hil.")
-            self.good_bytes = len(_START)
+            self.good_bytes = len(START)
             while record := _next_record(file, self.size):
                 self.good_bytes += _HEAD.size + len(record[1])
                 yield record
@@ -81,10 +81,6 @@ class JournalWriter:
         self._closing = threading.Event()
         self._syncer = threading.Thread(target=self._keep_synced, daemon=True)
         self._syncer.start()
-
-    @staticmethod
-    def first_bytes(records: list[tuple[bytes, bytes]]) -> bytes:
-        return _START + b"".join(frame(*record) for record in records)
 
     def append(self, kind: bytes, payload: bytes) -> None:
         # After one failure nothing more is written: a record behind a torn one would be lost.

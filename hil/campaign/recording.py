@@ -7,17 +7,19 @@ import threading
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from math import nan
 from pathlib import Path
 from typing import Any
 
 import filelock
+import numpy as np
 
 from hil.bench.bench import Bench
 from hil.campaign import records
 from hil.campaign.hdf5 import write_run_file
-from hil.campaign.header import differences, new_header
+from hil.campaign.header import describe_bench, describe_job, describe_layout, differences
 from hil.campaign.job import Campaign
-from hil.campaign.journal import JournalReader, JournalWriter, journal_path
+from hil.campaign.journal import START, JournalReader, JournalWriter, frame, journal_path
 from hil.campaign.session import Listener, Session
 from hil.control import Control
 from hil.devices import Operator
@@ -50,7 +52,10 @@ def record(
         resumed = resume and journal.exists()
         if not resumed:
             check_unused(out, overwrite)
-            _begin(out, new_header(bench, campaign, total), bench.model, campaign)
+            header = describe_bench(bench) | describe_job(campaign, total)
+            with new_file(journal, overwrite=True) as scratch:
+                scratch.write_bytes(_first_bytes(header, bench.model, campaign))
+            _publish_run_file(out)
         header = read_header(journal)
         if resumed and (changes := differences(header, bench)):
             raise InputError(
@@ -112,9 +117,31 @@ def _sole_writer(out: Path) -> Iterator[None]:
             path.unlink()
 
 
-def _begin(
-    out: Path, header: dict[str, Any], model: SurfaceModel, campaign: Campaign | None
+def write_measured(
+    out: Path,
+    bench: Bench,
+    receiver: dict[str, Any],
+    frequencies_hz: np.ndarray,
+    points: Iterable[tuple[np.ndarray, np.ndarray]],
+    overwrite: bool,
 ) -> None:
+    """A run file of (pattern, trace) pairs that were measured without this program."""
+    header = describe_layout(bench) | describe_job(None, None) | {"job": "import"}
+    header |= {"devices": {"receiver": receiver}, "frequencies_hz": frequencies_hz}
+    check_unused(out, overwrite)
+    with new_file(out, overwrite) as scratch, new_file(journal_path(scratch)) as journal:
+        with journal.open("wb") as file:
+            file.write(_first_bytes(header | {"phase": "coherent"}, bench.model, None))
+            for pattern, trace in points:
+                data = pattern.tobytes(), trace.astype("<c8").tobytes()
+                file.write(frame(records.POINT, records.pack_point(nan, nan, nan, b"point", *data)))
+            file.write(frame(records.END, to_json({"status": "finished", "cause": ""})))
+        write_run_file(JournalReader(journal), scratch)
+    journal_path(scratch).unlink()
+    journal_path(out).unlink(missing_ok=True)
+
+
+def _first_bytes(header: dict[str, Any], model: SurfaceModel, campaign: Campaign | None) -> bytes:
     surface = {
         "elements": model.positions_m,
         "state_frequencies": model.states.frequencies_hz,
@@ -131,9 +158,7 @@ def _begin(
         if path.is_file():
             packed = zlib.compress(path.read_bytes(), 1)
             first.append((records.INPUT, records.pack_blob({"name": name}, packed)))
-    with new_file(journal_path(out), overwrite=True) as scratch:
-        scratch.write_bytes(JournalWriter.first_bytes(first))
-    _publish_run_file(out)
+    return START + b"".join(frame(*record) for record in first)
 
 
 def _without_torn_end(journal: Path) -> JournalReader:

@@ -53,7 +53,7 @@ def unpack_blob(payload: bytes) -> tuple[dict[str, Any], bytes]:
 
 def pack_arrays(label: Mapping[str, Any], arrays: Mapping[str, Any]) -> bytes:
     buffer = io.BytesIO()
-    np.savez(buffer, **arrays)
+    np.savez(buffer, allow_pickle=False, **arrays)
     return pack_blob(label, buffer.getvalue())
 
 

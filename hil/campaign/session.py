@@ -184,7 +184,7 @@ class Session:
         self._engine.checkpoint()
 
     def remember(self, compute: Callable[[], Arrays]) -> dict[str, np.ndarray]:
-        """`compute()`, journalled: for decisions that are slow, or not repeatable to the last bit."""
+        """`compute()`, journalled: for decisions that are slow or not exactly repeatable."""
         if self._left[records.MEMO]:
             self._left[records.MEMO] -= 1
             return records.unpack_arrays(next(self._earlier[records.MEMO]))[1]
@@ -222,7 +222,7 @@ class Session:
             self._append_once(records.IMAGE, still)
 
     def save(self, name: str, summary: Mapping[str, Any], arrays: Arrays | None = None) -> None:
-        """Record a result: JSON for `--json` and reports, and arrays. It replaces one of that name."""
+        """Record a JSON summary and arrays, replacing any earlier result of that name."""
         label = {"name": name, "summary": summary}
         self._journal.append(records.RESULT, records.pack_arrays(label, arrays or {}))
 

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -31,3 +32,14 @@ def new_file(path: Path, overwrite: bool = False) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def copy_folder(source: Path, folder: Path, overwrite: bool = False) -> list[str]:
+    """Copy every file, or none if one name is taken. Returns the new paths."""
+    pairs = {p: folder / p.relative_to(source) for p in sorted(source.rglob("*")) if p.is_file()}
+    for target in pairs.values():
+        check_new(target, overwrite)
+    for path, target in pairs.items():
+        with new_file(target, overwrite) as scratch:
+            shutil.copyfile(path, scratch)
+    return [str(target) for target in pairs.values()]

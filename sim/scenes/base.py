@@ -28,6 +28,8 @@ class Stage:
 
 
 class Scene:
+    noise: float = 0.0  # variance that the scene's own receiver adds to each value of S21
+
     def channel(self, frequencies_hz: np.ndarray, time_s: float, angle_deg: float) -> Channel:
         """At `time_s` since the world began, with the turntable at `angle_deg`.
 

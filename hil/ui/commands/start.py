@@ -1,3 +1,86 @@
+"""First steps: the demo, example files, the check-up and emulated devices."""
+
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from hil.ui.commands.common import AsJson, Overwrite, show
+
 commands = typer.Typer()
+BenchArgument = Annotated[Path, typer.Argument(help="The bench file.")]
+
+
+@commands.command()
+def demo(
+    out: Annotated[Path, typer.Option(help="The folder for run files and report.html.")],
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+) -> None:
+    """Run both jobs on the simulator."""
+    from hil.ui.demo import run_demo
+
+    show(run_demo(out, overwrite), as_json)
+
+
+@commands.command()
+def init(
+    folder: Annotated[Path, typer.Argument(help="Where to put them.")] = Path(),
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+) -> None:
+    """Write commented bench and campaign files to start from."""
+    from hil.files.output import copy_folder
+
+    written = copy_folder(Path(__file__).parents[1] / "templates", folder, overwrite)
+    show({"files": written, "next": f"hil doctor {folder / 'bench.toml'}"}, as_json)
+
+
+@commands.command()
+def doctor(bench: BenchArgument, as_json: AsJson = False) -> None:
+    """Check every device, and say what to fix. Switches patterns, with RF on briefly."""
+    from hil.campaign.doctor import examine
+
+    report = examine(bench)
+    if as_json:
+        show(report, as_json)
+    else:
+        for name, facts in report["devices"].items():
+            problems = facts.pop("problems")
+            show({f"{'FAILED' if problems else 'ok'} {name}": facts or "not reached"}, as_json)
+            for problem in problems:
+                print(f"  problem: {problem}")
+        print("The bench is ready." if report["ok"] else "Fix the problems above, then try again.")
+    raise typer.Exit(0 if report["ok"] else 1)
+
+
+@commands.command()
+def emulate(
+    bench: BenchArgument,
+    out: Annotated[Path | None, typer.Option(help="Write a bench file that reaches them.")] = None,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+) -> None:
+    """Serve the simulated devices on ptys and loopback ports, until Ctrl-C."""
+    import sys
+    import time
+    from contextlib import suppress
+
+    from hil.files.output import new_file
+    from hil.signals import signals_interrupt
+    from hil.sim.serve import emulated
+
+    with suppress(KeyboardInterrupt), signals_interrupt(), emulated(bench) as served:
+        if out is not None:
+            with new_file(out, overwrite) as scratch:
+                scratch.write_text(served.bench_text, encoding="utf-8")
+        show(served.addresses, as_json)
+        sys.stdout.flush()
+        print(
+            "Serving. Ctrl-C stops; a line saying place or remove moves the object.",
+            file=sys.stderr,
+        )
+        for line in sys.stdin:
+            served.simulation.operator(line, line.strip().lower())
+        while True:
+            time.sleep(3600)

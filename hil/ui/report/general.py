@@ -1,0 +1,153 @@
+"""The sections of any run's report. A long run is thinned, so that the page stays small."""
+
+import html
+from collections import Counter
+from datetime import timedelta
+
+import numpy as np
+import plotly.graph_objects as go
+
+from hil.campaign.runfile import Run
+from hil.exchange.points import blocks
+from hil.ui.report.page import Picture, Section, Table
+
+_MAX_MARKERS = 4000
+_MAX_TRACES = 24
+_MAX_TRACE_VALUES = 1000
+_MAX_EVENTS = 200
+_MAX_STILLS = 4
+_LEVEL_UNITS = {"1": "dB", "sqrt(mW)": "dBm", "full scale": "dBFS"}
+
+
+def _decibels(power: np.ndarray) -> np.ndarray:
+    return 10 * np.log10(np.maximum(power, 1e-30))
+
+
+def _spread(count: int, most: int) -> np.ndarray:
+    return np.unique(np.linspace(0, count - 1, min(count, most)).astype(int))
+
+
+def overview(run: Run) -> Section:
+    events, total, stand_in = run.events, run.header["total"], run.header["stand_in"]
+    facts = {
+        "Job": run.job,
+        "Status": run.status,
+        "Points": f"{len(run):,}"
+        + (f" of {total:,}" if total and run.status != "finished" else ""),
+        "Faults": str(Counter(event["kind"] for event in events)["fault"]),
+        "Data": f"from a {stand_in['kind']}" if stand_in else "measured",
+    }
+    if len(run) > 1 and (span_s := run.time_s[-1] - run.time_s[0]) > 0:
+        facts["Duration"] = (
+            f"{span_s:.3g} s" if span_s < 60 else str(timedelta(seconds=int(span_s)))
+        )
+        facts["Rate"] = f"{(len(run) - 1) / span_s:,.1f} points/s"
+    rows = [(e["point"], f"{e['time_s']:.1f}", e["kind"], e["text"]) for e in events[:_MAX_EVENTS]]
+    caption = "Events" if len(rows) == len(events) else f"First {len(rows)} of {len(events)} events"
+    tables = [Table(("Point", "Time (s)", "Kind", "What happened"), rows, caption)] if rows else []
+    return Section("Run", run.cause, facts, tables=tables)
+
+
+def measurements(run: Run) -> list[Section]:
+    if not len(run):
+        return []
+    power = [(np.abs(block) ** 2).mean(axis=1) for _, block in blocks(run.response)]
+    level, unit = _decibels(np.concatenate(power)), _LEVEL_UNITS.get(run.header["unit"], "dB")
+    best = int(level.argmax())
+    figures = [_levels(run, level, unit), _pattern(run, best)]
+    if run.response.shape[1] > 1:
+        figures.append(_traces(run, best, unit))
+    if len(np.unique(run.angle_deg)) > 1:
+        figures.append(_against_angle(run, level, unit))
+    if (run.tags == "reference").sum() > 1:
+        figures.append(_drift(run))
+    facts = {
+        "Strongest": f"{level[best]:.1f} {unit}, point {best}",
+        "Median": f"{np.median(level):.1f} {unit}",
+        "Weakest": f"{level.min():.1f} {unit}, point {level.argmin()}",
+    }
+    stills = [name for name in run.image_names if name.startswith("camera")]
+    pictures = [Picture(run.image(stills[i]), stills[i]) for i in _spread(len(stills), _MAX_STILLS)]
+    text = "A point's level is its mean power over the trace."
+    return [Section("Measurements", text, facts, figures, pictures)]
+
+
+def _figure(title: str, x_title: str, y_title: str) -> go.Figure:
+    return go.Figure(layout={"title": title, "xaxis_title": x_title, "yaxis_title": y_title})
+
+
+def _levels(run: Run, level: np.ndarray, unit: str) -> go.Figure:
+    thinned = "" if len(run) <= _MAX_MARKERS else f" ({_MAX_MARKERS:,} of them, and the extremes)"
+    figure = _figure(f"Level of each point{thinned}", "Point", f"Level ({unit})")
+    shown = np.union1d(_spread(len(run), _MAX_MARKERS), [level.argmin(), level.argmax()])
+    for tag in dict.fromkeys(run.tags[shown]):
+        rows = shown[run.tags[shown] == tag]
+        figure.add_scatter(
+            x=rows, y=level[rows], mode="markers", marker_size=4, name=html.escape(tag)
+        )
+    return figure
+
+
+def _pattern(run: Run, row: int) -> go.Figure:
+    figure = _figure(f"Strongest pattern (point {row}), from the front", "Column", "Row")
+    top = run.model.state_count - 1
+    bar = {"title": "State", "dtick": 1 + top // 8, "thickness": 12}
+    figure.add_heatmap(
+        z=run.states[row], zmin=0, zmax=top, colorscale="Blues", xgap=1, ygap=1, colorbar=bar
+    )
+    figure.update_xaxes(constrain="domain", showgrid=False, zeroline=False)
+    return figure.update_yaxes(
+        autorange="reversed", scaleanchor="x", constrain="domain", showgrid=False, zeroline=False
+    )
+
+
+def _traces(run: Run, best: int, unit: str) -> go.Figure:
+    values = _spread(run.response.shape[1], _MAX_TRACE_VALUES)
+    rate_hz = run.header["sample_rate_hz"]
+    x = values / rate_hz * 1e3 if rate_hz else run.frequencies_hz[values] / 1e9
+    rows = [row for row in _spread(len(run), _MAX_TRACES) if row != best]
+    x_title = "Time (ms)" if rate_hz else "Frequency (GHz)"
+    figure = _figure(f"The strongest trace and {len(rows)} others", x_title, f"Level ({unit})")
+    for row in (*rows, best):
+        line = (
+            {"width": 2.5, "color": "#1f6feb"} if row == best else {"width": 1, "color": "#b6bfc9"}
+        )
+        y = _decibels(np.abs(run.response[row][values]) ** 2)
+        figure.add_scatter(x=x, y=y, mode="lines", line=line, name=f"point {row}", showlegend=False)
+    return figure
+
+
+def _against_angle(run: Run, level: np.ndarray, unit: str) -> go.Figure:
+    angles, which = np.unique(run.angle_deg.round(2), return_inverse=True)
+    figure = _figure("Level against turntable angle", "Angle (degrees)", f"Level ({unit})")
+    for name, pick, start in (("strongest", np.maximum, -np.inf), ("weakest", np.minimum, np.inf)):
+        extreme = np.full(len(angles), start)
+        pick.at(extreme, which, level)
+        figure.add_scatter(x=angles, y=extreme, mode="lines+markers", name=name)
+    return figure
+
+
+def _drift(run: Run) -> go.Figure:
+    rows = np.flatnonzero(run.tags == "reference")
+    rows = rows[_spread(len(rows), _MAX_TRACE_VALUES)]
+    traces = run.response[rows]
+    # Each is compared with the first one at its own angle and power.
+    setting = np.nan_to_num(np.column_stack([run.angle_deg[rows].round(1), run.power_dbm[rows]]))
+    _, firsts, which = np.unique(setting, axis=0, return_index=True, return_inverse=True)
+    first = traces[firsts[which]]
+    ratio = (traces * first.conj()).sum(axis=1) / (np.abs(first) ** 2).sum(axis=1)
+    figure = _figure("Drift of the reference pattern", "Time (s)", "Change")
+    figure.add_scatter(x=run.time_s[rows], y=_decibels(np.abs(ratio) ** 2), name="level (dB)")
+    if run.header["phase"] != "none":
+        figure.add_scatter(x=run.time_s[rows], y=np.angle(ratio, deg=True), name="phase (degrees)")
+    return figure
+
+
+def bench(run: Run) -> Section:
+    rows = [
+        (name, device["identity"], ", ".join(f"{k} = {v}" for k, v in device["settings"].items()))
+        for name, device in run.header["devices"].items()
+    ]
+    listings = {"Bench file": run.bench_text, "Campaign file": run.campaign_text}
+    table = Table(("Device", "Identity", "Settings as read back"), rows)
+    return Section("Bench", tables=[table], listings={k: v for k, v in listings.items() if v})
