@@ -1,0 +1,182 @@
+"""A board's table in the bench file, and what the drivers of every protocol share."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Annotated, Any, TypeVar
+
+import numpy as np
+from pydantic import AfterValidator, Field, NonNegativeInt
+
+from hil.devices import Context
+from hil.drivers.serial.link import SerialLink
+from hil.drivers.serial.profile import Profile, load_profile
+from hil.drivers.serial.protocols import Baud, Delay
+from hil.drivers.wire import Wire
+from hil.errors import DeviceFault
+from hil.files.settings import Settings, validate
+from hil.files.units import Degrees, Position
+
+T = TypeVar("T")
+HINT = "Check the board's power and cable, and that the profile and its baud rate are the board's."
+
+
+def _quarter_turns(angle_deg: float) -> float:
+    if angle_deg % 90:
+        raise ValueError("must be 0, 90, 180 or 270 degrees")
+    return angle_deg % 360
+
+
+class BoardSettings(Settings):
+    profile: str
+    port: str | None = Field(None, min_length=1)
+    usb_serial: str | None = Field(None, min_length=1)
+    # These three replace the profile's values.
+    baud: Baud | None = None
+    timeout: Delay | None = None
+    settling: Delay | None = None
+    # Where the board sits in the surface, seen from the front.
+    tile: tuple[NonNegativeInt, NonNegativeInt] | None = None
+    position: Position | None = None
+    rotation: Annotated[Degrees, AfterValidator(_quarter_turns)] = 0.0
+    mirror: bool = False
+
+
+def read_board_table(table: dict[str, Any], context: Context) -> tuple[BoardSettings, Profile]:
+    settings = validate(BoardSettings, table, context.place)
+    profile = load_profile(settings.profile, context.place.within("profile"))
+    changes = settings.model_dump(include={"baud", "timeout"}, exclude_none=True)
+    return settings, replace(profile, protocol=profile.protocol.model_copy(update=changes))
+
+
+class Board:
+    """A subclass gives `_greet`, `_start`, `_finish`, `_check_held` and `frames`."""
+
+    def __init__(self, settings: BoardSettings, profile: Profile, context: Context) -> None:
+        if (settings.port is None) == (settings.usb_serial is None):
+            raise context.place.error(
+                'give either a port, as in port = "/dev/ttyUSB0" or "COM4", or a usb_serial.'
+            )
+        self.name, self.clock = context.name, context.clock
+        self.profile, self.model = profile, profile.model
+        self.placement = settings.model_dump(
+            mode="json", include={"tile", "position", "rotation", "mirror"}
+        )
+        protocol = profile.protocol
+        self._link = SerialLink(settings.port, protocol.baud, settings.usb_serial, protocol.line)
+        self._wire = Wire(self._link, self._link.address, context, HINT)
+        self._byte_s, self._switching_s = protocol.byte_s, protocol.switching
+        self._settling_s = (
+            profile.settings.settling if settings.settling is None else settings.settling
+        )
+        self._latency_s = 0.0  # of one round trip, beyond the time that its bytes take
+        self._identity = profile.name
+        self._readings: dict[str, Any] = {}
+        self._held: np.ndarray | None = None  # acknowledged since the board was opened
+        self._sent: np.ndarray | None = None  # and not yet acknowledged
+
+    @property
+    def switch_time_s(self) -> float:
+        exchanges = self.frames(np.zeros(self.model.shape, np.uint8))
+        on_wire_s = sum(len(request) + len(reply) for request, reply in exchanges) * self._byte_s
+        board_s = self._switching_s + self._settling_s
+        return on_wire_s + len(exchanges) * self._latency_s + board_s
+
+    def open(self) -> None:
+        self._held = self._sent = None
+        self._wire.open()
+        try:
+            self._greet()
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self._wire.close()
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "identity": self._identity,
+            "settings": {
+                "profile": self.profile.name,
+                "layout": self._layout_digest(),
+                "settling_s": self._settling_s,
+                **self.placement,
+            },
+            "profile": self.profile.text,
+            "latency_s": self._latency_s,
+            **self._readings,
+        }
+
+    def _layout_digest(self) -> str:
+        """Changes when a pattern would come to mean something else, but not with a comment."""
+        settings = self.profile.settings
+        layout = settings.model_dump_json(
+            exclude={"description", "unconfirmed", "protocol"}, exclude_defaults=True
+        )
+        return hashlib.sha256(layout.encode()).hexdigest()[:12]
+
+    def send(self, pattern: np.ndarray) -> None:
+        if self._sent is not None:
+            self.wait()
+        self._sent = np.array(pattern, np.uint8)
+        self._start(self._sent)
+
+    def wait(self) -> None:
+        if self._sent is not None:
+            self._finish(self._sent)
+            self._held, self._sent = self._sent, None
+            self.clock.sleep(self._settling_s)
+
+    def confirm(self) -> None:
+        self.wait()
+        self._check_held()
+
+    def frames(self, pattern: np.ndarray) -> list[tuple[bytes, bytes]]:
+        """What is sent to show the pattern, and the reply that each part should get."""
+        raise NotImplementedError
+
+    def _greet(self) -> None:
+        """Leave no earlier reply on its way, and change no element."""
+        raise NotImplementedError
+
+    def _start(self, pattern: np.ndarray) -> None:
+        raise NotImplementedError
+
+    def _finish(self, pattern: np.ndarray) -> None:
+        raise NotImplementedError
+
+    def _check_held(self) -> None:
+        raise NotImplementedError
+
+    def _timeout_s(self, byte_count: int) -> float:
+        return self.profile.protocol.timeout + 2 * (self._switching_s + byte_count * self._byte_s)
+
+    def _until_answered(self, attempt: Callable[[float], T], byte_count: int) -> T:
+        """Call `attempt(timeout_s)` ever more patiently, until a starting board would be up."""
+        timeouts_s = [self._timeout_s(byte_count) / 4, self._timeout_s(byte_count) / 2]
+        while sum(timeouts_s) < self.profile.protocol.boot_time:
+            timeouts_s.append(max(timeouts_s[-1], 0.1))
+        for timeout_s in timeouts_s:
+            try:
+                return attempt(timeout_s)
+            except DeviceFault:
+                continue
+        return attempt(self._timeout_s(byte_count))
+
+    def _measure_latency(self, round_trip: Callable[[], int]) -> None:
+        """`round_trip` returns how many bytes it moved. The median ignores one held-up reply."""
+        spare_s = []
+        for _ in range(3):
+            began_s = self.clock.now()
+            byte_count = round_trip()
+            spare_s.append(self.clock.now() - began_s - byte_count * self._byte_s)
+        self._latency_s = max(sorted(spare_s)[1], 0.0)
+
+    def _restarted(self) -> DeviceFault:
+        return self._wire.fault("the board restarted and lost its pattern. Check its power supply.")
+
+    def _unexpected(self, reply: bytes, expected: bytes, what: str) -> DeviceFault:
+        return self._wire.fault(
+            f"the reply to {what} was {reply[:80]!r}, not {expected[:80]!r}. {HINT}"
+        )

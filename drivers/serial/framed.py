@@ -1,0 +1,201 @@
+"""A board whose whole protocol is written in its profile."""
+
+import secrets
+from contextlib import suppress
+from functools import partial
+
+import numpy as np
+
+from hil.devices import Context
+from hil.drivers.serial.board import Board, BoardSettings
+from hil.drivers.serial.framing import Exchange, Framing, literal
+from hil.drivers.serial.owed import OwedReplies
+from hil.drivers.serial.profile import Profile
+from hil.drivers.serial.protocols import FramedSettings
+from hil.drivers.serial.template import FIELDS, Template
+from hil.errors import DeviceFault
+
+QUIET_S = 0.05
+MAX_CHATTER_LINES = 1000
+
+
+class FramedBoard(Board):
+    def __init__(self, settings: BoardSettings, profile: Profile, context: Context) -> None:
+        super().__init__(settings, profile, context)
+        assert isinstance(profile.protocol, FramedSettings)
+        self._protocol = protocol = profile.protocol
+        self._framing = framing = Framing(protocol, profile.wiring)
+        self._banner = literal(protocol.banner)
+        self._queries, forms = {}, {}
+        for kind in ("read", "identity", "status"):
+            if query := getattr(protocol, f"{kind}_query"):
+                self._queries[kind] = literal(query)
+                reply = Template(getattr(protocol, f"{kind}_reply"), FIELDS)
+                forms[kind] = reply.matcher(framing.payload_pattern(protocol.frames))
+        if protocol.ack:
+            forms["ack"] = framing.ack.matcher(framing.payload_pattern())
+        self._owed = OwedReplies(self._wire, forms)
+        self._query_bytes = len(framing.read_back(np.zeros(self.model.shape, np.uint8))) + 64
+        self._sequence = secrets.randbelow(65536)
+        self._exchanges: list[Exchange] = []
+        self._sent_s = self._vouched_s = 0.0
+        self._opened_before = False
+
+    def frames(self, pattern: np.ndarray) -> list[tuple[bytes, bytes]]:
+        return list(self._framing.exchanges(pattern, 0))
+
+    def _greet(self) -> None:
+        protocol = self._protocol
+        if protocol.resets_on_open:
+            self._await_start()
+        if protocol.setup:
+            self._wire.write(literal(protocol.setup))
+            self._wire.drain(protocol.boot_time)
+        if self._queries:
+            self._until_answered(self._probe, self._query_bytes)
+        else:
+            self._resync()
+        self._clear_owed()
+        if self._queries and not self._opened_before:
+            self._introduce()
+        elif "identity" in self._queries:
+            self._ask("identity")
+        if "identity" in self._queries:
+            self._identity = f"{self.profile.name}, serial number {self._answer('identity')}"
+        # Whatever still arrives would be taken for a restart.
+        self._wire.drain(0.0 if self._queries else QUIET_S)
+        self._owed.forget()
+        self._opened_before = True
+
+    def _await_start(self) -> None:
+        if self._banner:
+            # The banner may have gone out before the port was ready to hear it.
+            with suppress(DeviceFault):
+                self._wire.read_until(self._banner, self._protocol.boot_time + 0.5, "opening")
+        else:
+            self.clock.sleep(self._protocol.boot_time + QUIET_S)
+
+    def _resync(self) -> None:
+        if self._protocol.resync:
+            self._wire.write(literal(self._protocol.resync))
+
+    def _probe(self, timeout_s: float) -> None:
+        self._resync()
+        # Always the same query, so that one of another kind can settle them all.
+        self._ask(next(iter(self._queries)), timeout_s)
+
+    def _ask(self, kind: str, timeout_s: float | None = None) -> int:
+        query = self._queries[kind]
+        self._owed.request(kind, query)
+        self._owed.await_reply(
+            kind, timeout_s or self._timeout_s(self._query_bytes), repr(query)[1:]
+        )
+        return len(query) + len(self._owed.answers[kind][0])
+
+    def _answer(self, kind: str) -> str:
+        return self._owed.answers[kind].groupdict().get("text", b"").decode().strip()
+
+    def _clear_owed(self) -> None:
+        owed = self._owed
+        while owed.kinds and len(self._queries) > 1:
+            self._ask(owed.best_probe(list(self._queries)))
+        # With too few kinds of reply to tell old from new, only time settles it.
+        deadline_s = owed.last_request_s + self._protocol.longest_delay
+        with suppress(DeviceFault):
+            while owed.kinds:
+                owed.await_reply(owed.kinds[-1], deadline_s - self.clock.now(), "an old request")
+        owed.forget()
+
+    def _introduce(self) -> None:
+        """Learn which queries this firmware knows, and how long a round trip takes."""
+        main, *others = self._queries
+        for kind in others:
+            for _ in range(3):
+                with suppress(DeviceFault):
+                    self._ask(kind, self._timeout_s(self._query_bytes) / 4)
+                    break
+                self._ask(main)
+            if kind not in self._owed.answers:
+                del self._queries[kind]
+        self._clear_owed()
+        if "status" in self._queries:
+            self._readings["status"] = self._answer("status")
+        self._measure_latency(partial(self._ask, main))
+
+    def _start(self, pattern: np.ndarray) -> None:
+        # A board that restarted moments ago is still deaf, and gives itself away by silence. After
+        # a longer hold there is only its banner, which could be lost, so ask it what it holds.
+        held_s = self.clock.now() - self._vouched_s
+        if held_s > self._protocol.boot_time / 2 and "read" in self._queries:
+            self._read_back(self._held)
+        self._exchanges = self._framing.exchanges(pattern, self._sequence)
+        self._sequence += len(self._exchanges)
+        self._write(self._exchanges[0])
+
+    def _write(self, exchange: Exchange) -> None:
+        self._sent_s = self.clock.now()
+        if exchange.reply:
+            self._owed.request("ack", exchange.request)
+        else:
+            self._wire.write(exchange.request)
+
+    def _finish(self, pattern: np.ndarray) -> None:
+        for index, exchange in enumerate(self._exchanges):
+            if index:
+                self._write(exchange)
+            if exchange.reply:
+                self._expect(exchange, "the pattern")
+            else:
+                busy_s = len(exchange.request) * self._byte_s + self._protocol.switching
+                self.clock.sleep(self._sent_s + busy_s - self.clock.now())
+        if not self._protocol.ack:
+            if "read" in self._queries:
+                self._read_back(pattern)
+            elif self._wire.drain() and not self._protocol.chatter:
+                raise self._restarted()
+        self._vouched_s = self.clock.now()
+
+    def _check_held(self) -> None:
+        if self._held is None:
+            return
+        if "read" in self._queries:
+            self._read_back(self._held)
+        else:
+            self._start(self._held)
+            self._finish(self._held)
+
+    def _read_back(self, pattern: np.ndarray | None) -> None:
+        if pattern is not None:
+            exchange = Exchange(self._queries["read"], self._framing.read_back(pattern))
+            self._owed.request("read", exchange.request)
+            self._expect(exchange, "the read-back")
+            self._vouched_s = self.clock.now()
+
+    def _expect(self, exchange: Exchange, what: str) -> None:
+        """The very next reply must be this one. Anything else leaves it owed."""
+        expected = exchange.reply
+        timeout_s = self._timeout_s(len(exchange.request) + len(expected))
+        if self._protocol.chatter:
+            reply = self._past_chatter(expected, timeout_s, what)
+        else:
+            reply = self._wire.read_exact(len(expected), timeout_s, what)
+        if reply != expected and not self._same_digits(reply, expected):
+            if self._banner and self._banner in reply + self._wire.drain(QUIET_S, limit_s=0.5):
+                raise self._restarted()
+            raise self._unexpected(reply, expected, what)
+        self._owed.kinds.clear()
+
+    def _same_digits(self, reply: bytes, expected: bytes) -> bool:
+        return self._protocol.encoding.lower() == "hex" and reply.upper() == expected.upper()
+
+    def _past_chatter(self, expected: bytes, timeout_s: float, what: str) -> bytes:
+        assert self._protocol.chatter
+        for _ in range(MAX_CHATTER_LINES):
+            line = self._wire.read_until(b"\n", timeout_s, what)
+            meaningful = line == expected or (self._banner and self._banner in line)
+            if meaningful or not self._protocol.chatter.match(line.decode("latin-1")):
+                break
+        return line
+
+
+create = FramedBoard
