@@ -10,6 +10,7 @@ class Control:
         self._changed = threading.Condition()
         self.paused = False
         self.stopped = False
+        self.rf_on = False  # set by the engine; true whenever RF may be on
         # Wishes that only the job understands, such as a click on an object to steer to.
         self.requests: SimpleQueue[dict[str, Any]] = SimpleQueue()
 

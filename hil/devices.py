@@ -120,8 +120,12 @@ class Source(Protocol):
         """Return only when the instrument has confirmed the change."""
 
 
-class SourceDevice(Device, Source, Protocol):
-    pass
+@runtime_checkable
+class GuardedSource(Protocol):
+    """A source that can switch itself off, as one on another machine does when it is cut off."""
+
+    def confirm_rf(self) -> None:
+        """Vouch that RF has stayed as it was last set."""
 
 
 @dataclass(frozen=True)

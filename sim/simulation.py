@@ -58,7 +58,15 @@ class Simulation:
             replace(slot, table=fold_keys(slot.table))
             for slot in slots(file, self.clock, in_memory)
         ]
+        for slot in self._slots:
+            if "remote" in slot.table:
+                raise slot.context.place.error(
+                    "a simulated bench has no remote devices. To simulate several machines, "
+                    "let each node's bench file name the devices that `hil emulate` serves."
+                )
         boards = [slot for slot in self._slots if slot.role == "surface"]
+        if not boards:
+            raise place.error("the simulator needs a [surface] to build its world around.")
         unwired = [replace(b, table=b.table | {"port": "memory://"}).create() for b in boards]
         model = join_surfaces(unwired).model
         table = fold_keys(settings.scene)

@@ -12,6 +12,7 @@ import numpy as np
 
 from hil.bench.bench import Bench
 from hil.control import Control
+from hil.devices import GuardedSource
 from hil.errors import DeviceError, DeviceFault, Stopped
 
 T = TypeVar("T")
@@ -32,6 +33,7 @@ class Engine:
         self._event = event
         self._surface = bench.surface
         self._source = bench.source
+        self._guarded = bench.source if isinstance(bench.source, GuardedSource) else None
         self._rf_on = False
         self._power_dbm: float | None = None  # where the job has changed it
         self._in_use: Any = None  # the device to reopen if a fault comes now
@@ -72,7 +74,8 @@ class Engine:
             self._event("fault", f"{receiver.name}: stale trace; measured again.")
         elif self._contrast is not None and (len(trace) > 1 or receiver.phase != "none"):
             # A live receiver tells apart a pattern that it has told apart before.
-            if self._exchange(self._contrast, following, False)[1].tobytes() == self._last_trace:
+            _, other = self._exchange(self._contrast, following, False)
+            if other.tobytes() == self._last_trace:
                 self._in_use = receiver
                 raise DeviceFault(f"{receiver.name}: frozen; every sweep gives the same trace.")
         return time_s, trace
@@ -99,7 +102,13 @@ class Engine:
             surface.confirm()
         else:
             surface.wait()
+        self._confirm_rf()
         return time_s, trace
+
+    def _confirm_rf(self) -> None:
+        if self._guarded is not None:
+            self._in_use = self._guarded
+            self._guarded.confirm_rf()
 
     def _checked(self, values: np.ndarray, count: int) -> np.ndarray:
         trace = np.asarray(values, np.complex64)
@@ -134,6 +143,7 @@ class Engine:
         times_s = np.linspace(started_s, self.bench.clock.now(), len(patterns), endpoint=False)
         self._in_use = receiver
         values = self._checked(receiver.collect(), len(patterns))
+        self._confirm_rf()
         return zip(times_s.tolist(), values[:, None], strict=True)
 
     def hold(self, pattern: np.ndarray) -> None:
@@ -163,12 +173,14 @@ class Engine:
     def _switch_on(self) -> None:
         if not self._rf_on and self._source is not None:
             self._in_use = self._source
+            self.control.rf_on = True
             self._source.set_rf(True)
             self._rf_on = True
 
     def switch_off(self) -> None:
         self._rf_on = False
         self.bench.rf_off()
+        self.control.rf_on = False
         if self._source is not None and self._power_dbm is not None:
             # Switching off may have taken a new connection, which restores the bench's own level.
             self.persist(self._restore_power)

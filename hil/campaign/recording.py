@@ -26,6 +26,7 @@ from hil.devices import Operator
 from hil.errors import HilError, InputError, Stopped
 from hil.files.jsontext import from_json, to_json
 from hil.files.output import check_new, new_file
+from hil.net.live import serve_run
 from hil.rf.surface import SurfaceModel
 
 
@@ -65,10 +66,11 @@ def record(
         earlier = _without_torn_end(journal)
         writer = JournalWriter(journal)
         end = {"status": "failed", "cause": ""}
+        live = cleanup.enter_context(serve_run(out, control, bench.file.place.path))
         cleanup.callback(_conclude, out, writer, end)
-        cleanup.callback(bench.rf_off)
+        cleanup.callback(_switch_off, bench, control)
         operator = bench.stand_in.operator if bench.stand_in else operator or _asker(control)
-        session = Session(bench, writer, earlier, header, operator, control, list(listeners))
+        session = Session(bench, writer, earlier, header, operator, control, [live, *listeners])
         try:
             if resumed:
                 session.event("resume", "The run was resumed.")
@@ -172,6 +174,11 @@ def _without_torn_end(journal: Path) -> JournalReader:
             shutil.copyfile(journal, journal.with_suffix(f".damaged-at-{reader.good_bytes}"))
         os.truncate(journal, reader.good_bytes)
     return JournalReader(journal)
+
+
+def _switch_off(bench: Bench, control: Control) -> None:
+    bench.rf_off()
+    control.rf_on = False
 
 
 def _conclude(out: Path, writer: JournalWriter, end: dict[str, str]) -> None:

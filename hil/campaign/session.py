@@ -153,6 +153,11 @@ class Session:
         """Put a pattern on the board without measuring."""
         (checked,) = self._checked(pattern)
         self._do("hold", partial(self._engine.hold, checked))
+        self.publish("run.hold", {}, {"states": checked})
+
+    def rf_off(self) -> None:
+        """For before long computing. The next measurement switches it on again."""
+        self._engine.switch_off()
 
     def set_power(self, power_dbm: float) -> None:
         self.bench.check_power(power_dbm)

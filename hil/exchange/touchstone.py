@@ -92,7 +92,7 @@ def import_touchstone(
 
 
 def _files_in_order(folder: Path, patterns: Path) -> list[Path]:
-    """As the pattern list names them; failing that, by the one number in which their names differ."""
+    """As the pattern list names them; failing that, by the one number that differs."""
     if patterns.suffix.lower() not in (".npy", ".npz", ".mat"):
         named = [cell for _, row in read_rows(patterns) for cell in row if _SUFFIX.fullmatch(cell)]
         if named:

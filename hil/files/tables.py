@@ -35,7 +35,7 @@ def _separator(text: str) -> str | None:
 
 
 def read_rows(path: Path) -> Iterator[tuple[int, list[str]]]:
-    """(line number, stripped cells) of each row that holds anything, less empty cells at its end."""
+    """(line number, stripped cells) of each row that holds anything, less empty last cells."""
     text = read_text(path, MAX_TABLE_BYTES)
     separator = _separator(text)
     for number, line in _lines(text):
