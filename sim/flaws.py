@@ -1,45 +1,127 @@
 """How the true surface and its cables differ from their drawings."""
 
+from dataclasses import replace
+from typing import Annotated
+
 import numpy as np
 from pydantic import Field
 
-from hil.files.settings import Settings
+from hil.errors import InputError
+from hil.files.settings import Settings, suggest
 from hil.files.units import Decibels, Degrees, Seconds
-from hil.rf.surface import SurfaceModel
+from hil.rf.orders import shuffles, turns
+from hil.rf.surface import StateTable, SurfaceModel
+
+Index = Annotated[int, Field(ge=0)]
+
+
+class Stuck(Settings):
+    row: Index
+    column: Index
+    bit: Index | None = None  # one bit of the state's number; the whole element if absent
+    at: Index = 0
 
 
 class FlawSettings(Settings):
     """Keys of the [simulation] table."""
 
     dead_share: float = Field(0.0, ge=0, le=1)  # of the elements, stuck in state 0
-    state_spread: Degrees = 5.0  # rms phase error of each element's states
+    dead_board: Index | None = None
+    stuck: list[Stuck] = []
+    miswired: str | None = None  # a name from hil.rf.orders
+    miswired_board: Index | None = None  # the whole surface if absent
+    state_spread: Degrees = Field(5.0, ge=0, le=90)  # rms phase error of each element's states
+    coupling: float = Field(0.0, ge=0, le=1)  # how far unlike neighbours pull an element
     cable_delay: Seconds = 0.0
-    cable_gain: Decibels = 0.0
+    cable_gain: Decibels = Field(0.0, ge=-200, le=200)
     drift: Degrees = 0.0  # of the cables' phase, each minute
+    gain_drift: Decibels = 0.0  # each hour
     settling: Seconds = 1e-6
 
 
 class Flaws:
     def __init__(
-        self, settings: FlawSettings, model: SurfaceModel, rng: np.random.Generator
+        self,
+        settings: FlawSettings,
+        model: SurfaceModel,
+        rng: np.random.Generator,
+        measured: StateTable | None = None,
     ) -> None:
-        self.settings, self.model = settings, model
+        """`measured` replaces the model's states, and already holds a real surface's spread."""
+        self.settings = settings
+        self.model = model if measured is None else replace(model, states=measured)
         count = model.element_count
         self.dead = np.zeros(count, bool)
         self.dead[rng.permutation(count)[: round(settings.dead_share * count)]] = True
+        if settings.dead_board is not None:
+            self.dead[self._board(settings.dead_board, "dead_board")] = True
+        self._acts_as = self._stuck_states()
+        self._driver = self._drivers()
         spread = np.radians(settings.state_spread)
+        if measured is not None and "state_spread" not in settings.model_fields_set:
+            spread = 0.0
         self._errors = np.exp(spread * rng.normal(size=(count, model.state_count, 2)) @ [0.5, 1j])
         self._cached: tuple[bytes, np.ndarray] = (b"", np.zeros(0))
 
+    def _board(self, number: int, key: str) -> np.ndarray:
+        elements = np.flatnonzero(self.model.board_of == number)
+        if not elements.size:
+            raise InputError(f"simulation.{key}: there is no board {number}. They count from 0.")
+        return elements
+
+    def _stuck_states(self) -> np.ndarray:
+        (rows, columns), states = self.model.shape, np.arange(self.model.state_count)
+        acts_as = np.where(self.dead[:, None], 0, states)
+        for stuck in self.settings.stuck:
+            mask = 255 if stuck.bit is None else 1 << min(stuck.bit, 8)
+            forced = states & ~mask | min(stuck.at, 256) * (mask & -mask)
+            exists = stuck.bit is None or (mask < len(states) and stuck.at < 2)
+            if (
+                stuck.row >= rows
+                or stuck.column >= columns
+                or forced.max() > states[-1]
+                or not exists
+            ):
+                raise InputError(f"simulation.stuck: {self.model.name} has no {stuck}.")
+            element = stuck.row * columns + stuck.column
+            acts_as[element] = acts_as[element, forced] if self.dead[element] else forced
+        return acts_as
+
+    def _drivers(self) -> np.ndarray:
+        """For each site, the element of the pattern that it obeys."""
+        driver = np.arange(self.model.element_count)
+        name, board = self.settings.miswired, self.settings.miswired_board
+        if name is not None:
+            part = driver.copy() if board is None else self._board(board, "miswired_board")
+            rows = len(np.unique(part // self.model.shape[1]))
+            orders = turns(rows, len(part) // rows) | shuffles(rows, len(part) // rows)
+            if name not in orders:
+                raise InputError(f"simulation.miswired: unknown order. {suggest(name, orders)}")
+            driver[part[orders[name]]] = part
+        return driver
+
     def reflection(self, states: np.ndarray, frequencies_hz: np.ndarray) -> np.ndarray:
-        """(M, F) true reflection of each element, given the (M,) states that its board latched."""
+        """(M, F) true reflection at each site, given the (M,) states that the boards latched."""
         if self._cached[0] != frequencies_hz.tobytes():
             table = self.model.state_reflections(frequencies_hz) * self._errors[..., None]
-            self._cached = frequencies_hz.tobytes(), table.astype(np.complex64)
-        return self._cached[1][np.arange(len(states)), np.where(self.dead, 0, states)]
+            table = np.take_along_axis(table.astype(np.complex64), self._acts_as[..., None], 1)
+            self._cached = frequencies_hz.tobytes(), table
+        reflection = self._cached[1][np.arange(len(states)), states[self._driver]]
+        return self._coupled(reflection) if self.settings.coupling else reflection
+
+    def _coupled(self, reflection: np.ndarray) -> np.ndarray:
+        """A state table is measured on a uniform surface, so only unlike neighbours change it.
+
+        The change is a product of two reflections, which no sum over elements can describe.
+        """
+        own = reflection.reshape(*self.model.shape, -1)
+        around = np.pad(own, ((1, 1), (1, 1), (0, 0)), "edge")
+        mean = (around[:-2, 1:-1] + around[2:, 1:-1] + around[1:-1, :-2] + around[1:-1, 2:]) / 4
+        return (own * (1 + self.settings.coupling * (mean - own))).reshape(reflection.shape)
 
     def cables(self, frequencies_hz: np.ndarray, time_s: float) -> np.ndarray:
         settings = self.settings
         phase = 2 * np.pi * frequencies_hz * settings.cable_delay
         phase = phase + np.radians(settings.drift) * time_s / 60
-        return 10 ** (settings.cable_gain / 20) * np.exp(-1j * phase)
+        gain_db = settings.cable_gain + settings.gain_drift * time_s / 3600
+        return 10 ** (gain_db / 20) * np.exp(-1j * phase)

@@ -1,0 +1,114 @@
+"""What a calibrate campaign stores: the surface's own behaviour, and the link it was seen through."""
+
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+import h5py
+import numpy as np
+
+from hil.errors import InputError
+from hil.files.jsontext import from_json
+from hil.rf.surface import StateTable, SurfaceModel
+
+VERSION = 1
+_FADE = 0.05  # share of the frequency over which corrections give way to the drawing, out of band
+_DRAWN_POINTS = 41
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """The link's propagation is divided out, so this holds wherever the antennas stand."""
+
+    surface: str
+    drawn_m: np.ndarray  # (elements, 3) where the profile puts each element
+    positions_m: np.ndarray  # (elements, 3) where each was found
+    frequencies_hz: np.ndarray  # (N,) rising, from one end of the calibrated band to the other
+    deviation: np.ndarray  # (elements, states, N) from the drawn reflection, in `state_step`s
+    acts_as: np.ndarray  # (elements, states) the state that an element takes when told each
+    cable_delay_s: float  # 0 where it could not be measured
+    path: Path = Path("calibration")
+
+    def apply(self, model: SurfaceModel) -> SurfaceModel:
+        """The drawn `model`, corrected. Out of band, only order and broken elements remain."""
+        _check_surface(self.path, self.surface, self.drawn_m, self.acts_as.shape[1], model)
+        low_hz, high_hz = self.frequencies_hz[[0, -1]]
+        knots_hz = np.r_[low_hz * (1 - _FADE), self.frequencies_hz, high_hz * (1 + _FADE)]
+        drawn_hz = model.states.frequencies_hz
+        drawn_hz = drawn_hz[np.linspace(0, len(drawn_hz) - 1, _DRAWN_POINTS).round().astype(int)]
+        table_hz = np.union1d(drawn_hz, knots_hz)
+        shares = [np.interp(table_hz, knots_hz, knot) for knot in np.eye(len(knots_hz))[1:-1]]
+        values = model.state_reflections(table_hz)
+        values = values + self.deviation @ np.array(shares) * state_step(model, table_hz)
+        values = np.take_along_axis(values, self.acts_as[..., None].astype(int), axis=1)
+        states = StateTable(table_hz, values.astype(np.complex64))
+        return replace(model, positions_m=self.positions_m, states=states)
+
+
+@dataclass(frozen=True, eq=False)
+class MeasuredLink:
+    """A trace is `static` plus each element's contribution in its state, times the delay's phase."""
+
+    surface: str
+    drawn_m: np.ndarray
+    frequencies_hz: np.ndarray  # (F,) rising
+    static: np.ndarray  # (F,) the mean over all patterns
+    contributions: np.ndarray  # (elements, states, F), which sum to 0 over the states
+    delay_s: float  # taken out of both, so that they change slowly with frequency
+    path: Path = Path("calibration")
+
+    def check(self, model: SurfaceModel) -> None:
+        _check_surface(self.path, self.surface, self.drawn_m, self.contributions.shape[1], model)
+
+
+def state_step(model: SurfaceModel, frequencies_hz: np.ndarray) -> np.ndarray:
+    """(F,) change in the drawn reflection from state 0 to the state that differs most from it."""
+    table = model.states.values.reshape(-1, *model.states.values.shape[-2:]).mean(axis=0)
+    opposite = abs(table - table[0]).mean(axis=1).argmax()
+    states = StateTable(model.states.frequencies_hz, table).at(frequencies_hz)
+    return states[opposite] - states[0]
+
+
+def stored(result: Calibration | MeasuredLink) -> dict[str, Any]:
+    """The arrays to save in the run, as the result "calibration" or "link"."""
+    return {f.name: getattr(result, f.name) for f in fields(result) if f.name != "path"}
+
+
+def load_calibration(path: Path) -> Calibration:
+    """From the run file of a finished calibrate campaign."""
+    return _load(Calibration, Path(path), "calibration")
+
+
+def load_link(path: Path) -> MeasuredLink:
+    return _load(MeasuredLink, Path(path), "link")
+
+
+def _load(kind: type[T], path: Path, name: str) -> T:
+    try:
+        with h5py.File(path, "r") as file:
+            if (group := file.get(f"results/{name}")) is None:
+                raise InputError(
+                    f"{path} holds no calibration. Name the run file of a finished "
+                    "[calibrate] campaign."
+                )
+            if from_json(group.attrs["summary"])["version"] > VERSION:
+                raise InputError(f"{path}: a newer release wrote this. Upgrade ris-hil.")
+            arrays = {key: dataset[()] for key, dataset in group.items()}
+        return kind(**arrays | {"surface": arrays["surface"].decode(), "path": path})
+    except (OSError, KeyError, TypeError) as error:
+        raise InputError(f"{path}: this is not a calibration, or it is damaged: {error}") from None
+
+
+def _check_surface(
+    path: Path, name: str, drawn_m: np.ndarray, state_count: int, model: SurfaceModel
+) -> None:
+    same = (name, len(drawn_m), state_count) == (model.name, model.element_count, model.state_count)
+    if not same or not np.allclose(drawn_m, model.positions_m, atol=1e-6):
+        raise InputError(
+            f"{path} is a calibration of {name} ({len(drawn_m)} elements, {state_count} states), "
+            f"and this bench has {model.name} ({model.element_count} elements, "
+            f"{model.state_count} states){', laid out differently' if same else ''}. "
+            "Calibrate this surface."
+        )
