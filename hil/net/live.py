@@ -12,7 +12,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 import zmq
@@ -31,14 +31,11 @@ _FEED_QUEUE = 32
 _LAST_WORDS_MS = 500
 
 
-class _Steer(msgspec.Struct):
-    x: float
-    y: float
-    camera: str = "camera"
-
-    def __post_init__(self) -> None:
-        if not (0 <= self.x <= 1 and 0 <= self.y <= 1):
-            raise ValueError("x and y run from 0 to 1")
+class _Click(msgspec.Struct):
+    cx: Annotated[float, msgspec.Meta(ge=0, le=1)]
+    cy: Annotated[float, msgspec.Meta(ge=0, le=1)]
+    camera: Annotated[int, msgspec.Meta(ge=0)] = 0
+    user: Annotated[int, msgspec.Meta(ge=0)] = 0
 
 
 class _Feed:
@@ -106,12 +103,12 @@ def _obey(message: Message, secret: str, control: Control) -> str | None:
         actions[message.topic]()
     elif message.topic == "steer":
         try:
-            click = msgspec.convert(message.body, _Steer)
+            click = msgspec.convert(message.body, _Click)
         except msgspec.ValidationError as error:
             return str(error)
-        control.requests.put({"kind": "steer", **msgspec.structs.asdict(click)})
+        control.requests.put({"steer": msgspec.structs.asdict(click)})
     elif message.topic == "release":
-        control.requests.put({"kind": "release"})
+        control.requests.put({"steer": None})
     elif message.topic != "state":
         return "unknown request"
     return None

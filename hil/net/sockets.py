@@ -100,8 +100,6 @@ class Channel:
 
 def check_address(address: str, keys: Keys | None) -> None:
     """Refuse an address that is misspelt, or that would carry plain text off this machine."""
-    if address.startswith("inproc://"):
-        return
     match = _TCP.fullmatch(address)
     if match is None or (match[2] != "*" and int(match[2]) > 65535):
         raise InputError(f'"{address}" is not an address. Write it as "tcp://192.168.1.20:7400".')
@@ -110,6 +108,14 @@ def check_address(address: str, keys: Keys | None) -> None:
             f"{address} is not on loopback, so it needs keys. Make them with `hil keys DIR`; give "
             'the node --keys DIR/node, and the bench file keys = "DIR/controller".'
         )
+
+
+def port_of(address: str) -> int:
+    return int(address.rpartition(":")[2])
+
+
+def with_port(address: str, port: int) -> str:
+    return f"{address.rpartition(':')[0]}:{port}"
 
 
 def _is_loopback(host: str) -> bool:
@@ -123,7 +129,8 @@ def bind(
     kind: int, address: str = ANY_LOOPBACK_PORT, keys: Keys | None = None, queue: int = QUEUE
 ) -> Channel:
     """Listen. With keys, traffic is encrypted and only the trusted clients get in."""
-    check_address(address, keys)
+    if not address.startswith("inproc://"):
+        check_address(address, keys)
     with ExitStack() as cleanup:
         context = _guarded_context(keys, cleanup) if keys else zmq.Context.instance()
         socket = _socket(context, kind, address, keys, queue, cleanup)
@@ -150,7 +157,8 @@ def connect(
     topics: Iterable[str] = ("",),
 ) -> Channel:
     """Connect now or whenever the other side appears. A SUB takes topics with these beginnings."""
-    check_address(address, keys)
+    if not address.startswith("inproc://"):
+        check_address(address, keys)
     with ExitStack() as cleanup:
         socket = _socket(zmq.Context.instance(), kind, address, keys, queue, cleanup)
         if keys:
@@ -173,6 +181,7 @@ def _socket(
     socket.linger = 0
     socket.hwm = queue
     socket.ipv6 = "[" in address
+    socket.tcp_keepalive = 1  # or a peer that vanished would be kept for ever
     # Somewhat oversized messages are read, dropped and counted. Past this, ZeroMQ hangs up unread.
     socket.maxmsgsize = 2 * MAX_MESSAGE_BYTES
     if keys:

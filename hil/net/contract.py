@@ -1,0 +1,79 @@
+"""What a node and its controller agree on: timing, and devices as plain data."""
+
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+
+from hil.devices import Frame, Source, SteppingSurface, TriggeredReceiver
+from hil.net.messages import MalformedMessage, Message
+from hil.rf.surface import StateTable, SurfaceModel
+
+BEAT_S = 0.2  # between a controller's heartbeats
+LEASE_S = 1.2  # without one, a node switches RF off and takes another controller
+JPEG_QUALITY = 90
+
+ATTRIBUTES = {
+    "surface": ("switch_time_s",),
+    "receiver": ("frequencies_hz", "sample_rate_hz", "phase", "unit", "sweep_time_s"),
+    "source": (),
+    "camera": ("live", "frame_rate_hz"),
+    "positioner": ("limits_deg", "speed_deg_s"),
+    "detector": ("names",),
+}
+# What some devices of a role can do besides: its protocol, attributes and commands.
+ABILITIES: dict[str, tuple[type, tuple[str, ...], tuple[str, ...]]] = {
+    "source": (Source, ("power_dbm",), ("set_power", "set_rf")),
+    "stepping": (SteppingSurface, ("table_size", "entry_time_s"), ("load_table", "step_table")),
+    "triggered": (TriggeredReceiver, ("max_triggers", "trigger_interval_s"), ("arm", "collect")),
+}
+
+
+def abilities(device: Any) -> list[str]:
+    return [name for name, (protocol, _, _) in ABILITIES.items() if isinstance(device, protocol)]
+
+
+def pack(values: dict[str, Any], topic: str = "ok") -> Message:
+    """Arrays as frames of their own, and everything else in the body."""
+    arrays = {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
+    return Message(topic, {k: v for k, v in values.items() if k not in arrays}, arrays)
+
+
+def unpack(message: Message) -> dict[str, Any]:
+    return {**message.body, **{name: array.copy() for name, array in message.arrays.items()}}
+
+
+def pack_model(model: SurfaceModel) -> dict[str, Any]:
+    values = {field.name: getattr(model, field.name) for field in fields(model)}
+    states = values.pop("states")
+    return values | {"state_frequencies_hz": states.frequencies_hz, "state_values": states.values}
+
+
+def unpack_model(values: dict[str, Any]) -> SurfaceModel:
+    values = values | {"states": StateTable(values["state_frequencies_hz"], values["state_values"])}
+    given = {field.name: values[field.name] for field in fields(SurfaceModel)}
+    return SurfaceModel(**{k: tuple(v) if isinstance(v, list) else v for k, v in given.items()})
+
+
+def pack_frame(frame: Frame, jpeg: bool) -> dict[str, Any]:
+    import cv2
+
+    stamps = {"captured_s": frame.captured_s, "sequence": frame.sequence}
+    if not jpeg:
+        return stamps | {"image": frame.image}
+    quality = (cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY)
+    return stamps | {"jpeg": cv2.imencode(".jpg", frame.image, quality)[1]}
+
+
+def unpack_frame(message: Message, later_s: float = 0.0) -> Frame:
+    """`later_s` moves the time of capture from the sender's clock to ours."""
+    import cv2
+
+    arrays, image = message.arrays, None
+    if "image" in arrays:
+        image = arrays["image"].copy()
+    elif "jpeg" in arrays and arrays["jpeg"].dtype == np.uint8 and arrays["jpeg"].size:
+        image = cv2.imdecode(arrays["jpeg"].ravel(), cv2.IMREAD_COLOR)
+    if image is None or image.shape[2:] != (3,) or image.dtype != np.uint8 or not image.size:
+        raise MalformedMessage("the frame is not a colour picture")
+    return Frame(image, message.body["captured_s"] + later_s, int(message.body["sequence"]))

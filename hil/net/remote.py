@@ -1,0 +1,163 @@
+"""Devices on other machines, which jobs cannot tell from those on this one."""
+
+import time
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from hil.devices import Context, Frame
+from hil.errors import DeviceFault
+from hil.files.settings import validate
+from hil.net.contract import (
+    ABILITIES,
+    ATTRIBUTES,
+    pack,
+    pack_frame,
+    unpack,
+    unpack_frame,
+    unpack_model,
+)
+from hil.net.link import NodeLink, RemoteSettings
+from hil.net.messages import MalformedMessage
+from hil.rf.surface import SurfaceModel
+
+
+class RemoteDevice:
+    """`open` gives it the attributes and optional methods of the far device, and no others."""
+
+    def __init__(self, role: str, table: dict[str, Any], context: Context) -> None:
+        settings = validate(RemoteSettings, table, context.place)
+        self.name, self._role, self._context, self._jpeg = (
+            context.name,
+            role,
+            context,
+            settings.jpeg,
+        )
+        self._link = NodeLink(role, context.name, settings, context.place)
+        self._address = settings.remote
+        self._description: dict[str, Any] = {"identity": "", "settings": {}}
+
+    def open(self) -> None:
+        facts = unpack(self._link.open(self._context.max_power_dbm))
+        names = list(ATTRIBUTES[self._role])
+        for ability in ABILITIES.keys() & facts["abilities"]:
+            _, attributes, commands = ABILITIES[ability]
+            names += attributes
+            vars(self).update({command: getattr(self, f"_{command}") for command in commands})
+        vars(self).update({name: facts[name] for name in names})
+        heartbeat = self._link.heartbeat
+        self._description = facts["description"] | {
+            "node": self._address,
+            "round_trip_s": heartbeat.round_trip_s,
+            "clock_offset_s": heartbeat.offset_s,
+        }
+
+    def close(self) -> None:
+        self._link.close()
+
+    def describe(self) -> dict[str, Any]:
+        return self._description
+
+    def _set_power(self, power_dbm: float) -> None:
+        self.power_dbm = self._link.call("set_power", {"power_dbm": power_dbm}).body["power_dbm"]
+
+    def _set_rf(self, on: bool) -> None:
+        self._link.call("set_rf", {"on": on})
+
+
+class RemoteSurface(RemoteDevice):
+    @cached_property
+    def _drawing(self) -> dict[str, Any]:
+        return unpack(self._link.ask_model())
+
+    @cached_property
+    def model(self) -> SurfaceModel:
+        return unpack_model(self._drawing)
+
+    @property
+    def placement(self) -> Any:
+        return self._drawing["placement"]
+
+    def send(self, pattern: np.ndarray) -> None:
+        self._link.start("switch", arrays={"states": pattern.copy()})  # it may be sent again
+
+    def wait(self) -> None:
+        self._link.finish()
+
+    def confirm(self) -> None:
+        self._link.call("confirm")
+
+    def _load_table(self, patterns: np.ndarray) -> None:
+        self._link.call("load_table", arrays={"states": patterns})
+
+    def _step_table(self, dwell_s: float) -> None:
+        self._link.call("step_table", {"dwell_s": dwell_s})
+
+
+class RemoteReceiver(RemoteDevice):
+    """The node reads the trace out without being asked, so a point takes one round trip."""
+
+    def acquire(self) -> None:
+        self._link.discard()
+        self._link.start("measure")
+        self._link.finish(early=True)
+
+    def fetch(self) -> np.ndarray:
+        trace = self._link.finish().arrays.get("response")
+        if trace is None:
+            raise DeviceFault(f"{self._link.label}: no trace was taken.")
+        return trace.copy()
+
+    def _arm(self, count: int) -> None:
+        self._link.discard()
+        self._link.call("arm", {"count": count})
+
+    def _collect(self) -> np.ndarray:
+        return self._link.call("collect").arrays["response"].copy()
+
+
+class RemoteSource(RemoteDevice):
+    def confirm_rf(self) -> None:
+        self._link.call("confirm_rf")
+
+
+class RemotePositioner(RemoteDevice):
+    def move(self, angle_deg: float) -> float:
+        return self._link.call("move", {"angle_deg": angle_deg}).body["angle_deg"]
+
+
+class RemoteCamera(RemoteDevice):
+    def read(self) -> Frame | None:
+        reply = self._link.call("read", {"jpeg": self._jpeg})
+        if reply.body.get("ended"):
+            return None
+        later_s = self._context.clock.now() - time.perf_counter() - self._link.heartbeat.offset_s
+        try:
+            return unpack_frame(reply, later_s)
+        except MalformedMessage as error:
+            raise DeviceFault(f"{self._link.label}: {error}.") from None
+
+
+class RemoteStage(RemoteDevice):
+    """A detector on another machine."""
+
+    names: dict[str, str]
+
+    def detect(self, frame: Frame) -> np.ndarray:
+        request = pack(pack_frame(frame, self._jpeg))
+        return self._link.call("detect", request.body, request.arrays).arrays["boxes"].copy()
+
+
+_CLASSES = {
+    "surface": RemoteSurface,
+    "receiver": RemoteReceiver,
+    "source": RemoteSource,
+    "positioner": RemotePositioner,
+    "camera": RemoteCamera,
+    "detector": RemoteStage,
+}
+
+
+def create_device(role: str, table: dict[str, Any], context: Context) -> Any:
+    return _CLASSES[role](role, table, context)
