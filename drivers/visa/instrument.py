@@ -1,0 +1,159 @@
+"""What every SCPI instrument has, and what every one that transmits has."""
+
+import re
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field
+
+from hil.devices import Context
+from hil.drivers.visa.profiles import better_profile
+from hil.drivers.visa.scpi import Scpi
+from hil.files.settings import Settings
+from hil.files.units import Dbm, Seconds
+
+ROUNDING_DB = 1e-4  # instruments keep levels as float32
+
+
+def _resource(text: str) -> str:
+    text = text.strip()
+    # Anything else would be taken for an alias, which a maker's VISA may search the network for.
+    if not re.fullmatch(r"memory://\w+|(?i:TCPIP|USB|GPIB|ASRL|PXI|VXI|PRLGX)[!-~]*::[!-~]+", text):
+        raise ValueError('write a VISA resource, such as "TCPIP0::192.168.0.5::5025::SOCKET"')
+    return text
+
+
+class InstrumentSettings(Settings):
+    profile: str
+    resource: Annotated[str, AfterValidator(_resource)]
+    timeout: Seconds = Field(3.0, gt=0, le=600)  # for a reply, on top of the time to measure
+
+
+class TransmitterSettings(InstrumentSettings):
+    power: Dbm | None = None
+
+
+def scpi_number(value: float) -> str:
+    return f"{value:.15g}"
+
+
+class Instrument:
+    def __init__(self, settings: InstrumentSettings, context: Context) -> None:
+        self.name = context.name
+        self.profile = settings.profile
+        self.clock = context.clock
+        self.scpi = self._connection(settings, context)
+        self._identity = ""
+        # As read back by the first `open`. Every later one restores them.
+        self._settings: dict[str, Any] = {}
+        self._asked = settings.model_dump(exclude_none=True)
+
+    def _connection(self, settings: InstrumentSettings, context: Context) -> Scpi:
+        return Scpi(settings.resource, settings.timeout, context)
+
+    def open(self) -> None:
+        self.scpi.open()
+        try:
+            self._make_safe()
+            identity = ",".join(field.strip() for field in self.scpi.text("*IDN?").split(","))
+            if better := better_profile(self.profile, identity):
+                raise self.scpi.refusal(
+                    f'"{identity}" is no {self.profile}. It needs profile = "{better}".'
+                )
+            self.scpi.errors()  # those of whoever used it last
+            self._settings = self._configure()
+            self._identity = identity
+        except BaseException:
+            self.scpi.close()
+            raise
+
+    def close(self) -> None:
+        self.scpi.close()
+
+    def describe(self) -> dict[str, Any]:
+        adjusted = [
+            f"{key} is {found:.10g}, where the bench file asks for {asked:.10g}"
+            for key, found in self._settings.items()
+            if isinstance(asked := self._asked.get(key), int | float)
+            and abs(found - asked) > 1e-6 * abs(asked)
+        ]
+        return {"identity": self._identity, "settings": dict(self._settings), "adjusted": adjusted}
+
+    def _make_safe(self) -> None:
+        """The first thing sent on a new connection."""
+
+    def _configure(self) -> dict[str, Any]:
+        """Apply every setting, and return them as read back, under their bench-file keys."""
+        raise NotImplementedError
+
+    def _wanted(self, key: str) -> Any:
+        """From the bench file, or else as first found; None to keep the instrument's own."""
+        return self._asked.get(key, self._settings.get(key))
+
+    def _apply(self, key: str, header: str) -> float:
+        if (value := self._wanted(key)) is not None:
+            self.scpi.set(f"{header} {scpi_number(value)}")
+        return self.scpi.number(f"{header}?")
+
+
+class Transmitter(Instrument):
+    power_header: str
+    output_header: str
+
+    def __init__(self, settings: TransmitterSettings, context: Context) -> None:
+        super().__init__(settings, context)
+        self.power_dbm: float | None = settings.power
+        self._limit_dbm = context.max_power_dbm
+        self._rf_on = False
+        if settings.power is not None and (excess := self._excess(settings.power)):
+            raise context.place.within("power").error(f"{excess}. Lower it.")
+
+    def set_power(self, power_dbm: float) -> None:
+        if excess := self._excess(power_dbm):
+            raise self.scpi.refusal(f"{excess}.")
+        # The instrument may round or clamp upwards, so it is asked before it transmits.
+        interrupt = self._rf_on and self._limit_dbm is not None
+        if interrupt:
+            self.set_rf(False)
+        self.scpi.set(f"{self.power_header} {scpi_number(power_dbm)}")
+        self.power_dbm = self._checked_power(self.scpi.number(f"{self.power_header}?"))
+        if interrupt:
+            self.set_rf(True)
+
+    def set_rf(self, on: bool) -> None:
+        if on and self.scpi.number(f"{self.power_header}?") != self.power_dbm:
+            raise self.scpi.fault("its power was changed behind this program's back.")
+        if on:
+            self._checked_power(self.power_dbm or 0.0)
+        self._switch(on)
+        self._rf_on = on
+
+    def _switch(self, on: bool) -> None:
+        self._send_switch(on)
+        if self.scpi.switch(f"{self.output_header}?") != on:
+            raise self.scpi.fault(f"RF did not switch {'on' if on else 'off'}.")
+
+    def _send_switch(self, on: bool) -> None:
+        self.scpi.write(f"{self.output_header} {'ON' if on else 'OFF'}")
+
+    def _make_safe(self) -> None:
+        self._rf_on = False
+        self._send_switch(False)
+
+    def _apply_power(self) -> float:
+        self._switch(False)
+        self.power_dbm = self._checked_power(self._apply("power", self.power_header))
+        return self.power_dbm
+
+    def _checked_power(self, power_dbm: float) -> float:
+        if excess := self._excess(power_dbm - ROUNDING_DB):
+            self.power_dbm = power_dbm
+            raise self.scpi.refusal(
+                f"the instrument's level of {excess}, so RF stays off. "
+                "Give a lower power, within the instrument's range."
+            )
+        return power_dbm
+
+    def _excess(self, power_dbm: float) -> str | None:
+        if self._limit_dbm is None or power_dbm <= self._limit_dbm:
+            return None
+        return f"{round(power_dbm, 2):g} dBm is above this bench's limit of {self._limit_dbm:g} dBm"

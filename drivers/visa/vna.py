@@ -1,0 +1,212 @@
+"""SCPI network analysers. They are never preset, so the operator's calibration stays."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from hil.devices import Context, Phase
+from hil.drivers.sweep import SweepSettings
+from hil.drivers.visa.instrument import Transmitter, TransmitterSettings, scpi_number
+from hil.drivers.visa.vna_dialects import DIALECTS
+from hil.errors import DeviceFault
+from hil.files.settings import validate
+from hil.files.units import Hertz, Seconds
+
+MAX_TRIGGERS = 1601  # the most points that every model offers
+SWEEP_MARGIN = 4  # correction can sweep from each port, and the reported time omits retrace
+REARM_S = 50e-6
+
+
+class VnaSettings(TransmitterSettings, SweepSettings):
+    if_bandwidth: Hertz | None = None
+    averages: int = Field(1, ge=1, le=999)
+    trigger_interval: Seconds | None = Field(None, gt=0, le=10)
+
+
+class Vna(Transmitter):
+    power_header = "SOUR1:POW"
+    sample_rate_hz = None
+    phase: Phase = "coherent"
+    unit = "1"
+
+    def __init__(self, settings: VnaSettings, context: Context) -> None:
+        super().__init__(settings, context)
+        self.settings = settings
+        self.dialect = dialect = DIALECTS[settings.profile]
+        self.output_header = dialect.output
+        self.frequencies_hz = np.empty(0)
+        self.sweep_time_s = self.trigger_interval_s = 0.0
+        self.max_triggers = 0
+        self._binary = dialect.binary_on_socket or "hislip" in settings.resource.lower()
+        self._trigger = dialect.average_trigger if settings.averages > 1 else dialect.trigger
+        self._select = ""
+        self._points = 0  # that the instrument sweeps for one trace
+        self._block_points = 0  # that it is set up to take from trigger pulses instead
+        self._triggers = 0
+        if settings.single_hz:
+            self._asked["frequency"] = settings.single_hz
+
+    def acquire(self) -> None:
+        if self._block_points:
+            self._hold()
+            self._set_points(self._points)
+        self.scpi.complete(self._trigger, SWEEP_MARGIN * self.sweep_time_s)
+
+    def fetch(self) -> np.ndarray:
+        trace = self._read(self._points)
+        return trace if len(trace) == len(self.frequencies_hz) else trace.mean(keepdims=True)
+
+    def arm(self, count: int) -> None:
+        if not 1 <= count <= self.max_triggers:
+            raise self.scpi.refusal(
+                f"cannot await {count} triggers. Stepping needs one frequency and no averaging."
+            )
+        dialect, points = self.dialect, max(count, self.dialect.least_points)
+        if count != self._triggers or not self._block_points:
+            self._block_points, self._triggers = points, count
+            self._set_points(points)
+            # A block shorter than the shortest sweep is one pattern, so one pulse sweeps it all.
+            self.scpi.set(*dialect.external)
+            self.scpi.set(dialect.per_point if points == count else dialect.per_sweep)
+        for command in dialect.arm:
+            self.scpi.write(command)
+        if dialect.armed:
+            self.scpi.complete(dialect.armed)
+        self.scpi.check("arming its trigger")
+
+    def collect(self) -> np.ndarray:
+        try:
+            self.scpi.complete("*OPC?")
+        except DeviceFault as fault:
+            raise DeviceFault(
+                f"{fault} If it missed one of its {self._triggers} triggers, check the trigger "
+                "cable, or raise trigger_interval under [receiver]."
+            ) from None
+        return self._read(self._block_points)[: self._triggers]
+
+    def close(self) -> None:
+        if self.scpi.in_step and not self._rf_on:
+            # Leave it as the operator expects to find it, and as a resumed run must.
+            with suppress(DeviceFault):
+                if self._block_points:
+                    self.scpi.write(self.dialect.per_sweep)
+                if self.power_dbm != self._settings["power"]:
+                    self.scpi.write(f"{self.power_header} {scpi_number(self._settings['power'])}")
+                for command in self.dialect.free_run:
+                    self.scpi.write(command)
+        super().close()
+
+    def _read(self, points: int) -> np.ndarray:
+        # Selecting fails after a preset, and undoes a selection made at the front panel.
+        self.scpi.write(self._select)
+        pairs = self.scpi.numbers(self.dialect.read, "<f4", 2 * points)
+        return pairs.astype(np.float32).view(np.complex64)
+
+    def _configure(self) -> dict[str, Any]:
+        scpi, dialect, averages = self.scpi, self.dialect, self.settings.averages
+        self._hold()
+        self._choose_trace()
+        sweep = self._apply_sweep()
+        bandwidth_hz = self._apply("if_bandwidth", dialect.bandwidth)
+        averaging = dialect.average_on if averages > 1 else dialect.average_off
+        scpi.set(*(command.format(count=averages) for command in averaging))
+        power_dbm = self._apply_power()
+        if self._binary:
+            scpi.set(dialect.float64, "FORM:BORD SWAP")
+        else:
+            scpi.set("FORM:DATA ASC")
+        self.frequencies_hz = self._axis(sweep)
+        if self._binary:
+            scpi.set(dialect.float32)
+        self._estimate_times(bandwidth_hz)
+        self.max_triggers = MAX_TRIGGERS if "frequency" in sweep and averages == 1 else 0
+        corrected = scpi.optional("SENS1:CORR:STAT?")
+        return sweep | {
+            "parameter": self.settings.parameter,
+            "if_bandwidth": bandwidth_hz,
+            "averages": averages,
+            "power": power_dbm,
+            "correction": corrected and scpi.parse_switch("SENS1:CORR:STAT?", corrected),
+        }
+
+    def _hold(self) -> None:
+        # An earlier run may have left it waiting for pulses.
+        self.scpi.attempt("ABOR", self.dialect.per_sweep)
+        self.scpi.set(*self.dialect.hold)
+        self._block_points = 0
+
+    def _choose_trace(self) -> None:
+        """Use a trace of our own, and leave the operator's as they are."""
+        dialect, parameter = self.dialect, self.settings.parameter
+        held: dict[str, str] = {}
+        if dialect.catalogue:
+            fields = [f.strip("\"' ") for f in self.scpi.text(dialect.catalogue).split(",")]
+            held = dict(zip(fields[::2], map(str.upper, fields[1::2]), strict=False))
+        names = ["ris", *(f"ris{number}" for number in range(2, len(held) + 2))]
+        trace = next(name for name in names if held.get(name, parameter) == parameter)
+        if trace not in held:
+            self.scpi.set(dialect.define.format(trace=trace, parameter=parameter))
+        self._select = dialect.select.format(trace=trace)
+        self.scpi.set(self._select)
+
+    def _apply_sweep(self) -> dict[str, Any]:
+        scpi, cw_type = self.scpi, self.dialect.cw_type
+        kind = self._settings.get("sweep", "LIN")
+        if not self._settings and not {"start", "stop", "points", "frequency"} & set(self._asked):
+            kind = (scpi.optional("SENS1:SWE:TYPE?") or "LIN").upper()
+        if self._wanted("frequency") or (cw_type and kind.startswith(cw_type)):
+            return self._apply_single_frequency()
+        kind = next((k for k in ("LOG", "SEGM") if kind.startswith(k)), "LIN")
+        scpi.set(f"SENS1:SWE:TYPE {kind}")
+        if kind == "SEGM":
+            return {"sweep": kind}
+        start_hz, stop_hz = self._apply_span(self._wanted("start"), self._wanted("stop"))
+        self._points = round(self._apply("points", "SENS1:SWE:POIN"))
+        return {"sweep": kind, "start": start_hz, "stop": stop_hz, "points": self._points}
+
+    def _apply_single_frequency(self) -> dict[str, Any]:
+        if self.dialect.cw_type:
+            self.scpi.set(f"SENS1:SWE:TYPE {self.dialect.cw_type}")
+            frequency_hz = self._apply("frequency", "SENS1:FREQ:CW")
+        else:
+            self.scpi.set("SENS1:SWE:TYPE LIN")
+            frequency_hz, _ = self._apply_span(*[self._wanted("frequency")] * 2)
+        self.scpi.set(f"SENS1:SWE:POIN {self.dialect.least_points}")
+        self._points = round(self.scpi.number("SENS1:SWE:POIN?"))
+        return {"frequency": frequency_hz}
+
+    def _apply_span(self, start_hz: float | None, stop_hz: float | None) -> tuple[float, float]:
+        ends = [("STAR", start_hz), ("STOP", stop_hz)]
+        # In whichever order keeps start below stop.
+        if start_hz and start_hz >= self.scpi.number("SENS1:FREQ:STOP?"):
+            ends.reverse()
+        self.scpi.set(*(f"SENS1:FREQ:{end} {scpi_number(hz)}" for end, hz in ends if hz))
+        return self.scpi.number("SENS1:FREQ:STAR?"), self.scpi.number("SENS1:FREQ:STOP?")
+
+    def _set_points(self, points: int) -> None:
+        self.scpi.set(f"SENS1:SWE:POIN {points}")
+        if (found := self.scpi.number("SENS1:SWE:POIN?")) != points:
+            raise self.scpi.refusal(f"it sweeps {found:g} points where {points} are needed.")
+
+    def _axis(self, sweep: dict[str, Any]) -> np.ndarray:
+        if "frequency" in sweep:
+            return np.array([sweep["frequency"]])
+        axis_hz = self.scpi.numbers(self.dialect.axis, "<f8", sweep.get("points")).astype(float)
+        self._points = len(axis_hz)
+        low_hz, high_hz = sweep.get("start", 1.0), sweep.get("stop", np.inf)
+        if axis_hz.min() < low_hz * (1 - 1e-6) or axis_hz.max() > high_hz * (1 + 1e-6):
+            raise self.scpi.fault("its frequency axis lies outside its own span.")
+        return axis_hz
+
+    def _estimate_times(self, bandwidth_hz: float) -> None:
+        reported = self.scpi.optional("SENS1:SWE:TIME?")
+        reported_s = self.scpi.parse_number("SENS1:SWE:TIME?", reported) if reported else 0.0
+        sweep_s = max(reported_s, self._points / bandwidth_hz)
+        self.sweep_time_s = sweep_s * self.settings.averages
+        self.trigger_interval_s = self.settings.trigger_interval or 1.25 / bandwidth_hz + REARM_S
+
+
+def create(table: dict[str, Any], context: Context) -> Vna:
+    return Vna(validate(VnaSettings, table, context.place), context)

@@ -1,0 +1,119 @@
+"""Each network analyser's own words. What they all share is in `vna`."""
+
+from dataclasses import dataclass, replace
+
+
+@dataclass(frozen=True)
+class Dialect:
+    catalogue: str | None  # None where traces have numbers instead of names
+    define: str
+    select: str
+    cw_type: str | None  # None where one frequency is a zero span
+    least_points: int
+    bandwidth: str
+    output: str
+    float32: str
+    float64: str
+    binary_on_socket: bool
+    hold: tuple[str, ...]  # sweep only when triggered by `trigger`
+    trigger: str
+    read: str
+    axis: str
+    average_off: tuple[str, ...]
+    average_on: tuple[str, ...]
+    average_trigger: str
+    external: tuple[str, ...]  # sweep on a pulse at the trigger input
+    per_point: str  # one point for each pulse
+    per_sweep: str
+    arm: tuple[str, ...]
+    armed: str  # a query that is answered once the first pulse is awaited
+    free_run: tuple[str, ...]
+
+
+PNA = Dialect(
+    catalogue="CALC1:PAR:CAT:EXT?",
+    define="CALC1:PAR:EXT '{trace}',{parameter}",
+    select="CALC1:PAR:SEL '{trace}'",
+    cw_type="CW",
+    least_points=1,
+    bandwidth="SENS1:BWID",
+    output="OUTP",
+    float32="FORM REAL,32",
+    float64="FORM REAL,64",
+    binary_on_socket=True,
+    hold=("SENS1:SWE:MODE HOLD", "TRIG:SOUR IMM"),
+    trigger="SENS1:SWE:MODE SING;*OPC?",
+    read="CALC1:DATA? SDATA",
+    axis="SENS1:X?",
+    average_off=("SENS1:AVER OFF",),
+    average_on=("SENS1:AVER ON", "SENS1:AVER:COUN {count}", "SENS1:SWE:GRO:COUN {count}"),
+    average_trigger="SENS1:AVER:CLE;:SENS1:SWE:MODE GRO;*OPC?",
+    # The trigger type is "level" by default, which would measure many points on one pulse.
+    external=("TRIG:SOUR EXT", "TRIG:SCOP CURR", "TRIG:TYPE EDGE", "TRIG:SLOP POS"),
+    per_point="SENS1:SWE:TRIG:MODE POIN",
+    per_sweep="SENS1:SWE:TRIG:MODE CHAN",
+    arm=("SENS1:SWE:MODE SING",),
+    armed="",
+    free_run=("TRIG:SOUR IMM", "SENS1:SWE:MODE CONT"),
+)
+
+ROHDE_SCHWARZ = Dialect(
+    catalogue="CALC1:PAR:CAT?",
+    define="CALC1:PAR:SDEF '{trace}','{parameter}'",
+    select="CALC1:PAR:SEL '{trace}'",
+    cw_type="POIN",
+    least_points=1,
+    bandwidth="SENS1:BAND",
+    output="OUTP1",
+    float32="FORM REAL,32",
+    float64="FORM REAL,64",
+    binary_on_socket=True,
+    hold=("INIT1:CONT OFF", "TRIG1:SOUR IMM"),
+    trigger="INIT1:IMM;*OPC?",
+    read="CALC1:DATA? SDAT",
+    axis="CALC1:DATA:STIM?",
+    average_off=("SENS1:AVER:STAT OFF", "SENS1:SWE:COUN 1"),
+    average_on=("SENS1:AVER:STAT ON", "SENS1:AVER:COUN {count}", "SENS1:SWE:COUN {count}"),
+    average_trigger="SENS1:AVER:CLE;:INIT1:IMM;*OPC?",
+    external=("TRIG1:SOUR EXT",),
+    per_point="TRIG1:LINK 'POIN'",
+    per_sweep="TRIG1:LINK 'SWE'",
+    arm=("INIT1:IMM",),
+    armed="",
+    free_run=("TRIG1:SOUR IMM", "INIT1:CONT ON"),
+)
+
+COPPER_MOUNTAIN = Dialect(
+    catalogue=None,
+    define="CALC1:PAR1:DEF {parameter}",
+    select="CALC1:PAR1:SEL",
+    cw_type=None,
+    least_points=2,
+    bandwidth="SENS1:BWID",
+    output="OUTP:STAT",
+    float32="FORM:DATA REAL32",
+    float64="FORM:DATA REAL",
+    binary_on_socket=False,
+    hold=("TRIG:SOUR BUS", "INIT1:CONT ON"),
+    trigger="TRIG:SING;*OPC?",
+    read="CALC1:SEL:DATA:SDAT?",
+    axis="SENS1:FREQ:DATA?",
+    average_off=("SENS1:AVER:STAT OFF",),
+    average_on=("SENS1:AVER:STAT ON", "SENS1:AVER:COUN {count}", "TRIG:AVER ON"),
+    average_trigger="SENS1:AVER:CLE;:TRIG:SING;*OPC?",
+    external=("INIT1:CONT OFF", "TRIG:SOUR EXT"),
+    per_point="TRIG:POIN ON",
+    per_sweep="TRIG:POIN OFF",
+    arm=("INIT1:IMM",),
+    armed="TRIG:WAIT WAIT;*OPC?",
+    free_run=("TRIG:SOUR INT", "INIT1:CONT ON"),
+)
+
+DIALECTS = {
+    "keysight-pna": PNA,
+    "keysight-ena": replace(COPPER_MOUNTAIN, binary_on_socket=True, armed=""),
+    "rs-znb": ROHDE_SCHWARZ,
+    "rs-zva": ROHDE_SCHWARZ,
+    "rs-znl": ROHDE_SCHWARZ,
+    "copper-mountain": COPPER_MOUNTAIN,
+}

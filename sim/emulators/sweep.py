@@ -1,0 +1,42 @@
+"""A network analyser's sweep through the world. Its values are worked out only when read."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from hil.sim.world import World
+
+STEP_S = 5e-6  # to retune between points
+START_S = 200e-6  # from the trigger to the first point
+ANTENNA_MATCH = 0.1  # S11, which the surface hardly changes
+
+
+def point_time_s(bandwidth_hz: float) -> float:
+    return 1 / bandwidth_hz + STEP_S
+
+
+def sweep_time_s(points: int, bandwidth_hz: float) -> float:
+    return START_S + points * point_time_s(bandwidth_hz)
+
+
+def point_times_s(start_s: float, points: int, bandwidth_hz: float) -> np.ndarray:
+    return start_s + START_S + (np.arange(points) + 0.5) * point_time_s(bandwidth_hz)
+
+
+@dataclass
+class Sweep:
+    frequencies_hz: np.ndarray
+    times_s: np.ndarray  # of each point that has had its trigger
+    bandwidth_hz: float
+    power_dbm: float
+    _values: dict[bool, np.ndarray] = field(default_factory=dict)
+
+    def values(self, world: World, parameter: str) -> np.ndarray:
+        """One for each of `times_s`. Reading again gives the same noise."""
+        through = parameter[1] != parameter[2]
+        if through not in self._values:
+            frequencies_hz = self.frequencies_hz[: len(self.times_s)]
+            received = world.received(frequencies_hz, self.times_s, self.bandwidth_hz)
+            ratio = received * 10 ** (-self.power_dbm / 20)
+            self._values[through] = ratio if through else ANTENNA_MATCH + 1e-3 * ratio
+        return self._values[through]
