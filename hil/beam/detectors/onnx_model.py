@@ -1,0 +1,166 @@
+"""Any ONNX detector of a known layout, run by onnxruntime."""
+
+import ast
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+
+from hil.beam.detectors.boxes import Detections, clipped
+from hil.beam.detectors.coco import coco_names
+from hil.beam.detectors.layouts import LAYOUTS, Layout, Size, fit_image, recognise
+from hil.beam.detectors.settings import DetectorSettings
+from hil.devices import Frame
+from hil.errors import InputError
+from hil.files.text import check_readable
+
+MAX_MODEL_BYTES = 2_000_000_000
+MAX_SIDE = 4096
+FORMAT_KEY, FORMAT = "hil_detector", "1"  # in the metadata of the models that we train
+_MAX_OWN_SIDE = 1333  # DETR was trained on nothing larger
+_TYPES = {
+    "tensor(float)": np.float32,
+    "tensor(float16)": np.float16,
+    "tensor(int64)": np.int64,
+    "tensor(bool)": np.bool_,
+}
+
+
+def open_session(path: Path, threads: int = 1) -> onnxruntime.InferenceSession:
+    check_readable(path, MAX_MODEL_BYTES)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = threads, 4
+    # Spinning between frames would take a core from the rest of the loop.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    try:
+        return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+    except Exception as error:  # onnxruntime's errors share no narrower base
+        raise InputError(
+            f"{path}: onnxruntime cannot load it ({_reason(error)}). Export the model as ONNX; "
+            ".pt and Darknet files cannot be read."
+        ) from None
+
+
+def _reason(error: Exception) -> str:
+    return str(error).strip().rpartition(" : ")[2].partition("\n")[0][:200].rstrip(".")
+
+
+def _literal(text: str) -> Any:
+    try:
+        return ast.literal_eval(text[:100_000])
+    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+        return None
+
+
+class OnnxDetector:
+    def __init__(self, path: Path, settings: DetectorSettings) -> None:
+        self.path, self.settings = path, settings
+        self._session = open_session(path, settings.threads)
+        self._inputs = self._session.get_inputs()
+        metadata = self._session.get_modelmeta().custom_metadata_map
+        if metadata.get(FORMAT_KEY, FORMAT) != FORMAT:
+            raise InputError(f"{path} was trained by a newer release. Upgrade, or train it again.")
+        names = _literal(metadata.get("names", ""))
+        names = dict(enumerate(names)) if isinstance(names, list) else names
+        self.names: dict[int, str] = (
+            {int(k): str(v) for k, v in names.items() if str(k).isdecimal()}
+            if isinstance(names, dict)
+            else {}
+        )
+        self._size = self._fixed_size() or settings.size
+        trial_size = self._size or (640, 640)
+        blank = np.zeros((1, 3, *trial_size[::-1]), np.float32)
+        outputs = self._run(blank)
+        name = settings.layout if settings.layout != "auto" else None
+        name = name or recognise(outputs, trial_size, len(self.names))
+        shapes = ", ".join(str(output.shape) for output in outputs)
+        if name is None:
+            raise InputError(
+                f"{path}: outputs of shape {shapes} do not show which family this model is. "
+                f"Set layout to one of: {', '.join(LAYOUTS)}."
+            )
+        self.layout_name, self._layout = name, LAYOUTS[name]
+        try:
+            boxes, scores, classes = self._layout.decode(outputs, trial_size)
+            if boxes.shape != (len(scores), 4) or (classes is None and scores.shape[1] == 0):
+                raise ValueError
+        except (ValueError, LookupError, StopIteration):
+            raise InputError(
+                f'{path}: outputs of shape {shapes} do not fit layout = "{name}". '
+                "Choose another layout, or leave it out."
+            ) from None
+        self._class_count = max(self.names, default=-1) + 1 or None
+        self.names = self.names or coco_names(scores.shape[1] if classes is None else 0)
+
+    def detect(self, frame: Frame) -> Detections:
+        layout = self._layout
+        size = self._size or layout.size or _own_size(frame.image)
+        image, window = fit_image(frame.image, size, layout.fit, layout.fill)
+        boxes, scores, classes = layout.decode(self._run(self._tensor(image, layout)), size)
+        least = layout.score if self.settings.score is None else self.settings.score
+        if classes is None:
+            # Segmentation and pose models put further columns after the classes.
+            scores = scores[:, : self._class_count]
+            found = np.flatnonzero(scores.max(axis=1) >= least)
+            classes, scores = scores[found].argmax(axis=1), scores[found].max(axis=1)
+        else:
+            found = np.flatnonzero(scores >= least)
+            classes, scores = classes[found], scores[found]
+        placed = (boxes[found] - [*window[:2], 0, 0]) / np.tile(window[2:], 2)
+        return Detections(clipped(np.column_stack([placed, scores, classes])), frame.captured_s)
+
+    def close(self) -> None:
+        pass
+
+    def _tensor(self, image: np.ndarray, layout: Layout) -> np.ndarray:
+        planes = image.transpose(2, 0, 1)
+        planes = planes[::-1] if (self.settings.colours or layout.colours) == "rgb" else planes
+        tensor = planes.astype(np.float32, order="C")
+        tensor -= np.array(layout.mean, np.float32)[:, None, None]
+        tensor /= np.array(layout.spread, np.float32)[:, None, None]
+        return tensor[None]
+
+    def _fixed_size(self) -> Size | None:
+        shapes = [i.shape for i in self._inputs if len(i.shape) == 4]
+        if len(shapes) != 1 or any(i.type not in _TYPES for i in self._inputs):
+            found = ", ".join(f"{i.type} {i.shape}" for i in self._inputs)
+            raise InputError(
+                f"{self.path}: a detector takes one float picture of shape (1, 3, height, width), "
+                f"but this model takes {found or 'nothing'}. Export it again."
+            )
+        height, width = shapes[0][2:]
+        if not (isinstance(width, int) and isinstance(height, int) and min(width, height) > 0):
+            return None
+        if max(width, height) > MAX_SIDE:
+            raise InputError(
+                f"{self.path}: its input is past the limit of {MAX_SIDE} pixels a side."
+            )
+        if self.settings.size not in (None, (width, height)):
+            raise InputError(f"{self.path} takes only {width} x {height} pixels. Remove size.")
+        return width, height
+
+    def _run(self, tensor: np.ndarray) -> list[np.ndarray]:
+        feeds = {}
+        for spec in self._inputs:
+            value = tensor
+            if len(spec.shape) == 2:  # YOLOv3 scales its boxes to this height and width
+                value = np.array([tensor.shape[2:]])
+            elif len(spec.shape) == 3:  # DETR's mask of the pixels that are not padding
+                sides = zip(spec.shape[1:], tensor.shape[2:], strict=True)
+                value = np.ones([1, *(own if isinstance(own, int) else n for own, n in sides)])
+            feeds[spec.name] = value.astype(_TYPES[spec.type], copy=False)
+        try:
+            outputs = [np.asarray(output) for output in self._session.run(None, feeds)]
+        except Exception as error:
+            raise InputError(
+                f"{self.path}: it fails on a picture of shape {tensor.shape} ({_reason(error)}). "
+                "Set size to what it was exported for, with a batch of 1."
+            ) from None
+        return [o.astype(np.float32) if o.dtype == np.float16 else o for o in outputs]
+
+
+def _own_size(image: np.ndarray) -> Size:
+    height, width = image.shape[:2]
+    scale = min(1, _MAX_OWN_SIDE / max(height, width))
+    return round(width * scale), round(height * scale)

@@ -1,0 +1,66 @@
+"""The table that chooses and tunes a detector."""
+
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import Field, StrictInt, model_validator
+
+from hil.files.settings import InputPath, Settings, fold_keys
+
+Kind = Literal["motion", "onnx", "street", "aruco", "zmq"]
+Layout = Literal[
+    "auto", "ultralytics", "end-to-end", "yolov5", "yolov3", "yolox", "yolox-decoded",
+    "detr", "rt-detr",
+]  # fmt: skip
+Side = Annotated[int, Field(ge=32, le=4096)]
+
+_OWN_KEYS = {
+    "motion": {"min_area"},
+    "onnx": {"model", "layout", "size", "colours", "threads", "overlap"},
+    "street": {"threads", "overlap"},
+    "aruco": {"dictionary"},
+    "zmq": {"address", "keys"},
+}
+
+
+class DetectorSettings(Settings):
+    """Bare text also serves: a kind, an ONNX file, or a "tcp://" address."""
+
+    kind: Kind = "motion"
+    score: float | None = Field(None, ge=0, le=1)  # the least that counts; each kind has its own
+    classes: list[StrictInt | str] | None = Field(None, min_length=1)  # to keep
+    max_boxes: int = Field(64, ge=1, le=1000)
+
+    model: InputPath | None = None
+    layout: Layout = "auto"
+    size: tuple[Side, Side] | None = None  # width and height, for a model that takes any
+    colours: Literal["rgb", "bgr"] | None = None  # where the model differs from its family
+    threads: int = Field(1, ge=1, le=256)
+    overlap: float = Field(0.7, gt=0, le=1)  # of two boxes with a larger IoU, one is dropped
+
+    min_area: float = Field(0.0005, ge=0, lt=1)  # share of the frame
+    dictionary: str = "4x4_50"
+    address: str | None = None
+    keys: InputPath | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _infer_kind(cls, table: Any) -> Any:
+        if isinstance(table, str):
+            is_file = table.lower() not in get_args(Kind) and "." in table
+            table = {"address" if "://" in table else "model" if is_file else "kind": table}
+        if not isinstance(table, dict):
+            return table
+        table = fold_keys(table)
+        kind = "onnx" if table.get("model") else "zmq" if table.get("address") else "motion"
+        words = {key: str(table[key]).lower() for key in ("kind", "layout") if key in table}
+        return {"kind": kind} | table | words
+
+    @model_validator(mode="after")
+    def _check_keys(self) -> Self:
+        for kind, needed in (("onnx", "model"), ("zmq", "address")):
+            if self.kind == kind and getattr(self, needed) is None:
+                raise ValueError(f'kind = "{kind}" needs "{needed}". Add it')
+        for key in sorted(set().union(*_OWN_KEYS.values()) - _OWN_KEYS[self.kind]):
+            if getattr(self, key) != type(self).model_fields[key].default:
+                raise ValueError(f'"{key}" has no effect with kind = "{self.kind}". Remove it')
+        return self
