@@ -76,7 +76,7 @@ class Simulation:
         stage = Stage(model, file.tables.geometry, settings.seed, place.within("scene"))
         self.scene = import_module(f"hil.sim.scenes.{kind}").create(table, stage)
         flaw_rng, noise_rng = np.random.default_rng([settings.seed, 1]).spawn(2)
-        flaws = Flaws(settings, model, flaw_rng)
+        flaws = Flaws(settings, model, flaw_rng, self.scene.states)
         self.world = World(
             model, self.scene, flaws, settings.noise_figure, noise_rng, self.clock.now()
         )

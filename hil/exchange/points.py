@@ -58,6 +58,6 @@ def readable(block: np.ndarray) -> np.ndarray:
 
 
 def blocks(array: Any) -> Iterator[tuple[int, np.ndarray]]:
-    size = block_rows(array) // (8 if array.dtype.kind == "S" else 1)
+    size = block_rows(array) // (8 if array.dtype.kind == "S" else 1) + 1
     for start in range(0, max(len(array), 1), size):
         yield start, readable(array[start : start + size])

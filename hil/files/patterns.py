@@ -2,7 +2,6 @@
 
 import re
 from array import array
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,10 +9,11 @@ import numpy as np
 
 from hil.errors import InputError
 from hil.files.arrays import SUFFIXES, read_arrays
-from hil.files.tables import read_rows
+from hil.files.tables import is_comment, read_rows
 
-_HEX = re.compile(r"(?:!?0x)?([0-9a-f]+)", re.IGNORECASE)
+_HEX = re.compile(r"(?:[!#]?0x)?([0-9a-f]+)", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)(e[-+]?\d+)?|true|false", re.IGNORECASE)
+_INDEX_NAMES = ("", "index", "id", "n", "no", "number", "name", "pattern", "point")
 _BLOCK = 4096
 
 
@@ -114,10 +114,10 @@ def _checked_states(values: np.ndarray, codec: Codec) -> np.ndarray:
 def _read_text(patterns: PatternList) -> None:
     codec, indexed = patterns.codec, False
     for line, cells in read_rows(patterns.path):
-        if not patterns.lines and _is_heading(cells, codec):
-            indexed = len(cells) == codec.elements + 1 and cells[0][:1] not in ("#", "%")
+        if is_comment(cells):
             continue
-        if cells[0].startswith(("#", "%")):
+        if not patterns.lines and _is_heading(cells, codec):
+            indexed = len(cells) == codec.elements + 1 and cells[0].lower() in _INDEX_NAMES
             continue
         patterns.lines.append(line)
         try:
@@ -126,11 +126,9 @@ def _read_text(patterns: PatternList) -> None:
             raise patterns.error(-1, str(error)) from None
 
 
-def _is_heading(cells: Sequence[str], codec: Codec) -> bool:
+def _is_heading(cells: list[str], codec: Codec) -> bool:
     """A title or column names. A damaged pattern must never pass for one."""
-    if cells[0].startswith(("#", "%")):
-        return True
-    counted = list(cells[-codec.elements :])
+    counted = cells[-codec.elements :]
     if codec.elements > codec.state_count and any(
         counted == [str(n + first) for n in range(codec.elements)] for first in (0, 1)
     ):
@@ -141,7 +139,8 @@ def _is_heading(cells: Sequence[str], codec: Codec) -> bool:
     if len(cells) == 1 and _HEX.fullmatch(cells[0]):
         return False
     return not any(
-        cell.lower().startswith(("0x", "!0x"))
+        cell.lower().startswith(("0x", "!0x", "#"))
+        or (len(cells) == 1 and len(cell) == codec.digits > 16 and cell.isalnum())
         or len(re.findall("[0-9a-fA-F]", cell)) >= max(codec.digits / 2, 0.8 * len(cell))
         for cell in cells
     )
@@ -150,7 +149,7 @@ def _is_heading(cells: Sequence[str], codec: Codec) -> bool:
 def _parse_row(cells: list[str], codec: Codec) -> bytes:
     if len(cells) == 1 and len(cells[0]) == codec.elements != codec.digits and cells[0].isdigit():
         cells = list(cells[0])
-    if len(cells) == codec.elements:
+    if len(cells) == codec.elements > 1:
         return codec.pack(_checked_states(_numbers(cells), codec)).tobytes()
     matches = [match[1] for cell in cells[:8] if (match := _HEX.fullmatch(cell))]
     whole = [digits for digits in matches if len(digits) == codec.digits]

@@ -26,6 +26,11 @@ def _is_blank(line: str) -> bool:
     return not line.strip(' \t,;|"\xa0\x1a') or line[:4].lower() == "sep="
 
 
+def is_comment(cells: Sequence[str]) -> bool:
+    """A spreadsheet's #N/A or #VALUE! is a damaged value, and a board's #0X reply a pattern."""
+    return cells[0].startswith(("#", "%")) and not re.match(r"#(N/A|0X|[A-Z/0]+[!?]$)", cells[0])
+
+
 def _separator(text: str) -> str | None:
     """The mark that most of the first lines hold; None for columns set apart by blanks."""
     content = (line for _, line in _lines(text) if not _is_blank(line) and line[0] not in "#%")
@@ -109,7 +114,7 @@ def read_table(path: Path, required: Sequence[str]) -> Table:
         raise InputError(f"{path}, line {number}: column {min(twice)} is named twice.")
     table = Table(path, names, [], [])
     for number, cells in rows:
-        if cells[0].startswith(("#", "%")) or [_column_name(c) for c in cells[:2]] == names[:2]:
+        if is_comment(cells) or [_column_name(c) for c in cells[:2]] == names[:2]:
             continue
         if len(cells) > len(names):
             raise InputError(

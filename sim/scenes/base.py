@@ -7,7 +7,7 @@ import numpy as np
 
 from hil.bench.file import Geometry
 from hil.files.settings import Place
-from hil.rf.surface import SurfaceModel
+from hil.rf.surface import StateTable, SurfaceModel
 
 
 class Channel(NamedTuple):
@@ -28,6 +28,7 @@ class Stage:
 
 
 class Scene:
+    states: StateTable | None = None  # measured, in place of the profile's
     noise: float = 0.0  # variance that the scene's own receiver adds to each value of S21
 
     def channel(self, frequencies_hz: np.ndarray, time_s: float, angle_deg: float) -> Channel:

@@ -1,0 +1,134 @@
+"""Run files and exports, read back by other people's libraries."""
+
+import csv
+import shutil
+
+import h5py
+import numpy as np
+import pytest
+import sigmf
+import skrf
+import xarray
+from scipy.io import loadmat
+from support.core import write, write_bench
+
+import hil
+from hil.errors import InputError
+
+PATTERNS = np.random.default_rng(0).integers(2, size=(7, 16, 16))
+HEX = [f"0x{int(''.join(map(str, pattern.ravel())), 2):064X}" for pattern in PATTERNS]
+FREQUENCIES = np.linspace(5.5e9, 5.6e9, 11)
+
+
+@pytest.fixture(scope="module")
+def recorded(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("recorded")
+    with hil.load_bench(write_bench(folder)) as bench, hil.record(bench, folder / "run.h5") as run:
+        traces = [*run.measure(PATTERNS[:6]), run.measure(PATTERNS[6], "=1+<b>é")]
+    return folder / "run.h5", np.array(traces)
+
+
+@pytest.fixture(autouse=True)
+def tiny_blocks(monkeypatch):
+    monkeypatch.setattr("hil.exchange.points._BLOCK_BYTES", 600)
+
+
+def test_run_file_opens_in_h5py_and_xarray(recorded):
+    path, traces = recorded
+    with h5py.File(path) as file:
+        assert (file.attrs["format_version"], file.attrs["status"]) == (1, "finished")
+        assert b"open-source-ris" in file["about/bench"][()]
+    with xarray.open_dataset(path, engine="h5netcdf") as data:
+        assert data.response.dims == ("point", "frequency") and data.frequency.units == "Hz"
+        np.testing.assert_array_equal(data.response.sel(frequency=5.53e9), traces[:, 3])
+        np.testing.assert_array_equal(data.states, PATTERNS)
+
+
+@pytest.mark.parametrize(("name", "load"), [("a.npz", np.load), ("a.MAT", loadmat)])
+def test_npz_and_mat(recorded, tmp_path, name, load):
+    hil.export(recorded[0], tmp_path / name)
+    with (tmp_path / name).open("rb") as file:
+        data = dict(load(file))
+    np.testing.assert_array_equal(data["states"], PATTERNS)
+    np.testing.assert_array_equal(data["response"], recorded[1])
+    np.testing.assert_array_equal(data["frequencies"].ravel(), FREQUENCIES)
+    assert [tag.strip() for tag in data["tag"]] == ["point"] * 6 + ["=1+<b>é"]
+    assert data["power"].ravel().tolist() == [-10] * 7
+    with pytest.raises(InputError, match="already exists"):
+        hil.export(recorded[0], tmp_path / name)
+    np.testing.assert_array_equal(read_back(recorded[0], tmp_path / name), PATTERNS)
+
+
+def read_back(run_path, patterns_path):
+    with hil.open_run(run_path) as run:
+        return hil.load_patterns(patterns_path, run.model)
+
+
+def test_csv(recorded, tmp_path):
+    hil.export(recorded[0], tmp_path / "a.csv")
+    rows = list(csv.DictReader((tmp_path / "a.csv").read_text("utf-8").splitlines()))
+    assert [row["pattern"] for row in rows] == HEX and rows[6]["tag"].startswith("'=")
+    values = [complex(float(r["re_5530000000Hz"]), float(r["im_5530000000Hz"])) for r in rows]
+    np.testing.assert_array_equal(values, recorded[1][:, 3])
+
+
+@pytest.mark.parametrize("name", ["a.sigmf-meta", "a.sigmf"])
+def test_sigmf(recorded, tmp_path, name):
+    hil.export(recorded[0], tmp_path / name)
+    recording = sigmf.sigmffile.fromfile(str(tmp_path / name))
+    recording.validate()
+    np.testing.assert_array_equal(recording.read_samples().reshape(7, 11), recorded[1])
+    assert [note["core:label"] for note in recording.get_annotations()] == HEX
+
+
+def test_touchstone_out_and_in_again(recorded, tmp_path):
+    path, traces = recorded
+    hil.export(path, tmp_path / "a.s2p")
+    network = skrf.Network(str(tmp_path / "a" / "a_0003.s2p"))
+    np.testing.assert_allclose(network.s[:, 1, 0], traces[3], 1e-7)
+    np.testing.assert_array_equal(network.f, FREQUENCIES)
+    folder, out = tmp_path / "a", tmp_path / "back.h5"
+    hil.import_touchstone(folder, folder / "patterns.csv", write_bench(tmp_path), out)
+    with hil.open_run(out) as run:
+        np.testing.assert_array_equal(run.states, PATTERNS)
+        np.testing.assert_array_equal(run.response, traces)
+    assert hil.write_report(out).stat().st_size
+
+
+@pytest.mark.parametrize(
+    ("name", "points", "first"),
+    [
+        ("Agilent_E5071B.s4p", 205, -1.674218e-3 - 1.669060e-3j),
+        ("RS_ZNB8_first101.s4p", 101, -7.347055e-4 + 5.204832e-3j),
+        ("RS_ZVR_1.20_beta_f.s2p", 1, 0.9999977 - 3.490650e-7j),
+        ("190ghz_tx_measured.S2P", 801, -0.1851889 + 0.1767414j),
+        ("resonator_36mm.s2p", 401, 6.450890e-5 - 1.488302e-5j),
+        ("ring_slot_measured.s1p", 101, -0.06768452 + 0.6592086j),
+        ("ntwk_noise.s2p", 11, 10),
+    ],
+)
+def test_import_of_files_saved_by_instruments(data, tmp_path, name, points, first):
+    shutil.copy(data / "touchstone" / name, tmp_path)
+    listing = write(tmp_path / "p.csv", HEX[0])
+    hil.import_touchstone(tmp_path, listing, write_bench(tmp_path), tmp_path / "run.h5")
+    with hil.open_run(tmp_path / "run.h5") as run:
+        assert run.response.shape == (1, points)
+        assert run.response[0, 0] == pytest.approx(first, rel=1e-6)
+
+
+def test_import_orders_by_number_and_refuses_to_guess(tmp_path):
+    for number in (9, 10, 100):
+        write(tmp_path / f"run2_{number}.s1p", f"# GHz S RI R 50\n5.5 {number} 0\n")
+    listing, bench = write(tmp_path / "p.csv", "\n".join(HEX[:3])), write_bench(tmp_path)
+    hil.import_touchstone(tmp_path, listing, bench, tmp_path / "run.h5")
+    with hil.open_run(tmp_path / "run.h5") as run:
+        assert run.response[:, 0].tolist() == [9, 10, 100]
+    (tmp_path / "run2_9.s1p").rename(tmp_path / "first.s1p")
+    with pytest.raises(InputError, match="which file comes first"):
+        hil.import_touchstone(tmp_path, listing, bench, tmp_path / "other.h5")
+
+
+def test_report_keeps_text_as_text(recorded, tmp_path):
+    page = hil.write_report(recorded[0], tmp_path / "r.html").read_text("utf-8")
+    body = page[page.index("<body>") :]
+    assert "Level of each point" in body and "<b>é" not in body and "\\u003cb\\u003e" not in body

@@ -1,0 +1,111 @@
+import h5py
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.io import savemat
+
+from hil.errors import InputError
+from hil.files.patterns import Codec, read_patterns, write_patterns
+
+PATTERNS = np.random.default_rng(0).integers(2, size=(3, 16, 16))
+FLAT = PATTERNS.reshape(3, -1)
+HEX = [f"{int(''.join(map(str, row)), 2):064X}" for row in FLAT]
+
+
+def rows(separator, cell=str):
+    return [separator.join(map(cell, row)) for row in FLAT]
+
+
+def read(path):
+    return read_patterns(path, (16, 16), 2)[:]
+
+
+def test_hex_is_the_open_source_ris_order(tmp_path):
+    (tmp_path / "p.txt").write_text(f"8{'0' * 63}\n0x{'FF00' * 16}\n")
+    top_left, left_half = read(tmp_path / "p.txt")
+    assert top_left[0, 0] == top_left.sum() == 1
+    assert left_half[:, :8].all() and not left_half[:, 8:].any()
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["Chamber run, 2 January", "", "pattern", *HEX, "", ""],
+        ["code", *(f'"0x{row.lower()}"' for row in HEX)],
+        ["angle;pattern", *(f"{n};{row};" for n, row in enumerate(HEX))],
+        ["# from savetxt", *rows(" ", "{:.18e}".format)],
+        ["sep=;", *rows(";", "{},0".format), ";" * 255],
+        ["," + ",".join(map(str, range(256))), *(f"{n},{row}" for n, row in enumerate(rows(",")))],
+        [",".join(f"e{n}" for n in range(256)), *rows(", ")],
+        ["Größe 16°" + "\t" * 255, *rows("\t", lambda state: str(bool(state)).upper())],
+        rows(""),
+    ],
+)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_files_as_people_save_them(tmp_path, lines, encoding):
+    (tmp_path / "p.csv").write_bytes("\r\n".join(lines).encode(encoding))
+    np.testing.assert_array_equal(read(tmp_path / "p.csv"), PATTERNS)
+
+
+@pytest.mark.parametrize("line", [1, 2, 3])
+@pytest.mark.parametrize(
+    ("good", "bad"),
+    [
+        (HEX, HEX[0][:-1]),
+        (HEX, HEX[0] + "0"),
+        (HEX, "0"),
+        (HEX, "1.11111E+63"),
+        (HEX, "G" + HEX[0][1:]),
+        (HEX, "G" * 64),
+        (rows(","), rows(",")[0][:-2]),
+        (rows(","), "0,1,1"),
+        (rows(","), "2" + rows(",")[0][1:]),
+        (rows(","), "-1" + rows(",")[0][1:]),
+        (rows(","), "0.5" + rows(",")[0][1:]),
+        (rows(","), "x" + rows(",")[0][1:]),
+        (rows(","), "#N/A" + rows(",")[0][1:]),
+        (rows(","), rows(",")[0][1:]),
+    ],
+)
+def test_a_bad_row_is_refused_by_line(tmp_path, good, bad, line):
+    (tmp_path / "p.csv").write_text("\n".join([*good[: line - 1], bad, *good[line:]]))
+    with pytest.raises(InputError, match=rf"p\.csv, line {line}: "):
+        read(tmp_path / "p.csv")
+
+
+def test_array_files(tmp_path):
+    np.save(tmp_path / "a.npy", PATTERNS.astype(bool))
+    savemat(tmp_path / "b.mat", {"P": FLAT.astype(float)})
+    savemat(tmp_path / "c.mat", {"patterns": np.moveaxis(PATTERNS, 0, 2), "f": 5.5e9})
+    with h5py.File(tmp_path / "d.mat", "w", userblock_size=512) as file:
+        file["states"] = PATTERNS.T
+    for path in tmp_path.iterdir():
+        np.testing.assert_array_equal(read(path), PATTERNS)
+    np.save(tmp_path / "a.npy", PATTERNS * np.array([1, 1, 256])[:, None, None])
+    with pytest.raises(InputError, match=r"pattern 2: .* state 256"):
+        read(tmp_path / "a.npy")
+    savemat(tmp_path / "b.mat", {"P": np.zeros((16, 16, 16))})
+    with pytest.raises(InputError, match="first or the last axis"):
+        read(tmp_path / "b.mat")
+
+
+@given(st.integers(1, 7), st.integers(1, 7), st.integers(2, 16), st.integers(0, 999))
+def test_any_surface_round_trips(tmp_path_factory, height, width, states, seed):
+    patterns = np.random.default_rng(seed).integers(states, size=(3, height, width))
+    codec = Codec((height, width), states)
+    number = sum(int(s) << codec.bits * n for n, s in enumerate(patterns[0].ravel()[::-1]))
+    assert int(codec.to_hex(patterns)[0], 16) == number
+    path = tmp_path_factory.getbasetemp() / "round-trip.csv"
+    write_patterns(path, patterns, states)
+    np.testing.assert_array_equal(read_patterns(path, (height, width), states)[:], patterns)
+
+
+@given(st.text('0123fx,;" \t\r\n#.e-\0', max_size=40))
+def test_any_text_is_read_or_refused(tmp_path_factory, text):
+    path = tmp_path_factory.getbasetemp() / "fuzz.csv"
+    path.write_text(text)
+    try:
+        assert read_patterns(path, (2, 2), 2)[:].max() <= 1
+    except InputError as error:
+        assert "fuzz.csv" in str(error)
