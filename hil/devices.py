@@ -94,6 +94,14 @@ class Receiver(Device, Protocol):
 
 
 @runtime_checkable
+class RememberingReceiver(Protocol):
+    """A receiver that, if it ignores a trigger, answers with the trace still in its memory."""
+
+    def peek(self) -> np.ndarray | None:
+        """That trace, without measuring; None if there is no valid one."""
+
+
+@runtime_checkable
 class TriggeredReceiver(Protocol):
     """A receiver at one frequency that can measure one value for each external trigger."""
 

@@ -15,6 +15,7 @@ from hil.campaign.engine import Engine
 from hil.control import Control
 from hil.errors import HilError
 
+_SHOWN = ("identity", "settings", "adjusted", "status")
 _REPEATS = 6
 _MIN_EFFECT_DB = 9.0  # as a ratio of variances, chance passes this about once in ten thousand
 
@@ -41,7 +42,7 @@ def examine(bench_file: str | os.PathLike[str]) -> dict[str, Any]:
                 findings[name].problems.append(str(failures[name]))
                 continue
             description = device.describe()
-            findings[name].facts = {key: description[key] for key in ("identity", "settings")}
+            findings[name].facts = {key: description[key] for key in _SHOWN if description.get(key)}
             if check := _CHECKS.get(name.rstrip("0123456789")):
                 findings[name].attempt(partial(check, bench, device))
         needed = [name for name in findings if name.startswith(("surface", "receiver", "source"))]

@@ -12,7 +12,7 @@ import numpy as np
 
 from hil.bench.bench import Bench
 from hil.control import Control
-from hil.devices import GuardedSource
+from hil.devices import GuardedSource, RememberingReceiver
 from hil.errors import DeviceError, DeviceFault, Stopped
 
 T = TypeVar("T")
@@ -38,6 +38,7 @@ class Engine:
         self._power_dbm: float | None = None  # where the job has changed it
         self._in_use: Any = None  # the device to reopen if a fault comes now
         self._owed_ack = False
+        self._memory_known = False
         self._last_trace = b""
         self._last_pattern: np.ndarray | None = None
         self._contrast: np.ndarray | None = None  # the latest pattern with another trace than that
@@ -56,13 +57,27 @@ class Engine:
         self, pattern: np.ndarray, following: np.ndarray | None, latched: list[bool]
     ) -> tuple[float, np.ndarray]:
         # Only the first attempt may trust what the previous point left on the board.
-        time_s, trace = self._exchange(pattern, following, bool(latched and latched.pop()))
+        is_latched = bool(latched and latched.pop())
+        if not self._memory_known:
+            self._learn_memory()
+        time_s, trace = self._exchange(pattern, following, is_latched)
+        # The same pattern may give the same trace, where nothing else has changed either.
         if trace.tobytes() == self._last_trace and (pattern != self._last_pattern).any():
             time_s, trace = self._measure_again(pattern, following)
-        if trace.tobytes() != self._last_trace:
+        self._remember(trace, pattern)
+        return time_s, trace
+
+    def _learn_memory(self) -> None:
+        """A stale trace is known by its being the one before, so that one must be known."""
+        receiver = self._in_use = self.bench.receiver
+        if isinstance(receiver, RememberingReceiver) and (held := receiver.peek()) is not None:
+            self._remember(np.asarray(held, np.complex64), None)
+        self._memory_known = True
+
+    def _remember(self, trace: np.ndarray, pattern: np.ndarray | None) -> None:
+        if trace.tobytes() != self._last_trace and self._last_pattern is not None:
             self._contrast = self._last_pattern
         self._last_trace, self._last_pattern = trace.tobytes(), pattern
-        return time_s, trace
 
     def _measure_again(
         self, pattern: np.ndarray, following: np.ndarray | None
@@ -163,6 +178,7 @@ class Engine:
             return action()
 
         self.checkpoint()
+        self._last_pattern = self._contrast = None
         return self.persist(attempt)
 
     def set_power(self, power_dbm: float) -> None:
@@ -178,6 +194,7 @@ class Engine:
             self._rf_on = True
 
     def switch_off(self) -> None:
+        self._last_pattern = self._contrast = None  # the room may change meanwhile
         self._rf_on = False
         self.bench.rf_off()
         self.control.rf_on = False
@@ -217,7 +234,7 @@ class Engine:
                 # A board that still owes an acknowledgement would give it for the wrong pattern.
                 suspects = [self._in_use, *[self._surface] * self._owed_ack]
                 broken += [device for device in suspects if device not in broken]
-                self._owed_ack = False
+                self._owed_ack = self._memory_known = False
                 if self.control.stopped:
                     raise Stopped("Stopped by the operator.") from None
                 if failures + 1 == tries:

@@ -75,6 +75,9 @@ def record(
             if resumed:
                 session.event("resume", "The run was resumed.")
             session.publish("run.start", header | {"path": out})
+            for name, device in bench.devices.items():
+                for sentence in device.describe().get("adjusted", ()):
+                    session.event("adjusted", f"{name}: {sentence}.")
             yield session
             session.finish()
             end["status"] = "finished"

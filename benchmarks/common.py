@@ -1,0 +1,95 @@
+"""What the benchmarks share."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from hil import load_bench, open_run
+
+HIL = [sys.executable, "-m", "hil"]
+
+
+def table(header, rows):
+    for row in (header, ["---"] * len(header), *rows):
+        print("|", " | ".join(map(str, row)), "|")
+    print(flush=True)
+
+
+@contextmanager
+def scratch():
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(folder)
+
+
+def write(path, text):
+    path.write_text(text, encoding="utf-8")
+    return path
+
+
+def pna_bench(path, sweep, more="", surface="open-source-ris"):
+    return write(
+        path,
+        f'[surface]\nprofile = "{surface}"\n'
+        f'[receiver]\nprofile = "keysight-pna"\npower = -10\n{sweep}\n'
+        f"[simulation]\nnoise_figure = 0\n{more}\n",
+    )
+
+
+def span(points, if_bandwidth="10 kHz"):
+    return (
+        f'start = "5.5 GHz"\nstop = "5.6 GHz"\npoints = {points}\nif_bandwidth = "{if_bandwidth}"'
+    )
+
+
+@contextmanager
+def emulators(bench):
+    """A bench file for `hil emulate`, running in another process at true timing."""
+    served = bench.with_name(f"served-{bench.name}")
+    arguments = [*HIL, "emulate", bench, "--out", served, "--json"]
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(arguments, **pipes) as process:
+        try:
+            process.stdout.readline()
+            yield served
+        finally:
+            process.terminate()
+
+
+def timed(arguments, cwd=None):
+    """Seconds and peak megabytes of a command."""
+    began_s = time.perf_counter()
+    with tempfile.TemporaryFile() as errors:
+        process = subprocess.Popen(arguments, cwd=cwd, stdout=subprocess.DEVNULL, stderr=errors)
+        _, status, usage = os.wait4(process.pid, 0)
+        errors.seek(0)
+        if status:
+            raise RuntimeError(f"{arguments}: {errors.read().decode()}")
+    return time.perf_counter() - began_s, usage.ru_maxrss / 1024
+
+
+def count_bad_rows(run_path, bench_path, patterns):
+    """(wrong, lost): rows that are not the world's answer to the listed pattern, and missing rows."""
+    bench = load_bench(bench_path)
+    with open_run(run_path) as run:
+        states, response = run.states[:], run.response[:]
+        truth = [bench.stand_in.world.s21_of(p, run.frequencies_hz, 0.0) for p in states]
+    bench.close()
+    # Eight times the noise, and a tenth of what one wrong element changes.
+    wrong = (np.abs(response - truth) > 5e-6).any(axis=1)
+    wrong |= (states != patterns[: len(states)]).any(axis=(1, 2))
+    return int(wrong.sum()), len(patterns) - len(states)
+
+
+def listed_sweep(folder, count):
+    patterns = np.random.default_rng(count).integers(2, size=(count, 16, 16), dtype="u1")
+    with (folder / f"{count}.csv").open("w") as file:
+        file.writelines(
+            f"{row.tobytes().hex()}\n" for row in np.packbits(patterns.reshape(count, -1), 1)
+        )
+    return patterns, write(folder / f"{count}.toml", f'[sweep]\npatterns = "{count}.csv"')
