@@ -1,4 +1,4 @@
-"""Just enough of an IP camera for FFmpeg and VLC: RTSP (RFC 2326) carrying JPEG (RFC 2435) on TCP."""
+"""Just enough of an IP camera for FFmpeg: RTSP (RFC 2326) carrying JPEG (RFC 2435) on TCP."""
 
 import select
 import socketserver

@@ -25,7 +25,7 @@ class StreetCamera:
         """`errors_deg` are the mounting's errors in pitch, azimuth and roll."""
         self.scenery, self.light = scenery, light
         azimuth_deg = VIEWS_DEG[camera][0]
-        pitch, azimuth, roll = np.diag(np.radians(errors_deg + [-PITCH_DEG, azimuth_deg, 0]))
+        pitch, azimuth, roll = np.diag(np.radians(np.add(errors_deg, [-PITCH_DEG, azimuth_deg, 0])))
         to_world = cv2.Rodrigues(azimuth)[0] @ cv2.Rodrigues(pitch)[0] @ cv2.Rodrigues(roll)[0]
         # Looking along +z with +y up, +x lies to the left.
         focal = focal_px(camera)

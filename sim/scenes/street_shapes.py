@@ -1,4 +1,4 @@
-"""What the street looks like: flat faces for each kind of vehicle, and the road and house fronts."""
+"""What the street looks like: flat faces for each kind of vehicle, the road and the houses."""
 
 from itertools import pairwise
 

@@ -1,10 +1,12 @@
 """The table that chooses and tunes a detector."""
 
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import Field, StrictInt, model_validator
 
-from hil.files.settings import InputPath, Settings, fold_keys
+from hil.errors import InputError
+from hil.files.settings import InputPath, Settings, fold_keys, read_toml, suggest, validate
 
 Kind = Literal["motion", "onnx", "street", "aruco", "zmq"]
 Layout = Literal[
@@ -64,3 +66,19 @@ class DetectorSettings(Settings):
             if getattr(self, key) != type(self).model_fields[key].default:
                 raise ValueError(f'"{key}" has no effect with kind = "{self.kind}". Remove it')
         return self
+
+
+def read_detector_settings(spec: str) -> DetectorSettings:
+    """From a command line: bare text, or a TOML file with a `detector` table, such as a campaign."""
+    if spec.lower().endswith(".toml"):
+        table, place = read_toml(Path(spec))
+        for key, inner in table.items():
+            if isinstance(inner, dict) and "detector" in fold_keys(inner):
+                table, place = fold_keys(inner), place.within(key)
+        if "detector" not in table:
+            raise place.error("it has no [detector] table. Add one.")
+        return validate(DetectorSettings, table["detector"], place.within("detector"))
+    usable = ("motion", "street", "aruco")
+    if "." not in spec and spec.lower() not in usable:
+        raise InputError(f'unknown detector "{spec}". {suggest(spec, [*usable, "FILE.onnx"])}')
+    return DetectorSettings.model_validate(spec)
