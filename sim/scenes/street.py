@@ -14,7 +14,7 @@ from hil.sim.scenes.base import Channel, Scene, Stage
 from hil.sim.scenes.street_camera import HEIGHT, VIEWS_DEG, WIDTH, StreetCamera, focal_px
 from hil.sim.scenes.street_radio import FOCUSED_GAIN, StreetRadio
 from hil.sim.scenes.street_shapes import road_texture, wall_texture
-from hil.sim.scenes.street_traffic import Traffic
+from hil.sim.scenes.street_traffic import Traffic, Vehicles
 
 STATION_M = (20.0, 4.0, 35.0)
 BLOCK_S = 1e-3  # the channel holds still for this long
@@ -88,6 +88,17 @@ class Street(Scene):
             [achievable_rate(response[:, user::users], 1 / self.noise) for user in range(users)]
         )
 
+    def vehicle_rates(
+        self, reflections: np.ndarray, frequencies_hz: np.ndarray, time_s: float, ids: np.ndarray
+    ) -> np.ndarray:
+        """(len(ids), K) like `rates`, had each of these vehicles a radio and every subcarrier."""
+        vehicles = self.traffic.at(time_s)
+        rates = np.zeros((len(ids), len(reflections)), np.float32)
+        for row, index in np.argwhere(ids[:, None] == vehicles.ids):
+            static, elements = self._link(vehicles, index, frequencies_hz, slice(None))
+            rates[row] = achievable_rate(static + reflections @ elements, 1 / self.noise)
+        return rates
+
     @cached_property
     def radio(self) -> StreetRadio:
         settings, stage = self.settings, self._stage
@@ -103,12 +114,20 @@ class Street(Scene):
         vehicles = self.traffic.at(time_s)
         for user, index in np.argwhere(self.carriers(time_s)[:, None] == vehicles.ids):
             pilots = slice(user, None, self.settings.users)
-            rays = self.radio.user_rays(vehicles, index)
-            elements[:, pilots] = self.radio.cascade(rays, frequencies_hz, pilots)
-            if self.settings.direct is not None:
-                direct = self.radio.direct(vehicles.antennas_m[index], frequencies_hz[pilots])
-                static[pilots] = 10 ** (self.settings.direct / 20) * direct
+            static[pilots], elements[:, pilots] = self._link(
+                vehicles, index, frequencies_hz, pilots
+            )
         return Channel(static, elements)
+
+    def _link(
+        self, vehicles: Vehicles, index: int, frequencies_hz: np.ndarray, pilots: slice
+    ) -> Channel:
+        static = np.zeros(len(frequencies_hz[pilots]), np.complex64)
+        if self.settings.direct is not None:
+            direct = self.radio.direct(vehicles.antennas_m[index], frequencies_hz[pilots])
+            static += 10 ** (self.settings.direct / 20) * direct
+        rays = self.radio.user_rays(vehicles, index)
+        return Channel(static, self.radio.cascade(rays, frequencies_hz, pilots))
 
     def _camera(self, camera: int, time_s: float) -> StreetCamera:
         knock = self.settings.knock

@@ -56,6 +56,11 @@ class Traffic:
         feet_m[:, 0] = self._x_m(parked, draws, np.array([time_s]))[0]
         return parked._replace(feet_m=feet_m)
 
+    def covered(self, time_s: float) -> np.ndarray:
+        """Ids of the vehicles within the coverage."""
+        vehicles = self.at(time_s)
+        return vehicles.ids[abs(vehicles.feet_m[:, 0]) <= self._reach * vehicles.feet_m[:, 2]]
+
     def carriers(self, time_s: float) -> np.ndarray:
         """(users,) the vehicle that carries each radio, or -1 between two rides."""
         rides = self._rides(int((time_s + _WARM_UP_S) // _SHIFT_S))

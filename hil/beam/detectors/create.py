@@ -29,6 +29,10 @@ def create_detector(settings: DetectorSettings, camera: int = 0) -> Detector:
         from hil.beam.detectors.outside import OutsideBoxes
 
         detector = OutsideBoxes(str(settings.address), settings.keys, camera)
+    elif settings.kind == "remote":
+        from hil.beam.detectors.remote import RemoteDetector
+
+        detector = RemoteDetector(str(settings.remote), settings.keys, camera)
     else:
         from hil.beam.detectors.onnx_model import OnnxDetector
 

@@ -8,7 +8,7 @@ from pydantic import Field, StrictInt, model_validator
 from hil.errors import InputError
 from hil.files.settings import InputPath, Settings, fold_keys, read_toml, suggest, validate
 
-Kind = Literal["motion", "onnx", "street", "aruco", "zmq"]
+Kind = Literal["motion", "onnx", "street", "aruco", "zmq", "remote"]
 Layout = Literal[
     "auto", "ultralytics", "end-to-end", "yolov5", "yolov3", "yolox", "yolox-decoded",
     "detr", "rt-detr",
@@ -21,7 +21,9 @@ _OWN_KEYS = {
     "street": {"threads", "overlap"},
     "aruco": {"dictionary"},
     "zmq": {"address", "keys"},
+    "remote": {"remote", "keys"},
 }
+_NEEDED_KEYS = {"onnx": "model", "zmq": "address", "remote": "remote"}
 
 
 class DetectorSettings(Settings):
@@ -41,7 +43,8 @@ class DetectorSettings(Settings):
 
     min_area: float = Field(0.0005, ge=0, lt=1)  # share of the frame
     dictionary: str = "4x4_50"
-    address: str | None = None
+    address: str | None = None  # of a program that publishes boxes
+    remote: str | None = None  # of `hil serve --detector`
     keys: InputPath | None = None
 
     @model_validator(mode="before")
@@ -53,13 +56,13 @@ class DetectorSettings(Settings):
         if not isinstance(table, dict):
             return table
         table = fold_keys(table)
-        kind = "onnx" if table.get("model") else "zmq" if table.get("address") else "motion"
+        kind = next((kind for kind, key in _NEEDED_KEYS.items() if table.get(key)), "motion")
         words = {key: str(table[key]).lower() for key in ("kind", "layout") if key in table}
         return {"kind": kind} | table | words
 
     @model_validator(mode="after")
     def _check_keys(self) -> Self:
-        for kind, needed in (("onnx", "model"), ("zmq", "address")):
+        for kind, needed in _NEEDED_KEYS.items():
             if self.kind == kind and getattr(self, needed) is None:
                 raise ValueError(f'kind = "{kind}" needs "{needed}". Add it')
         for key in sorted(set().union(*_OWN_KEYS.values()) - _OWN_KEYS[self.kind]):
@@ -69,7 +72,7 @@ class DetectorSettings(Settings):
 
 
 def read_detector_settings(spec: str) -> DetectorSettings:
-    """From a command line: bare text, or a TOML file with a `detector` table, such as a campaign."""
+    """From a command line: bare text, or a TOML file with a `detector` table."""
     if spec.lower().endswith(".toml"):
         table, place = read_toml(Path(spec))
         for key, inner in table.items():
