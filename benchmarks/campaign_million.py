@@ -19,7 +19,8 @@ def mark(message):
         marks.append((time.process_time(), psutil.Process().memory_info().rss / 2**20))
 hil.run_campaign(*sys.argv[1:4], listeners=[mark])
 with open(sys.argv[4], "w") as file:
-    print(*(x for a, b in (marks[:2], marks[-2:]) for x in (50_000 / (b[0] - a[0]), b[1])), file=file)
+    for before, after in (marks[:2], marks[-2:]):
+        print(50_000 / (after[0] - before[0]), after[1], file=file)
 """
 
 with scratch() as folder:

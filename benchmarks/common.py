@@ -74,7 +74,7 @@ def timed(arguments, cwd=None):
 
 
 def count_bad_rows(run_path, bench_path, patterns):
-    """(wrong, lost): rows that are not the world's answer to the listed pattern, and missing rows."""
+    """Rows that are not the world's answer to the listed pattern, and rows that are missing."""
     bench = load_bench(bench_path)
     with open_run(run_path) as run:
         states, response = run.states[:], run.response[:]

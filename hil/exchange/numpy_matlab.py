@@ -13,7 +13,7 @@ from hil.exchange.points import Points, blocks
 
 MAX_MAT_VARIABLE_BYTES = 2**31 - 1000
 # MAT-file version 5: (array class, data type) of each NumPy type that a run stores.
-_MAT_TYPES = {"u1": (9, 2), "f4": (7, 7), "f8": (6, 9), "u2": (4, 4)}
+_MAT_TYPES = {"u1": (9, 2), "f4": (7, 7), "f8": (6, 9), "u2": (4, 17)}
 _MAT_MATRIX, _MAT_COMPLEX = 14, 0x800
 
 

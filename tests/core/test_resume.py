@@ -18,8 +18,7 @@ prompts = ["Remove the object.", "Place the object."]
 """
 TURNTABLE = """
 [positioner]
-move = "POS {angle}"
-position = "POS?"
+profile = "scpi"
 """
 
 

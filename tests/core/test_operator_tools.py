@@ -1,0 +1,76 @@
+import json
+import subprocess
+
+import numpy as np
+import pytest
+from support.core import command, write, write_bench, write_sweep
+from support.core import hil as run_hil
+
+import hil
+from hil.rf.propagation import direction
+
+
+def test_doctor_reports_every_broken_device_at_once(tmp_path):
+    silent = "".join(
+        f'[[simulation.faults.schedule]]\nkind = "lost"\ndevice = "{name}"\nat = 0\ncount = 9999\n'
+        for name in ("surface", "receiver")
+    )
+    report = hil.examine(write_bench(tmp_path, f"{silent}[camera]\n"))
+    failed = [name for name, device in report["devices"].items() if device["problems"]]
+    assert not report["ok"] and failed == ["receiver", "surface"]
+
+
+@pytest.mark.parametrize(("dead_share", "ok"), [(0, True), (1, False)])
+def test_doctor_notices_a_surface_that_acknowledges_but_does_nothing(tmp_path, dead_share, ok):
+    report = hil.examine(write_bench(tmp_path, f"dead_share = {dead_share}"))
+    assert report["ok"] == ok
+    assert report["devices"]["surface"]["round_trip_ms"] == pytest.approx(6.3, abs=0.2)
+    # Thermal noise in 10 kHz, against -10 dBm.
+    assert report["devices"]["link"]["noise_db"] == pytest.approx(-174 + 40 + 10, abs=1)
+
+
+@pytest.mark.parametrize("keys", ["random = 300\nreference_every = 7", "hadamard = true"])
+def test_a_dry_run_predicts_points_time_and_size(tmp_path, keys):
+    bench, sweep, out = write_bench(tmp_path), write_sweep(tmp_path, keys), tmp_path / "run.h5"
+    estimate = hil.dry_run(sweep, bench)
+    assert hil.run_campaign(sweep, bench, out)["points"] == estimate["points"]
+    with hil.open_run(out) as run:
+        assert np.ptp(run.time_s) == pytest.approx(estimate["time_s"], rel=0.1)
+    assert out.stat().st_size == pytest.approx(estimate["bytes"], rel=0.1)
+
+
+def test_a_steering_sweep_finds_the_receiver_and_keeps_stills(tmp_path):
+    rx = (4 * direction(20)).tolist()
+    bench = write_bench(tmp_path, f"[simulation.scene]\nrx = {rx}\n[camera]")
+    sweep = write_sweep(
+        tmp_path, "steering.azimuth = {start = -10, stop = 50, step = 5}\nstills = true"
+    )
+    hil.run_campaign(sweep, bench, tmp_path / "run.h5")
+    with hil.open_run(tmp_path / "run.h5") as run:
+        assert abs(run.response[:, 3]).argmax() == 6
+        assert sorted(run.image_names) == sorted(f"camera-{point}" for point in range(13))
+
+
+def test_init_keeps_existing_files(tmp_path):
+    write(tmp_path / "sweep.toml", "mine")
+    assert run_hil("init", tmp_path).returncode == 1
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+def test_emulate_serves_another_process_through_link_faults(tmp_path):
+    faults = "".join(
+        f'[[simulation.faults.schedule]]\nkind = "{kind}"\ndevice = "{device}"\nat = {at}\n'
+        for kind, device, at in [("unplug", "surface", 25), ("drop", "receiver", 150)]
+    )
+    bench, served = write_bench(tmp_path, faults), tmp_path / "served.toml"
+    arguments = command("emulate", bench, "--out", served, "--json")
+    with subprocess.Popen(arguments, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as server:
+        try:
+            assert "127.0.0.1" in json.loads(server.stdout.readline())["receiver"]
+            sweep = write_sweep(tmp_path, "random = 50")
+            assert hil.run_campaign(sweep, served, tmp_path / "wire.h5")["faults"] >= 2
+        finally:
+            server.terminate()
+    hil.run_campaign(sweep, write_bench(tmp_path), tmp_path / "memory.h5")
+    with hil.open_run(tmp_path / "wire.h5") as wire, hil.open_run(tmp_path / "memory.h5") as memory:
+        np.testing.assert_allclose(wire.response, memory.response, atol=1e-5)
