@@ -88,6 +88,10 @@ class Commands:
         self._slow_fetch = time.perf_counter() - began_s > _SLOW_FETCH_S or len(trace) > _LONG_TRACE
         return {"response": trace}
 
+    def peek(self, message: Message) -> Answer:
+        held = self._device.peek()
+        return None if held is None else {"response": np.asarray(held, np.complex64)}
+
     def arm(self, message: Message) -> Answer:
         if not 0 < (count := _argument(message, "count", int)) <= self._device.max_triggers:
             raise MalformedMessage(f"count runs from 1 to {self._device.max_triggers}")

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hil.devices import Frame, Source, SteppingSurface, TriggeredReceiver
+from hil.devices import Frame, RememberingReceiver, Source, SteppingSurface, TriggeredReceiver
 from hil.net.messages import MalformedMessage, Message
 from hil.rf.surface import StateTable, SurfaceModel
 
@@ -25,6 +25,7 @@ ATTRIBUTES = {
 ABILITIES: dict[str, tuple[type, tuple[str, ...], tuple[str, ...]]] = {
     "source": (Source, ("power_dbm",), ("set_power", "set_rf")),
     "stepping": (SteppingSurface, ("table_size", "entry_time_s"), ("load_table", "step_table")),
+    "remembering": (RememberingReceiver, (), ("peek",)),
     "triggered": (TriggeredReceiver, ("max_triggers", "trigger_interval_s"), ("arm", "collect")),
 }
 

@@ -109,6 +109,10 @@ class RemoteReceiver(RemoteDevice):
             raise DeviceFault(f"{self._link.label}: no trace was taken.")
         return trace.copy()
 
+    def _peek(self) -> np.ndarray | None:
+        self._link.discard()
+        return unpack(self._link.call("peek")).get("response")
+
     def _arm(self, count: int) -> None:
         self._link.discard()
         self._link.call("arm", {"count": count})
