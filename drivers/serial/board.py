@@ -11,7 +11,7 @@ from pydantic import AfterValidator, Field, NonNegativeInt
 from hil.devices import Context
 from hil.drivers.serial.link import SerialLink
 from hil.drivers.serial.profile import Profile, load_profile
-from hil.drivers.serial.protocols import Baud, Delay
+from hil.drivers.serial.protocols import Baud, Delay, Line
 from hil.drivers.wire import Wire
 from hil.errors import DeviceFault
 from hil.files.settings import Settings, validate
@@ -31,8 +31,9 @@ class BoardSettings(Settings):
     profile: str
     port: str | None = Field(None, min_length=1)
     usb_serial: str | None = Field(None, min_length=1)
-    # These three replace the profile's values.
+    # These four replace the profile's values.
     baud: Baud | None = None
+    line: Line | None = None
     timeout: Delay | None = None
     settling: Delay | None = None
     # Where the board sits in the surface, seen from the front.
@@ -45,12 +46,12 @@ class BoardSettings(Settings):
 def read_board_table(table: dict[str, Any], context: Context) -> tuple[BoardSettings, Profile]:
     settings = validate(BoardSettings, table, context.place)
     profile = load_profile(settings.profile, context.place.within("profile"))
-    changes = settings.model_dump(include={"baud", "timeout"}, exclude_none=True)
+    changes = settings.model_dump(include={"baud", "line", "timeout"}, exclude_none=True)
     return settings, replace(profile, protocol=profile.protocol.model_copy(update=changes))
 
 
 class Board:
-    """A subclass gives `_greet`, `_start`, `_finish`, `_check_held` and `frames`."""
+    """A subclass gives `_greet`, `_ping`, `_start`, `_finish`, `_check_held` and `frames`."""
 
     def __init__(self, settings: BoardSettings, profile: Profile, context: Context) -> None:
         if (settings.port is None) == (settings.usb_serial is None):
@@ -69,7 +70,10 @@ class Board:
         self._settling_s = (
             profile.settings.settling if settings.settling is None else settings.settling
         )
-        self._latency_s = 0.0  # of one round trip, beyond the time that its bytes take
+        self._settled_s = -float("inf")
+        # Of a round trip, beyond what its bytes should take: below 0 where USB outruns the baud.
+        self._latency_s = 0.0
+        self._opened_before = False
         self._identity = profile.name
         self._readings: dict[str, Any] = {}
         self._held: np.ndarray | None = None  # acknowledged since the board was opened
@@ -80,16 +84,19 @@ class Board:
         exchanges = self.frames(np.zeros(self.model.shape, np.uint8))
         on_wire_s = sum(len(request) + len(reply) for request, reply in exchanges) * self._byte_s
         board_s = self._switching_s + self._settling_s
-        return on_wire_s + len(exchanges) * self._latency_s + board_s
+        return max(on_wire_s + len(exchanges) * self._latency_s, 0.0) + board_s
 
     def open(self) -> None:
         self._held = self._sent = None
         self._wire.open()
         try:
             self._greet()
+            if not self._opened_before:
+                self._measure_latency()
         except BaseException:
             self.close()
             raise
+        self._opened_before = True
 
     def close(self) -> None:
         self._wire.close()
@@ -104,7 +111,7 @@ class Board:
                 **self.placement,
             },
             "profile": self.profile.text,
-            "latency_s": self._latency_s,
+            "latency_s": max(self._latency_s, 0.0),
             **self._readings,
         }
 
@@ -117,16 +124,20 @@ class Board:
         return hashlib.sha256(layout.encode()).hexdigest()[:12]
 
     def send(self, pattern: np.ndarray) -> None:
-        if self._sent is not None:
-            self.wait()
+        self.await_latch()
         self._sent = np.array(pattern, np.uint8)
         self._start(self._sent)
 
-    def wait(self) -> None:
+    def await_latch(self) -> None:
+        """The first half of `wait`."""
         if self._sent is not None:
             self._finish(self._sent)
             self._held, self._sent = self._sent, None
-            self.clock.sleep(self._settling_s)
+            self._settled_s = self.clock.now() + self._settling_s
+
+    def wait(self) -> None:
+        self.await_latch()
+        self.clock.sleep(self._settled_s - self.clock.now())
 
     def confirm(self) -> None:
         self.wait()
@@ -138,6 +149,10 @@ class Board:
 
     def _greet(self) -> None:
         """Leave no earlier reply on its way, and change no element."""
+        raise NotImplementedError
+
+    def _ping(self) -> list[int]:
+        """Make round trips much like a pattern's, and give the bytes that each moved."""
         raise NotImplementedError
 
     def _start(self, pattern: np.ndarray) -> None:
@@ -164,14 +179,16 @@ class Board:
                 continue
         return attempt(self._timeout_s(byte_count))
 
-    def _measure_latency(self, round_trip: Callable[[], int]) -> None:
-        """`round_trip` returns how many bytes it moved. The median ignores one held-up reply."""
+    def _measure_latency(self) -> None:
         spare_s = []
         for _ in range(3):
             began_s = self.clock.now()
-            byte_count = round_trip()
-            spare_s.append(self.clock.now() - began_s - byte_count * self._byte_s)
-        self._latency_s = max(sorted(spare_s)[1], 0.0)
+            if sizes := self._ping():
+                spare_s.append(
+                    (self.clock.now() - began_s - sum(sizes) * self._byte_s) / len(sizes)
+                )
+        # The median ignores one reply that was held up.
+        self._latency_s = sorted(spare_s)[1] if spare_s else 0.0
 
     def _restarted(self) -> DeviceFault:
         return self._wire.fault("the board restarted and lost its pattern. Check its power supply.")

@@ -2,13 +2,12 @@
 
 import secrets
 from contextlib import suppress
-from functools import partial
 
 import numpy as np
 
 from hil.devices import Context
 from hil.drivers.serial.board import Board, BoardSettings
-from hil.drivers.serial.framing import Exchange, Framing, literal
+from hil.drivers.serial.framing import QUERIES, Exchange, Framing, literal
 from hil.drivers.serial.owed import OwedReplies
 from hil.drivers.serial.profile import Profile
 from hil.drivers.serial.protocols import FramedSettings
@@ -27,25 +26,28 @@ class FramedBoard(Board):
         self._framing = framing = Framing(protocol, profile.wiring)
         self._banner = literal(protocol.banner)
         self._queries, forms = {}, {}
-        for kind in ("read", "identity", "status"):
+        for kind in QUERIES:
             if query := getattr(protocol, f"{kind}_query"):
                 self._queries[kind] = literal(query)
                 reply = Template(getattr(protocol, f"{kind}_reply"), FIELDS)
                 forms[kind] = reply.matcher(framing.payload_pattern(protocol.frames))
         if protocol.ack:
             forms["ack"] = framing.ack.matcher(framing.payload_pattern())
+        if protocol.banner:
+            forms["banner"] = Template(protocol.banner).matcher()
         self._owed = OwedReplies(self._wire, forms)
         self._query_bytes = len(framing.read_back(np.zeros(self.model.shape, np.uint8))) + 64
         self._sequence = secrets.randbelow(65536)
         self._exchanges: list[Exchange] = []
         self._sent_s = self._vouched_s = 0.0
-        self._opened_before = False
 
     def frames(self, pattern: np.ndarray) -> list[tuple[bytes, bytes]]:
         return list(self._framing.exchanges(pattern, 0))
 
     def _greet(self) -> None:
         protocol = self._protocol
+        if protocol.tcp:
+            self._owed.forget()
         if protocol.resets_on_open:
             self._await_start()
         if protocol.setup:
@@ -58,14 +60,14 @@ class FramedBoard(Board):
         self._clear_owed()
         if self._queries and not self._opened_before:
             self._introduce()
-        elif "identity" in self._queries:
-            self._ask("identity")
         if "identity" in self._queries:
-            self._identity = f"{self.profile.name}, serial number {self._answer('identity')}"
+            # Asked twice, since a damaged answer would pass for another board.
+            first, second = self._answer("identity"), self._answer("identity")
+            if first != second:
+                raise self._unexpected(second.encode(), first.encode(), "the identity query")
+            self._identity = f"{self.profile.name}, serial number {first}"
         # Whatever still arrives would be taken for a restart.
-        self._wire.drain(0.0 if self._queries else QUIET_S)
-        self._owed.forget()
-        self._opened_before = True
+        self._wire.drain(0.0 if self._queries or protocol.tcp else QUIET_S)
 
     def _await_start(self) -> None:
         if self._banner:
@@ -93,6 +95,7 @@ class FramedBoard(Board):
         return len(query) + len(self._owed.answers[kind][0])
 
     def _answer(self, kind: str) -> str:
+        self._ask(kind)
         return self._owed.answers[kind].groupdict().get("text", b"").decode().strip()
 
     def _clear_owed(self) -> None:
@@ -107,7 +110,7 @@ class FramedBoard(Board):
         owed.forget()
 
     def _introduce(self) -> None:
-        """Learn which queries this firmware knows, and how long a round trip takes."""
+        """Learn which queries this firmware knows: an older one may lack some."""
         main, *others = self._queries
         for kind in others:
             for _ in range(3):
@@ -120,7 +123,9 @@ class FramedBoard(Board):
         self._clear_owed()
         if "status" in self._queries:
             self._readings["status"] = self._answer("status")
-        self._measure_latency(partial(self._ask, main))
+
+    def _ping(self) -> list[int]:
+        return [self._ask(kind) for kind in list(self._queries)[:1]]
 
     def _start(self, pattern: np.ndarray) -> None:
         # A board that restarted moments ago is still deaf, and gives itself away by silence. After
@@ -148,12 +153,25 @@ class FramedBoard(Board):
             else:
                 busy_s = len(exchange.request) * self._byte_s + self._protocol.switching
                 self.clock.sleep(self._sent_s + busy_s - self.clock.now())
-        if not self._protocol.ack:
-            if "read" in self._queries:
-                self._read_back(pattern)
-            elif self._wire.drain() and not self._protocol.chatter:
-                raise self._restarted()
-        self._vouched_s = self.clock.now()
+        if not self._protocol.ack and "read" in self._queries:
+            self._read_back(pattern)
+        self._vouched_s = self._sent_s
+        self._check_quiet()
+
+    def _check_quiet(self) -> None:
+        if self._protocol.chatter and (self._protocol.ack or "read" in self._queries):
+            return  # the next exchange reads past the chatter, and finds any banner in it
+        unasked = self._wire.drain()
+        if unasked and self._has_banner(unasked):
+            raise self._restarted()
+        if unasked and not self._protocol.chatter:
+            raise self._wire.fault(
+                f"the board sent {unasked[:80]!r} unasked. It may have restarted; if it always "
+                "does this, add it to `ack` or `chatter` in the profile."
+            )
+
+    def _has_banner(self, heard: bytes) -> bool:
+        return bool(self._banner) and self._banner in heard + self._wire.drain(QUIET_S, 0.5)
 
     def _check_held(self) -> None:
         if self._held is None:
@@ -167,9 +185,9 @@ class FramedBoard(Board):
     def _read_back(self, pattern: np.ndarray | None) -> None:
         if pattern is not None:
             exchange = Exchange(self._queries["read"], self._framing.read_back(pattern))
+            self._vouched_s = self.clock.now()
             self._owed.request("read", exchange.request)
             self._expect(exchange, "the read-back")
-            self._vouched_s = self.clock.now()
 
     def _expect(self, exchange: Exchange, what: str) -> None:
         """The very next reply must be this one. Anything else leaves it owed."""
@@ -180,7 +198,7 @@ class FramedBoard(Board):
         else:
             reply = self._wire.read_exact(len(expected), timeout_s, what)
         if reply != expected and not self._same_digits(reply, expected):
-            if self._banner and self._banner in reply + self._wire.drain(QUIET_S, limit_s=0.5):
+            if self._has_banner(reply):
                 raise self._restarted()
             raise self._unexpected(reply, expected, what)
         self._owed.kinds.clear()
@@ -192,7 +210,7 @@ class FramedBoard(Board):
         assert self._protocol.chatter
         for _ in range(MAX_CHATTER_LINES):
             line = self._wire.read_until(b"\n", timeout_s, what)
-            meaningful = line == expected or (self._banner and self._banner in line)
+            meaningful = line == expected or (self._banner and self._banner.strip() in line)
             if meaningful or not self._protocol.chatter.match(line.decode("latin-1")):
                 break
         return line

@@ -9,6 +9,7 @@ from hil.drivers.serial.protocols import FramedSettings
 from hil.drivers.serial.template import CHECKSUMS, FIELDS, Template
 from hil.drivers.serial.wiring import Wiring
 
+QUERIES = ("read", "identity", "status")
 _ITEM_PATTERNS = {
     "binary": b"(?s:.)",
     "hex": b"[0-9A-Fa-f]{2}",
@@ -60,31 +61,40 @@ class Framing:
         longest = self._spell(np.full(self.item_count // settings.frames, largest_item, np.uint8))
         largest = {
             "length": len(longest) + settings.length_adds,
+            "count": self.item_count // settings.frames,
             "index": settings.first_index + settings.frames - 1,
             "checksum": 2 ** int(re.findall(r"\d+", settings.checksum or "0")[0]) - 1,
         }
         for template, scale in (self.frame, 1), (self.ack, 1), (self.read_reply, settings.frames):
             for name, number in template.numbers.items():
-                value = largest.get(name, 0) * (scale if name == "length" else 1)
+                value = largest.get(name, 0) * (scale if name in ("length", "count") else 1)
                 if value >= number.limit:
                     raise ValueError(f"{{{name}:{number.form}}} cannot hold {value}. Widen it")
+        if settings.checksum_of == "digits":
+            try:
+                self.exchanges(np.zeros(wiring.shape, np.uint8), 0)
+                self.read_back(np.zeros(wiring.shape, np.uint8))
+            except ValueError:
+                raise ValueError(
+                    "the checksum covers more than pairs of hex digits. Set checksum_skips"
+                ) from None
 
     def exchanges(self, pattern: np.ndarray, sequence: int) -> list[Exchange]:
         """One for each frame. Frames are numbered on from `sequence`."""
-        parts = self._items(pattern).reshape(self.settings.frames, -1)
-        return [self.exchange(self._spell(part), n, sequence + n) for n, part in enumerate(parts)]
+        parts = self.items(pattern).reshape(self.settings.frames, -1)
+        return [self.exchange(p, n, sequence + n, self._spell(p)) for n, p in enumerate(parts)]
 
-    def exchange(self, payload: bytes, index: int, sequence: int) -> Exchange:
-        values = self._values(payload)
-        values["index"] = self.settings.first_index + index
+    def exchange(self, items: np.ndarray, index: int, sequence: int, payload: bytes) -> Exchange:
+        numbers = {"index": self.settings.first_index + index}
         if counter := self.frame.numbers.get("sequence"):
             echo = self.ack.numbers.get("sequence", counter)
-            values["sequence"] = sequence % min(counter.limit, echo.limit, 65536)
-        return Exchange(*(part.fill(values, self._checksum) for part in (self.frame, self.ack)))
+            numbers["sequence"] = sequence % min(counter.limit, echo.limit, 65536)
+        return Exchange(*(self._fill(t, items, payload, numbers) for t in (self.frame, self.ack)))
 
     def read_back(self, pattern: np.ndarray) -> bytes:
         """What a board that holds the pattern answers to `read_query`."""
-        return self.read_reply.fill(self._values(self._spell(self._items(pattern))), self._checksum)
+        items = self.items(pattern)
+        return self._fill(self.read_reply, items, self._spell(items), {})
 
     def payload_pattern(self, frames: int = 1) -> bytes:
         """A regular expression for the payload of so many frames."""
@@ -94,13 +104,22 @@ class Framing:
             gap = b"(?:%s|%s)" % (re.escape(self._group_separator), gap)
         return b"%s(?:%s%s){%d}" % (self.item_pattern, gap, self.item_pattern, count - 1)
 
-    def _values(self, payload: bytes) -> dict[str, bytes | int]:
-        return {"payload": payload, "length": len(payload) + self.settings.length_adds}
+    def _fill(
+        self, template: Template, items: np.ndarray, payload: bytes, numbers: dict[str, int]
+    ) -> bytes:
+        settings = self.settings
 
-    def _checksum(self, message: bytes) -> int:
-        return CHECKSUMS[str(self.settings.checksum)](message[self.settings.checksum_skips :])
+        def checksum(message: bytes) -> int:
+            covered = payload if settings.checksum_of == "payload" else message
+            covered = covered[settings.checksum_skips : len(covered) - settings.checksum_stops]
+            if settings.checksum_of == "digits":
+                covered = bytes.fromhex(covered.decode("latin-1"))
+            return CHECKSUMS[str(settings.checksum)](covered)
 
-    def _items(self, pattern: np.ndarray) -> np.ndarray:
+        sizes = {"length": len(payload) + settings.length_adds, "count": len(items)}
+        return template.fill({"payload": payload, **sizes, **numbers}, checksum)
+
+    def items(self, pattern: np.ndarray) -> np.ndarray:
         wiring = self.wiring
         if self.settings.encoding == "bits":
             return wiring.levels(pattern)[0]

@@ -57,7 +57,7 @@ class _Port:
                 write_timeout=WRITE_TIMEOUT_S,
                 exclusive=True,
             )
-        except (OSError, ValueError) as error:
+        except Exception as error:  # termios has an error class of its own, on POSIX alone
             raise OSError(_why_not_opened(error)) from None
         # Saves 15 ms a reply on FTDI adapters. Only Linux has it, and not for every port.
         with suppress(AttributeError, NotImplementedError, ValueError):

@@ -13,6 +13,7 @@ from hil import firmware_profiles
 from hil.drivers.serial.framing import Framing
 from hil.drivers.serial.protocols import KINDS, Delay, FramedSettings, LinkSettings
 from hil.drivers.serial.wiring import Wiring, WiringSettings
+from hil.errors import InputError
 from hil.files.settings import Place, Settings, fold_keys, read_toml, suggest, validate
 from hil.files.tables import read_table
 from hil.files.units import Decibels, Degrees, Hertz, Metres
@@ -68,15 +69,16 @@ def shipped_profiles() -> list[str]:
 
 def load_profile(name: str, named_at: Place | None = None) -> Profile:
     """A shipped profile by name, or a TOML file relative to the file that names it."""
-    named_at = named_at or Place(Path("profile"))
+    refuse = named_at.error if named_at else InputError
+    named_at = named_at or Place(Path("bench.toml"))
     if shipped := name.lower() in shipped_profiles():
         path = SHIPPED / f"{name.lower()}.toml"
     else:
         path = named_at.inputs.setdefault(name, named_at.resolve(name))
     if not path.is_file():
         if name.lower().endswith(".toml"):
-            raise named_at.error(f"{path} does not exist. Check the path.")
-        raise named_at.error(f'unknown profile "{name}". {suggest(name, shipped_profiles())}')
+            raise refuse(f"{path} does not exist. Check the path.")
+        raise refuse(f'unknown profile "{name}". {suggest(name, shipped_profiles())}')
     table, place = read_toml(path)
     settings = validate(ProfileSettings, table, place)
     measured = None

@@ -1,15 +1,16 @@
 """The [protocol] table of a profile, for each kind of protocol."""
 
 import re
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from hil.drivers.serial.template import CHECKSUMS, Template
 from hil.files.settings import Settings, suggest
 from hil.files.units import Seconds
 
 Baud = Annotated[int, Field(ge=300, le=1_000_000_000)]
+Line = Annotated[str, Field(pattern="^[78][NEO][12]$"), BeforeValidator(lambda v: str(v).upper())]
 Delay = Annotated[Seconds, Field(le=60)]
 
 
@@ -22,7 +23,7 @@ def _message(*fields: str) -> AfterValidator:
     return AfterValidator(check)
 
 
-FRAME_FIELDS = ("payload", "length", "checksum", "sequence", "index")
+FRAME_FIELDS = ("payload", "length", "count", "checksum", "sequence", "index")
 Fixed = Annotated[str, _message()]
 Answer = Annotated[str, _message("text")]
 
@@ -30,11 +31,12 @@ Answer = Annotated[str, _message("text")]
 class LinkSettings(Settings):
     kind: str
     baud: Baud = 115200
-    line: str = Field("8N1", pattern="^[78][NEO][12]$")
+    line: Line = "8N1"
     switching: Delay = 0.0  # from the end of a command to the latch
     timeout: Delay = 1.0  # allowed for a reply, beyond the time that its bytes take
     boot_time: Delay = 0.5  # from a restart until the board listens
     resets_on_open: bool = False
+    tcp: bool = False  # the board is itself a TCP server, so a new connection starts afresh
 
     @property
     def byte_s(self) -> float:
@@ -55,11 +57,13 @@ class FramedSettings(LinkSettings):
     frames: int = Field(1, ge=1, le=4096)  # that one pattern is cut into
     first_index: int = Field(0, ge=0)
     length_adds: int = Field(0, ge=0)  # to the number of bytes in the payload
-    checksum: str | None = None
-    checksum_skips: int = Field(0, ge=0)  # leading bytes of a message
+    checksum: Annotated[str, AfterValidator(str.lower)] | None = None
+    checksum_of: Literal["message", "payload", "digits"] = "message"  # digits: hex read as bytes
+    checksum_skips: int = Field(0, ge=0)  # bytes left out at the start
+    checksum_stops: int = Field(0, ge=0)  # and at the end
     ack: Annotated[str, _message(*FRAME_FIELDS)] | None = None
     read_query: Fixed | None = None
-    read_reply: Annotated[str, _message("payload", "length", "checksum")] | None = None
+    read_reply: Annotated[str, _message("payload", "length", "count", "checksum")] | None = None
     identity_query: Fixed | None = None
     identity_reply: Answer | None = None
     status_query: Fixed | None = None
@@ -69,15 +73,6 @@ class FramedSettings(LinkSettings):
     resync: Fixed | None = None  # makes the board forget an unfinished command
     setup: Fixed | None = None  # sent at each open
     longest_delay: Delay = 6.0  # after which a reply that has not come never will
-    emulator: Literal["open-source-ris", "openris"] | None = None
-
-    @model_validator(mode="before")
-    @classmethod
-    def _fold_checksum(cls, table: Any) -> Any:
-        name = table.get("checksum")
-        return (
-            table | {"checksum": name.lower().replace("_", "-")} if isinstance(name, str) else table
-        )
 
     @model_validator(mode="after")
     def _agree(self) -> Self:
@@ -96,6 +91,18 @@ class FramedSettings(LinkSettings):
         for first, second in [*pairs, ("group_size", "group_separator")]:
             if (getattr(self, first) is None) != (getattr(self, second) is None):
                 raise ValueError(f"{first} and {second} need each other")
+        if self.checksum_of == "digits" and self.encoding.lower() != "hex":
+            raise ValueError('checksum_of = "digits" needs a hex encoding')
+        if self.frames > 1 and "{index" not in self.frame:
+            raise ValueError("with several frames, frame needs an {index}")
+        if self.encoding == "binary" and (self.separator or self.group_separator):
+            raise ValueError("a binary payload has no separators")
+        if self.chatter and not all(
+            text.endswith("\n") and text.count("\n") == 1
+            for text in (self.ack, self.read_reply)
+            if text
+        ):
+            raise ValueError("chatter needs ack and read_reply to be single lines")
         if "{sequence" in (self.ack or "") and "{sequence" not in self.frame:
             raise ValueError("ack can repeat a {sequence} only if frame has one")
         return self

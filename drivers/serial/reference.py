@@ -56,6 +56,8 @@ class ReferenceBoard(Board):
         self._sequence = secrets.randbelow(65536)
         self._pending_bytes = 0
         self._capacity = 0
+        if profile.wiring.byte_count > MAX_PAYLOAD - 2:
+            raise context.place.error("a pattern is too long for the reference firmware.")
         self._switching_s += profile.wiring.byte_count * SHIFT_BYTE_S
 
     def frames(self, pattern: np.ndarray) -> list[tuple[bytes, bytes]]:
@@ -68,12 +70,11 @@ class ReferenceBoard(Board):
         wanted = self.profile.wiring.byte_count
         if (version, pattern_bytes) != (VERSION, wanted):
             raise DeviceError(
-                f"{self._wire.label}: firmware {version} takes {pattern_bytes} bytes a pattern, but "
-                f"{self.profile.name} needs firmware {VERSION} with {wanted}. Choose the board's "
-                "own profile, or set PATTERN_BYTES in the sketch."
+                f"{self._wire.label}: firmware {version} takes {pattern_bytes} bytes a pattern, "
+                f"but {self.profile.name} needs firmware {VERSION} with {wanted}. Choose the "
+                "board's own profile, or flash the sketch that `hil profile sketch` writes."
             )
         self._identity = f"{self.profile.name}, reference firmware {version}, board {number}"
-        self._measure_latency(self._ping)
 
     def _hello(self, timeout_s: float) -> bytes:
         self._request(Command.HELLO)
@@ -84,9 +85,10 @@ class ReferenceBoard(Board):
             raise self._wire.fault("the greeting was damaged. Check the cable.")
         return rest[:-2]
 
-    def _ping(self) -> int:
-        self._check_held()
-        return 2 * OVERHEAD
+    def _ping(self) -> list[int]:
+        self._request(Command.CHECK, bytes(self.profile.wiring.byte_count))
+        self._await_ok("the check")
+        return [self._pending_bytes]
 
     def _start(self, pattern: np.ndarray) -> None:
         self._request(Command.SET, self.profile.wiring.pack(pattern))

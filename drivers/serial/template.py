@@ -34,7 +34,7 @@ CHECKSUMS: dict[str, Callable[[bytes], int]] = {
     "crc16-xmodem": lambda data: binascii.crc_hqx(data, 0),
     "crc32": zlib.crc32,
 }
-FIELDS = ("payload", "length", "checksum", "sequence", "index", "text")
+FIELDS = ("payload", "length", "count", "checksum", "sequence", "index", "text")
 _TOKEN = re.compile(r"\{\{|\}\}|\{([^{}]*)\}|<((?: *[0-9A-Fa-f]{2})+) *>")
 
 
@@ -72,6 +72,8 @@ class Template:
     def __init__(self, text: str, allowed: tuple[str, ...] = ()) -> None:
         if not text.isascii():
             raise ValueError("write bytes that are not ASCII in hex, as in <AA 55>")
+        if re.search(r"\\[nrx]", text):
+            raise ValueError("write \\n and \\r inside double quotes, and raw bytes as in <AA 55>")
         self.parts: list[bytes | str] = []  # literal bytes, or the name of a field
         self.numbers: dict[str, Number] = {}
         end = 0

@@ -1,13 +1,14 @@
 """Which output of a board's controller drives which diode."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import Field, PositiveInt
+from pydantic import BeforeValidator, Field
 
 from hil.files.settings import Settings
 
 Corner = Literal["top-left", "top-right", "bottom-left", "bottom-right"]
+Side = Annotated[int, Field(ge=1, le=512)]
 
 
 class Walk(Settings):
@@ -27,12 +28,14 @@ class Walk(Settings):
 
 
 class Tiles(Walk):
-    size: tuple[PositiveInt, PositiveInt]  # rows and columns of one tile
+    size: tuple[Side, Side]  # rows and columns of one tile
 
 
 class WiringSettings(Walk):
     control: Literal["element", "row", "column"] = "element"
-    tiles: Tiles | None = None
+    # Tiles within tiles, the largest first. The walk above goes over the smallest.
+    tiles: Annotated[list[Tiles], BeforeValidator(lambda v: [v] if isinstance(v, dict) else v)] = []
+    extent: tuple[Side, Side] | None = None  # rows and columns wired, if more than are fitted
     # Element numbers, from 1, in the order they are sent; 0 is an output that drives nothing.
     chain: list[int] | None = None
     planes: bool = False  # every element's first diode, then every element's second, and so on
@@ -47,6 +50,7 @@ class Wiring:
 
     def __init__(self, settings: WiringSettings, shape: tuple[int, int], diodes: list[str]) -> None:
         self.settings, self.shape, self.width = settings, shape, len(diodes[0])
+        self.diodes = diodes
         rows, columns = shape
         lines = (
             1 if settings.control == "column" else rows,
@@ -107,17 +111,20 @@ class Wiring:
 
 def _chain(settings: WiringSettings, grid: np.ndarray) -> np.ndarray:
     if settings.chain is not None:
-        if settings.model_fields_set & {"order", "start", "serpentine", "tiles"}:
-            raise ValueError("chain replaces order, start, serpentine and tiles. Remove those")
+        if settings.model_fields_set & {"order", "start", "serpentine", "tiles", "extent"}:
+            raise ValueError("chain replaces order, start, serpentine, tiles and extent")
         if sorted(number for number in settings.chain if number) != list(range(1, grid.size + 1)):
             raise ValueError(f"chain must name each number from 1 to {grid.size} once")
         return np.array(settings.chain) - 1
-    if settings.tiles is None:
-        return settings.over(grid)
-    rows, columns = settings.tiles.size
-    if grid.shape[0] % rows or grid.shape[1] % columns:
-        raise ValueError(
-            f"tiles of {rows} x {columns} do not fill {grid.shape[0]} x {grid.shape[1]} control lines"
-        )
-    tiles = grid.reshape(-1, rows, grid.shape[1] // columns, columns).swapaxes(1, 2)
-    return settings.over(np.moveaxis(settings.tiles.over(tiles), 0, -1)).T.ravel()
+    spare = np.subtract(settings.extent or grid.shape, grid.shape)
+    if spare.min() < 0:
+        raise ValueError(f"extent must be at least {list(grid.shape)}")
+    # The last axis counts the pieces that the grid has been cut into so far, in their order.
+    pieces = np.pad(grid, [(0, spare[0]), (0, spare[1])], constant_values=-1)[..., None]
+    for tiles in settings.tiles:
+        (rows, columns), (height, width, count) = tiles.size, pieces.shape
+        if height % rows or width % columns:
+            raise ValueError(f"tiles of {rows} x {columns} do not fill {height} x {width}")
+        cut = pieces.reshape(height // rows, rows, width // columns, columns, count).swapaxes(1, 2)
+        pieces = np.moveaxis(tiles.over(cut), 0, -1).reshape(rows, columns, -1)
+    return settings.over(pieces).T.ravel()

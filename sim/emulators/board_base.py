@@ -1,5 +1,7 @@
 """What every emulated board shares: bytes that take time, outputs that latch, and restarts."""
 
+import math
+
 import numpy as np
 
 from hil.drivers.serial.profile import Profile
@@ -7,7 +9,7 @@ from hil.sim.emulators.base import Reply, Rig
 
 
 class BoardEmulator:
-    """A subclass gives `take` and `reset`."""
+    """A subclass gives `take`, and `reset` if it remembers anything."""
 
     banner = b""
 
@@ -18,17 +20,19 @@ class BoardEmulator:
         self._acknowledged_s: float | None = None
         self._hold_s = 0.002  # how long the host last left a pattern alone
         self._replies: list[Reply] = []
+        # An emulator cannot close its socket, so a lost TCP connection falls silent instead.
+        self._cut_off = False
         self.reset()
 
     def reset(self) -> None:
         """Put the firmware's memory as it is at power-up."""
-        raise NotImplementedError
 
     def take(self, data: bytes, began_s: float) -> None:
         """Bytes that arrive one after another, from that moment on."""
         raise NotImplementedError
 
     def connect(self, now_s: float) -> list[Reply]:
+        self._cut_off = False
         if self.profile.protocol.resets_on_open:
             self.restart(now_s)
         return self._flush()
@@ -38,8 +42,8 @@ class BoardEmulator:
             self._hold_s, self._acknowledged_s = max(now_s - self._acknowledged_s, 0.0), None
         began_s = max(now_s, self.heard_until_s)
         self.heard_until_s = began_s + len(data) * self.byte_s
-        missed = int(np.ceil(max(self.deaf_until_s - began_s, 0.0) / self.byte_s))
-        if missed < len(data):
+        missed = math.ceil(max(self.deaf_until_s - began_s - 1e-9, 0.0) / self.byte_s)
+        if missed < len(data) and not self._cut_off:
             self.take(data[missed:], began_s + missed * self.byte_s)
         return self._flush()
 
@@ -63,6 +67,7 @@ class BoardEmulator:
         self.latch(np.zeros(self.profile.model.shape, np.uint8), at_s)
         self.say(self.banner, at_s + self.profile.protocol.boot_time)
         self.deaf_until_s = self.spoken_until_s
+        self._cut_off = self.profile.protocol.tcp
 
     def _flush(self) -> list[Reply]:
         replies, self._replies = self._replies, []

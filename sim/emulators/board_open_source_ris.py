@@ -2,8 +2,6 @@
 
 import re
 
-import numpy as np
-
 from hil.sim.emulators.board_base import BoardEmulator
 
 SERIAL_NUMBER = 12
@@ -47,8 +45,7 @@ class OpenSourceRis(BoardEmulator):
         if re.fullmatch(rb"!0X[0-9A-F]{64}", command):
             self._digits = command[3:]
             at_s += self.profile.protocol.switching
-            packed = np.frombuffer(bytes.fromhex(self._digits.decode()), np.uint8)
-            self.latch(np.unpackbits(packed), at_s)
+            self.latch(self.profile.wiring.unpack(bytes.fromhex(self._digits.decode())), at_s)
             self.acknowledge(b"#OK\n", at_s)
         elif command == b"?PATTERN":
             self.say(b"#0X" + self._digits + b"\n", at_s)

@@ -1,4 +1,7 @@
-"""The reference firmware, as firmware_profiles/shift_register/shift_register.ino has it."""
+"""The reference firmware, as firmware_profiles/shift_register/shift_register.ino has it.
+
+Once stepping, the emulator finishes the table, where the sketch would stop at the next byte.
+"""
 
 import binascii
 import struct
@@ -65,7 +68,7 @@ class ReferenceFirmware(BoardEmulator):
             self.acknowledge(_reply(OK, sequence), at_s)
         elif command == STEP and len(payload) == 10 and self._can_step(payload):
             self._step(sequence, payload, at_s)
-        elif (command == CHECK and not payload) or (command == STORE and self._store(payload)):
+        elif command == CHECK or (command == STORE and self._store(payload)):
             self.say(_reply(OK, sequence), at_s)
         else:
             self.say(_reply(BAD_COMMAND, sequence), at_s)
