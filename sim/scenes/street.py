@@ -71,7 +71,7 @@ class Street(Scene):
 
     def carriers(self, time_s: float) -> np.ndarray:
         """(users,) the vehicle that carries each radio, or -1 while it is silent."""
-        return self.traffic.carriers(time_s)
+        return self.traffic.carriers(time_s // BLOCK_S * BLOCK_S)
 
     def boxes(self, camera: int, time_s: float) -> tuple[np.ndarray, np.ndarray]:
         """True boxes, with the visible share as their score, and the vehicles' ids."""
@@ -112,7 +112,7 @@ class Street(Scene):
         static = np.zeros(len(frequencies_hz), np.complex64)
         elements = np.zeros((self._stage.model.element_count, len(static)), np.complex64)
         vehicles = self.traffic.at(time_s)
-        for user, index in np.argwhere(self.carriers(time_s)[:, None] == vehicles.ids):
+        for user, index in np.argwhere(self.traffic.carriers(time_s)[:, None] == vehicles.ids):
             pilots = slice(user, None, self.settings.users)
             static[pilots], elements[:, pilots] = self._link(
                 vehicles, index, frequencies_hz, pilots
