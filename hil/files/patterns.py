@@ -13,7 +13,6 @@ from hil.files.tables import is_comment, read_rows
 
 _HEX = re.compile(r"(?:[!#]?0x)?([0-9a-f]+)", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)(e[-+]?\d+)?|true|false", re.IGNORECASE)
-_INDEX_NAMES = ("", "index", "id", "n", "no", "number", "name", "pattern", "point")
 _BLOCK = 4096
 
 
@@ -95,6 +94,15 @@ def read_patterns(path: Path, shape: tuple[int, int], state_count: int) -> Patte
     return patterns
 
 
+def parse_pattern(text: str, codec: Codec) -> np.ndarray:
+    """(rows, columns) states from one row of a pattern file, as somebody typed it."""
+    try:
+        packed = _parse_row(re.findall(r"[^\s,;]+", text) or [""], codec)
+    except ValueError as error:
+        raise InputError(f"That is no pattern: {error}.") from None
+    return codec.unpack(np.frombuffer(packed, np.uint8)[None])[0]
+
+
 def write_patterns(path: Path, patterns: np.ndarray, state_count: int) -> None:
     codec = Codec((patterns.shape[1], patterns.shape[2]), state_count)
     path.write_text("".join(f"{row}\n" for row in codec.to_hex(patterns)), encoding="ascii")
@@ -112,18 +120,32 @@ def _checked_states(values: np.ndarray, codec: Codec) -> np.ndarray:
 
 
 def _read_text(patterns: PatternList) -> None:
-    codec, indexed = patterns.codec, False
+    codec, heading, columns = patterns.codec, [""], list[int]()
     for line, cells in read_rows(patterns.path):
         if is_comment(cells):
             continue
-        if not patterns.lines and _is_heading(cells, codec):
-            indexed = len(cells) == codec.elements + 1 and cells[0].lower() in _INDEX_NAMES
+        if not patterns.lines and heading != ["pattern"] and _is_heading(cells, codec):
+            heading, columns = cells, _element_columns(cells, codec)
             continue
         patterns.lines.append(line)
         try:
-            patterns.packed += _parse_row(cells[1:] if indexed else cells, codec)
+            if columns and not max(columns) < len(cells) <= len(heading):
+                raise ValueError(f"{len(cells)} values under {len(heading)} column names")
+            patterns.packed += _parse_row([cells[n] for n in columns] or cells, codec)
         except ValueError as error:
             raise patterns.error(-1, str(error)) from None
+
+
+def _element_columns(heading: list[str], codec: Codec) -> list[int]:
+    """Where a header that numbers the elements, as e1, e2 or r0c0, r0c1, puts each of them."""
+    numbered = {
+        column: found for column, c in enumerate(heading) if (found := re.findall(r"\d+", c))
+    }
+    if len(numbered) != codec.elements:
+        return []
+    if all(len(found) == 1 for found in numbered.values()):
+        return sorted(numbered, key=lambda column: int(numbered[column][0]))
+    return list(numbered)
 
 
 def _is_heading(cells: list[str], codec: Codec) -> bool:

@@ -40,6 +40,10 @@ def test_hex_is_the_open_source_ris_order(tmp_path):
         [",".join(f"e{n}" for n in range(256)), *rows(", ")],
         ["Größe 16°" + "\t" * 255, *rows("\t", lambda state: str(bool(state)).upper())],
         rows(""),
+        [
+            ",".join(f"e{n}" for n in range(256, 0, -1)) + ",note",
+            *(f"{r[::-1]},1" for r in rows(",")),
+        ],
     ],
 )
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])

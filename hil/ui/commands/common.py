@@ -24,6 +24,8 @@ def show(summary: Mapping[str, Any], as_json: bool) -> None:
 def _show_lines(summary: Mapping[str, Any], indent: str) -> None:
     for key, value in summary.items():
         label = f"{indent}{str(key).replace('_', ' ')}:"
+        if value is None:
+            continue
         if not isinstance(value, Mapping):
             print(label, _text(value))
         elif value:

@@ -61,7 +61,7 @@ def emulate(
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
-    """Serve the simulated devices on ptys and loopback ports, until Ctrl-C."""
+    """Serve simulated devices on ptys and loopback ports."""
     import sys
     import time
     from contextlib import suppress

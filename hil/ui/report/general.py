@@ -3,6 +3,7 @@
 import html
 from collections import Counter
 from datetime import timedelta
+from typing import Any
 
 import numpy as np
 import plotly.graph_objects as go
@@ -93,7 +94,13 @@ def _pattern(run: Run, row: int) -> go.Figure:
     top = run.model.state_count - 1
     bar = {"title": "State", "dtick": 1 + top // 8, "thickness": 12}
     figure.add_heatmap(
-        z=run.states[row], zmin=0, zmax=top, colorscale="Blues", xgap=1, ygap=1, colorbar=bar
+        z=run.states[row],
+        zmin=0,
+        zmax=top,
+        colorscale=["#d5e3f5", "#0b3d91"],
+        xgap=1,
+        ygap=1,
+        colorbar=bar,
     )
     figure.update_xaxes(constrain="domain", showgrid=False, zeroline=False)
     return figure.update_yaxes(
@@ -143,9 +150,14 @@ def _drift(run: Run) -> go.Figure:
     return figure
 
 
+def _settings(settings: dict[str, Any]) -> str:
+    shown = {k: f"{v:.10g}" if isinstance(v, float) else v for k, v in settings.items()}
+    return ", ".join(f"{key} = {value}" for key, value in shown.items() if value is not None)
+
+
 def bench(run: Run) -> Section:
     rows = [
-        (name, device["identity"], ", ".join(f"{k} = {v}" for k, v in device["settings"].items()))
+        (name, device["identity"], _settings(device["settings"]))
         for name, device in run.header["devices"].items()
     ]
     listings = {"Bench file": run.bench_text, "Campaign file": run.campaign_text}

@@ -48,7 +48,9 @@ def _figure_html(figure: go.Figure) -> str:
         height=figure.layout.height or 380,
         margin={"l": 60, "r": 20, "t": 50, "b": 50},
     )
-    options = {"displaylogo": False, "responsive": True}
+    # Named one by one, since the default set has a button that uploads the figure.
+    buttons = ["toImage", "resetViews"]
+    options = {"displaylogo": False, "responsive": True, "modeBarButtons": [buttons]}
     return figure.to_html(full_html=False, include_plotlyjs=False, config=options)
 
 
