@@ -20,7 +20,6 @@ from hil.bench.file import BenchFile
 from hil.bench.lock import locked
 from hil.bench.plugins import plugins
 from hil.bench.slots import Slot, slots
-from hil.files.settings import fold_keys
 from hil.net.contract import pack, pack_model
 from hil.net.keys import load_keys
 from hil.net.messages import Message
@@ -128,9 +127,7 @@ def bench_offers(path: str | os.PathLike[str]) -> Iterator[list[Offer]]:
             for slot in found:
                 cleanup.enter_context(locked(slot.context.name, slot.table))
         else:
-            # Another machine cannot follow a clock that skips.
-            timed = {"simulation": fold_keys(file.tables.simulation) | {"real_time": True}}
-            file = replace(file, tables=file.tables.model_copy(update=timed))
-            simulation = plugins("stand_ins")["simulation"].load()(file)
+            # Another machine cannot follow the in-memory route, whose clock skips.
+            simulation = plugins("stand_ins")["simulation"].load()(file, "wire")
             found = cleanup.enter_context(closing(simulation)).attach()
         yield offers_of(found)

@@ -18,7 +18,7 @@ from hil.net.sockets import Channel
 
 POLL_S = 0.05
 _RETRY_OFF_S = 1.0
-_NOT_HELD = "the node lost this controller for a while, or restarted, and RF is off."
+_NOT_HELD = "the node restarted, or did not hear from this controller for a while."
 log = logging.getLogger("hil.node")
 
 
