@@ -1,0 +1,31 @@
+"""A `hil` command in a process of its own, which outlives the console and never waits for it."""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+_SHOWN_CHARACTERS = 2000
+
+
+class Child:
+    def __init__(self, *arguments: str | Path) -> None:
+        # A file, since a pipe would break the run when the console closed.
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        self.process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "hil", *arguments],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=self._log,
+            # Out of reach of a Ctrl-C that is meant for the console.
+            start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+        )
+
+    def finish(self) -> str | None:
+        """Wait for its end. Returns its error, if it gave one."""
+        with self._log:
+            failed = self.process.wait() == 1
+            self._log.seek(max(self._log.seek(0, 2) - _SHOWN_CHARACTERS, 0))
+            text = self._log.read().decode(errors="replace")
+        return text.split("Error: ", 1)[-1].strip() if failed else None

@@ -1,0 +1,83 @@
+// The cameras, with tracks and chosen beams. A click steers to an object.
+
+import { $, SERIES, ask, bytes, element, fit, label, painter, say, within } from "page";
+
+const STATES = {
+  camera: "following", coast: "coasting", search: "searching", sweep: "sweeping",
+  steered: "steered by hand", silent: "silent",
+};
+const views = new Map();
+let decision = null;
+
+function tag(context, text, x, y, fill, ink, frame) {
+  const width = context.measureText(text).width + 10;
+  const left = Math.max(frame.x, Math.min(x, frame.x + frame.w - width)), top = Math.max(frame.y, y - 17);
+  context.fillStyle = fill;
+  context.fillRect(left, top, width, 17);
+  label(context, text, left + 5, top + 9, "left", ink);
+}
+
+function drawTracks(context, camera, frame) {
+  context.font = "600 11px system-ui, sans-serif";
+  const userOf = (track) => decision.users.findIndex((user) => user.camera === camera && user.track === track.id);
+  const tracks = (decision?.tracks ?? []).filter((track) => track.camera === camera);
+  for (const track of tracks.sort((a, b) => userOf(a) - userOf(b))) {
+    const [cx, cy, w, h] = track.box, user = userOf(track), served = user >= 0;
+    const x = frame.x + (cx - w / 2) * frame.w, y = frame.y + (cy - h / 2) * frame.h;
+    context.strokeStyle = served ? SERIES[user % SERIES.length] : "#ffffffb0";
+    context.lineWidth = served ? 2.5 : 1;
+    context.strokeRect(x, y, w * frame.w, h * frame.h);
+    if (served) tag(context, `${track.id} · beam ${decision.users[user].beam}`, x - 1, y, context.strokeStyle, "#06130d", frame);
+    else tag(context, `${track.id}`, x, y, "#0b0f14b0", "white", frame);
+  }
+}
+
+function newView(camera) {
+  const canvas = element("canvas", { title: "Click an object to steer to it" });
+  const view = { box: element("div", {}, canvas), image: null, frame: null };
+  view.box.style.order = camera;
+  view.redraw = painter(canvas, (context, width, height) => {
+    if (!view.image) return;
+    const { x, y, w, h } = (view.frame = fit(view.image.width / view.image.height, width, height));
+    context.drawImage(view.image, x, y, w, h);
+    drawTracks(context, camera, view.frame);
+    if (decision?.cameras.find((each) => each.camera === camera)?.alive === false) {
+      tag(context, "No new frames from this camera", x, y, "#d92d3a", "white", view.frame);
+    }
+  });
+  canvas.onclick = (event) => {
+    const at = within(view.frame, event);
+    if (at) ask("steer", { camera, cx: at[0], cy: at[1] });
+  };
+  $("cameras").append(view.box);
+  return view;
+}
+
+export async function showCamera(camera, content) {
+  if (!content) {
+    views.get(camera)?.box.remove();
+    views.delete(camera);
+  } else if (!views.has(camera)) {
+    views.set(camera, newView(camera));
+  }
+  $("camera-panel").hidden = !views.size;
+  if (content) {
+    const view = views.get(camera);
+    const image = await createImageBitmap(new Blob([bytes(content.jpeg)], { type: "image/jpeg" }));
+    view.image?.close();
+    view.image = image;
+    view.redraw();
+  }
+}
+
+export function showDecision(fresh) {
+  decision = fresh;
+  const users = (fresh?.users ?? []).map(
+    (user) => (STATES[user.state] ?? user.state) + (user.beam === null ? "" : `, beam ${user.beam}`),
+  );
+  say("camera-note", fresh ? [...users, `${fresh.probes} probe${fresh.probes === 1 ? "" : "s"}`].join("  ·  ") : "");
+  $("release").hidden = !fresh?.users.some((user) => user.state === "steered");
+  views.forEach((view) => view.redraw());
+}
+
+$("release").onclick = () => ask("release");
