@@ -21,6 +21,15 @@ class ShadowTable(NamedTuple):
     blocker: np.ndarray
     bits: np.ndarray  # (pairs, words) uint64: the viewpoints that `blocker` hides from `target`
 
+    def hidden(self, occupied: np.ndarray) -> np.ndarray:
+        """(voxels, words): the viewpoints that the occupied voxels hide from each voxel."""
+        hidden = np.zeros((len(occupied), self.bits.shape[1]), np.uint64)
+        rows = np.flatnonzero(occupied[self.blocker])
+        targets, starts = np.unique(self.target[rows], return_index=True)
+        if len(rows):
+            hidden[targets] = np.bitwise_or.reduceat(self.bits[rows], starts)
+        return hidden
+
 
 def pack_bits(flags: np.ndarray) -> np.ndarray:
     """(..., words) uint64 for (..., count) booleans; the first flag is the lowest bit."""
@@ -86,16 +95,10 @@ class View:
 
     def clear(self, occupied: np.ndarray) -> np.ndarray:
         """(voxels, viewpoints) booleans: which paths the occupied voxels leave open."""
-        flat, count = occupied.ravel().astype(bool), len(self.viewpoints_m)
-        hidden = np.zeros((len(flat), -(-count // 64)), np.uint64)
+        flat = occupied.ravel().astype(bool)
         # The whole table pays for itself on a small grid, and outgrows memory on a large one.
-        small = len(flat) ** 2 * count <= 5e9
-        table = self.table if small else self.shadows_of(np.flatnonzero(flat))
-        rows = np.flatnonzero(flat[table.blocker])
-        targets, starts = np.unique(table.target[rows], return_index=True)
-        if len(rows):
-            hidden[targets] = np.bitwise_or.reduceat(table.bits[rows], starts)
-        return unpack_bits(~hidden, count)
+        table = self.table if len(flat) <= 2000 else self.shadows_of(np.flatnonzero(flat))
+        return unpack_bits(~table.hidden(flat), len(self.viewpoints_m))
 
 
 class Shadows:

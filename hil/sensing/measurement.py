@@ -17,6 +17,21 @@ class Measurement:
     def rows(self, chosen: np.ndarray | slice) -> "Measurement":
         return replace(self, reflection=self.reflection[chosen], response=self.response[chosen])
 
+    def at_centre_frequency(self) -> "Measurement":
+        """One frequency alone; where it was measured several times, their mean."""
+        centre_hz = np.sort(self.frequencies_hz)[len(self.frequencies_hz) // 2]
+        same = self.frequencies_hz == centre_hz
+        reflection = (
+            self.reflection[..., same.argmax()] if self.reflection.ndim == 3 else self.reflection
+        )
+        response = self.response[:, same].mean(axis=1, keepdims=True)
+        return Measurement(self.layout, np.array([centre_hz]), reflection, response)
+
+    def unit_response(self) -> np.ndarray:
+        """At unit rms, so that single precision serves data of any scale."""
+        response = self.response / (abs(self.response).max() or 1)
+        return (response / (np.sqrt(np.mean(abs(response) ** 2)) or 1)).astype(np.complex64)
+
     def arrays(self) -> dict[str, np.ndarray]:
         """Under the names that measurement files use."""
         layout = self.layout

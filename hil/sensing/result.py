@@ -28,11 +28,11 @@ class Sensed:
     visible: np.ndarray
     confidence: np.ndarray  # 0 to 1, that the voxel holds visible surface
     strength: np.ndarray  # 0 to 1, its echo beside the strongest
-    empty: np.ndarray  # in plain view, and silent
-    blocking: np.ndarray  # silent, but known by the shadow that it casts
     check: Check = UNCHECKED
+    image: np.ndarray | None = None  # wideband only: `strength` on a grid as fine as the bench sees
+    blocking: np.ndarray | None = None  # voxel model only: silent, but known by their shadows
 
     @classmethod
     def nothing(cls, region: Region, method: str, check: Check) -> "Sensed":
-        none, zero = np.zeros(region.grid, bool), np.zeros(region.grid, np.float32)
-        return cls(region, method, none, zero, zero, none, none, check)
+        zero = np.zeros(region.grid, np.float32)
+        return cls(region, method, zero > 0, zero, zero, check)

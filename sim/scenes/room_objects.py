@@ -44,7 +44,7 @@ class Body:
         share: float = 1.0,
         rng: np.random.Generator | None = None,
     ) -> "Body":
-        """`share` of the largest size that fits once turned; anywhere in the region, given `rng`."""
+        """`share` of the largest size that fits once turned; centred, unless `rng` shifts it."""
         unit = cls(shape, np.zeros(3), 1.0, heading_deg)
         low, high = unit.triangles_m.min(axis=(0, 1)), unit.triangles_m.max(axis=(0, 1))
         size_m = share * float((region.size_m / np.maximum(high - low, 1e-9)).min())

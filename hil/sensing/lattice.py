@@ -1,0 +1,107 @@
+"""The points at which a wideband image is worked out: as dense as the bench can resolve.
+
+Resolution across worsens with distance, so the lattice is a stack of planes whose spacing widens.
+It does not depend on the grid that the user asks for, which only sets how the result is drawn.
+"""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from hil.rf.propagation import wavenumber
+from hil.rf.scattering import Layout
+from hil.rf.voxels import Region
+
+ACROSS = 1.0  # lattice steps, as shares of the resolution
+DEPTH = 0.8
+NEIGHBOUR = 0.35  # the weight in a local mean of the next point along an axis
+
+
+def resolution_m(layout: Layout, frequencies_hz: np.ndarray, points_m: np.ndarray) -> np.ndarray:
+    """(points, 3) along x, y and z: one turn of phase across all the paths that reach a point."""
+    elements_m = layout.elements_m
+    outward = points_m[:, None] - elements_m[:: max(1, len(elements_m) // 200) | 1]
+    back = points_m - layout.rx_m
+    gradient = outward / np.linalg.norm(outward, axis=2, keepdims=True)
+    gradient += (back / np.linalg.norm(back, axis=1, keepdims=True))[:, None]
+    k = wavenumber(frequencies_hz)
+    spread = np.sqrt(np.mean(k**2) * gradient.var(axis=1) + k.var() * gradient.mean(axis=1) ** 2)
+    # An even spread of wavenumbers is sqrt(12) times as wide as its standard deviation.
+    return 2 * np.pi / np.maximum(math.sqrt(12) * spread, 1e-3)
+
+
+class Lattice:
+    """`inside` is a 3D array of flags; `points_m` lists the flagged points in C order."""
+
+    def __init__(self, layout: Layout, frequencies_hz: np.ndarray) -> None:
+        region, middle_m = layout.region, layout.elements_m.mean(axis=0)
+        self._origin_m = middle_m[:2]
+        depths_m = np.linspace(region.low_m[2], region.high_m[2], 33)
+        # The finest detail at each depth lies on the line nearest to the surface's axis.
+        nearest_m = np.clip(middle_m[:2], region.low_m[:2], region.high_m[:2])
+        line_m = np.column_stack([np.tile(nearest_m, (len(depths_m), 1)), depths_m])
+        steps_m = resolution_m(layout, frequencies_hz, line_m) * [ACROSS, ACROSS, DEPTH]
+        steps_m = np.minimum(steps_m, np.divide(region.size_m, 6))
+        planes = np.concatenate([[0], np.cumsum(np.diff(depths_m) / steps_m[1:, 2])])
+        wanted = np.linspace(0, planes[-1], math.ceil(planes[-1]) + 1)
+        self.depths_m = np.interp(wanted, planes, depths_m)
+        self.steps_m = np.stack([np.interp(self.depths_m, depths_m, s) for s in steps_m.T], axis=1)
+        across_m = self.steps_m[:, :2]
+        self._low = np.round((region.low_m[:2] - self._origin_m) / across_m).astype(int)
+        self._high = np.round((region.high_m[:2] - self._origin_m) / across_m).astype(int)
+        self._first = self._low.min(axis=0)
+        self.count = int((self._high - self._low + 1).prod(axis=1).sum())
+
+    @cached_property
+    def inside(self) -> np.ndarray:
+        x, y = (np.arange(self._first[a], self._high[:, a].max() + 1)[:, None] for a in (0, 1))
+        along_x = (x >= self._low[:, 0]) & (x <= self._high[:, 0])
+        along_y = (y >= self._low[:, 1]) & (y <= self._high[:, 1])
+        return along_x[:, None] & along_y
+
+    @cached_property
+    def points_m(self) -> np.ndarray:
+        cells = np.argwhere(self.inside)
+        across_m = (cells[:, :2] + self._first) * self.steps_m[cells[:, 2], :2] + self._origin_m
+        return np.column_stack([across_m, self.depths_m[cells[:, 2]]])
+
+    def smooth(self, values: np.ndarray) -> np.ndarray:
+        """The local mean of a value at each point, over about one resolution cell."""
+        inside = self.inside
+        volume = np.zeros(inside.shape, np.float32)
+        volume[inside] = values
+        return _blur(volume)[inside] / _blur(inside.astype(np.float32))[inside]
+
+    def resample(self, values: np.ndarray, region: Region) -> np.ndarray:
+        """The mean of the values over each of the region's voxels, interpolated linearly."""
+        inside = self.inside
+        volume = np.zeros(inside.shape, np.float32)
+        volume[inside] = values
+        planes = []
+        for z, step_m in enumerate(self.steps_m):
+            used = [np.arange(self._low[z, a], self._high[z, a] + 1) for a in (0, 1)]
+            x, y = (_weights(used[a] * step_m[a] + self._origin_m[a], region, a) for a in (0, 1))
+            planes.append(
+                x @ volume[*np.ix_(used[0] - self._first[0], used[1] - self._first[1]), z] @ y.T
+            )
+        return (np.stack(planes, axis=2) @ _weights(self.depths_m, region, 2).T).astype(np.float32)
+
+
+def _blur(volume: np.ndarray) -> np.ndarray:
+    for _ in range(3):
+        source = np.moveaxis(volume, 0, 2)
+        volume = source.copy()
+        volume[..., 1:] += NEIGHBOUR * source[..., :-1]
+        volume[..., :-1] += NEIGHBOUR * source[..., 1:]
+    return volume
+
+
+def _weights(knots_m: np.ndarray, region: Region, axis: int) -> np.ndarray:
+    """(voxels, knots): how much each knot's value counts in each voxel's mean along one axis."""
+    count = region.grid[axis]
+    fine = 2 * -(-len(knots_m) // count)
+    samples_m = region.with_grid(count * fine).axes_m[axis]
+    position = np.interp(samples_m, knots_m, np.arange(len(knots_m)))
+    tents = np.maximum(1 - abs(position[:, None] - np.arange(len(knots_m))), 0)
+    return tents.reshape(count, fine, -1).mean(axis=1)

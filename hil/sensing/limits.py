@@ -1,0 +1,94 @@
+"""What a bench can resolve, and the requests that no solver could serve."""
+
+import numpy as np
+import psutil
+
+from hil.errors import InputError
+from hil.rf.propagation import LIGHT_M_S
+from hil.rf.scattering import Layout
+from hil.rf.voxels import lattice
+from hil.sensing.check import MIN_PATTERNS
+from hil.sensing.lattice import Lattice, resolution_m
+
+MAX_GRID_SIDE = 128
+MAX_VOXEL_MODEL = 32**3
+STORED_PATHS = 30_000_000  # beyond this many, the wideband solver works them out again each round
+
+
+def resolution(layout: Layout, frequencies_hz: np.ndarray) -> dict[str, float]:
+    """At the centre of the region."""
+    x, y, z = resolution_m(layout, frequencies_hz, np.array([layout.region.center_m]))[0]
+    return {
+        "resolution_across_m": round(float(x), 3),
+        "resolution_up_m": round(float(y), 3),
+        "resolution_depth_m": round(float(z), 3),
+    }
+
+
+def path_span_m(layout: Layout) -> float:
+    """How much the path from the surface's centre to the receiver varies over the region."""
+    region = layout.region
+    points_m = lattice(*np.linspace(region.low_m, region.high_m, 9).T)
+    ends_m = layout.elements_m.mean(axis=0), layout.rx_m
+    return float(np.ptp(sum(np.linalg.norm(points_m - end, axis=1) for end in ends_m)))
+
+
+def aliasing(layout: Layout, frequencies_hz: np.ndarray) -> str | None:
+    """Why echoes from two depths of the region would look alike, if they would."""
+    distinct_hz = np.unique(frequencies_hz)
+    if len(distinct_hz) < 2:
+        return None
+    step_hz, span_m = float(np.median(np.diff(distinct_hz))), path_span_m(layout)
+    if span_m <= LIGHT_M_S / step_hz:
+        return None
+    points = int(np.ceil(np.ptp(distinct_hz) * span_m / LIGHT_M_S)) + 1
+    return (
+        f"A frequency step of {step_hz / 1e6:.4g} MHz aliases this region: echoes repeat every "
+        f"{LIGHT_M_S / step_hz:.2f} m of path, and its paths span {span_m:.2f} m. "
+        f"Sweep at least {points} points over this band, or choose a smaller region."
+    )
+
+
+def memory_bytes(layout: Layout, frequencies_hz: np.ndarray, patterns: int, wideband: bool) -> int:
+    """An estimate of a reconstruction's peak, beside the measurement itself."""
+    elements, voxels = len(layout.elements_m), layout.region.count
+    if not wideband:
+        # About one voxel in 25 shades each, and the table is joined from parts.
+        return voxels * (elements * 24 + patterns * 64 + voxels // 25 * (elements // 4 + 32))
+    points = Lattice(layout, frequencies_hz).count
+    paths = points * elements
+    return 12 * (paths // 2 + (paths < STORED_PATHS) * paths) + 200 * (voxels + 4 * points)
+
+
+def check_memory(needed_bytes: int, advice: str) -> None:
+    free = psutil.virtual_memory().available
+    if needed_bytes > free:
+        raise InputError(
+            f"This needs about {needed_bytes / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB "
+            f"are free. {advice}"
+        )
+
+
+def check_request(
+    layout: Layout, frequencies_hz: np.ndarray, patterns: int, wideband: bool, held_bytes: int = 0
+) -> None:
+    region = layout.region
+    if patterns < MIN_PATTERNS:
+        raise InputError(f"A reconstruction needs {MIN_PATTERNS} patterns or more, not {patterns}.")
+    if region.low_m[2] <= layout.elements_m[:, 2].max():
+        raise InputError(
+            f"The region begins at z = {region.low_m[2]:g} m, which is not in front of the "
+            "surface. The surface faces +z, and lengths are metres."
+        )
+    if layout.tx_m[2] <= layout.elements_m[:, 2].min():
+        raise InputError("The transmitter must be in front of the surface, which faces +z.")
+    check_memory(
+        held_bytes + memory_bytes(layout, frequencies_hz, patterns, wideband),
+        "Choose a smaller region or a coarser grid. Lengths are metres, and frequencies hertz.",
+    )
+    if max(region.grid) > MAX_GRID_SIDE:
+        raise InputError(f"A grid has at most {MAX_GRID_SIDE} voxels a side, not {region.grid}.")
+    if not wideband and region.count > MAX_VOXEL_MODEL:
+        raise InputError(
+            f"At one frequency a grid has at most {MAX_VOXEL_MODEL:,} voxels, not {region.count:,}."
+        )

@@ -1,0 +1,61 @@
+"""The voxel model for one set of patterns, with whatever a solver believes to block."""
+
+import numpy as np
+
+from hil.rf.occlusion import unpack_bits
+from hil.rf.scattering import Layout
+
+NEIGHBOURS = [0, 1, 2, 4, 6]
+ODDS = [-5, -3.6, -2.6, -1.5, -0.8]  # that a voxel in view with so many neighbours is occupied
+
+
+class Shading:
+    """Only the surface's side is shaded here.
+
+    The receiver sees all of a voxel or none of it, which a solver finds more safely as a missing
+    echo than as a shadow.
+    """
+
+    def __init__(self, layout: Layout, frequency_hz: float, reflection: np.ndarray) -> None:
+        self.layout, self.grid = layout, layout.region.grid
+        self.channel = layout.channel(frequency_hz)
+        self.mixing = np.ascontiguousarray(reflection.T, np.complex64)  # (M, K)
+        self.table = layout.shadows.surface.table
+        self.count, self.elements = self.channel.shape
+
+    def fields(self, voxels: np.ndarray, hidden: np.ndarray) -> np.ndarray:
+        """(voxels, M) channels, without the elements that `hidden` flags for each."""
+        return self.channel[voxels] * unpack_bits(~hidden, self.elements)
+
+    def open_elements(self, hidden: np.ndarray) -> np.ndarray:
+        return self.elements - np.bitwise_count(hidden).sum(axis=1, dtype=int)
+
+    def neighbours(self, values: np.ndarray) -> np.ndarray:
+        """For each voxel, the sum of the values of the 26 around it."""
+        total = values.reshape(self.grid).astype(float)
+        for _ in range(3):
+            source = np.moveaxis(total, 0, 2)
+            total = source.copy()
+            total[..., 1:] += source[..., :-1]
+            total[..., :-1] += source[..., 1:]
+        return total.ravel() - values
+
+    def receiver_clear(self, probability: np.ndarray) -> np.ndarray:
+        """The log of the chance that no voxel stands between each one and the receiver."""
+        table = self.layout.shadows.receiver.table
+        return np.bincount(table.target, _log_absent(probability)[table.blocker], self.count)
+
+    def echo_odds(self, probability: np.ndarray) -> np.ndarray:
+        """Prior log-odds that a voxel echoes, given the probability that each other one does.
+
+        Objects are connected, and the receiver cannot see two voxels in line.
+        """
+        table = self.layout.shadows.receiver.table
+        hides = np.bincount(table.blocker, _log_absent(probability)[table.target], self.count)
+        company = np.interp(self.neighbours(probability), NEIGHBOURS, ODDS)
+        return company + hides + self.receiver_clear(probability)
+
+
+def _log_absent(probability: np.ndarray) -> np.ndarray:
+    # Never quite certain, so that the data can overturn an early mistake.
+    return np.log(1 - 0.98 * probability)
