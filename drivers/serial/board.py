@@ -164,12 +164,13 @@ class Board:
     def _check_held(self) -> None:
         raise NotImplementedError
 
-    def _timeout_s(self, byte_count: int) -> float:
-        return self.profile.protocol.timeout + 2 * (self._switching_s + byte_count * self._byte_s)
+    def _timeout_s(self, byte_count: int, patience: float = 1.0) -> float:
+        busy_s = self._switching_s + byte_count * self._byte_s
+        return patience * self.profile.protocol.timeout + 2 * busy_s
 
     def _until_answered(self, attempt: Callable[[float], T], byte_count: int) -> T:
         """Call `attempt(timeout_s)` ever more patiently, until a starting board would be up."""
-        timeouts_s = [self._timeout_s(byte_count) / 4, self._timeout_s(byte_count) / 2]
+        timeouts_s = [self._timeout_s(byte_count, patience) for patience in (0.25, 0.5)]
         while sum(timeouts_s) < self.profile.protocol.boot_time:
             timeouts_s.append(max(timeouts_s[-1], 0.1))
         for timeout_s in timeouts_s:

@@ -15,6 +15,7 @@ from hil.drivers.serial.template import FIELDS, Template
 from hil.errors import DeviceFault
 
 QUIET_S = 0.05
+USB_DELAY_S = 0.002  # allowed for a frame to leave the host, where nothing acknowledges it
 MAX_CHATTER_LINES = 1000
 
 
@@ -36,13 +37,20 @@ class FramedBoard(Board):
         if protocol.banner:
             forms["banner"] = Template(protocol.banner).matcher()
         self._owed = OwedReplies(self._wire, forms)
-        self._query_bytes = len(framing.read_back(np.zeros(self.model.shape, np.uint8))) + 64
+        blank = np.zeros(self.model.shape, np.uint8)
+        self._query_bytes = len(framing.read_back(blank)) + 64
+        self._frame_bytes = len(framing.exchanges(blank, 0)[0].request)
+        if not protocol.ack:
+            self._switching_s += USB_DELAY_S
         self._sequence = secrets.randbelow(65536)
         self._exchanges: list[Exchange] = []
         self._sent_s = self._vouched_s = 0.0
 
     def frames(self, pattern: np.ndarray) -> list[tuple[bytes, bytes]]:
-        return list(self._framing.exchanges(pattern, 0))
+        exchanges: list[tuple[bytes, bytes]] = [*self._framing.exchanges(pattern, 0)]
+        if not self._protocol.ack and "read" in self._queries:
+            exchanges.append((self._queries["read"], self._framing.read_back(pattern)))
+        return exchanges
 
     def _greet(self) -> None:
         protocol = self._protocol
@@ -103,7 +111,8 @@ class FramedBoard(Board):
         while owed.kinds and len(self._queries) > 1:
             self._ask(owed.best_probe(list(self._queries)))
         # With too few kinds of reply to tell old from new, only time settles it.
-        deadline_s = owed.last_request_s + self._protocol.longest_delay
+        longest_s = len(owed.kinds) * self._timeout_s(self._frame_bytes + self._query_bytes, 0.0)
+        deadline_s = owed.last_request_s + longest_s + self._protocol.longest_delay
         with suppress(DeviceFault):
             while owed.kinds:
                 owed.await_reply(owed.kinds[-1], deadline_s - self.clock.now(), "an old request")
@@ -115,7 +124,7 @@ class FramedBoard(Board):
         for kind in others:
             for _ in range(3):
                 with suppress(DeviceFault):
-                    self._ask(kind, self._timeout_s(self._query_bytes) / 4)
+                    self._ask(kind, self._timeout_s(self._query_bytes, patience=0.25))
                     break
                 self._ask(main)
             if kind not in self._owed.answers:
@@ -151,7 +160,7 @@ class FramedBoard(Board):
             if exchange.reply:
                 self._expect(exchange, "the pattern")
             else:
-                busy_s = len(exchange.request) * self._byte_s + self._protocol.switching
+                busy_s = len(exchange.request) * self._byte_s + self._switching_s
                 self.clock.sleep(self._sent_s + busy_s - self.clock.now())
         if not self._protocol.ack and "read" in self._queries:
             self._read_back(pattern)

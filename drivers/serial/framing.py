@@ -1,5 +1,6 @@
 """The bytes that a framed protocol sends for a pattern, and those it expects back."""
 
+import binascii
 import re
 from typing import NamedTuple
 
@@ -40,7 +41,7 @@ class Framing:
         # An item is a byte, a bit or an element's number, as the encoding has it.
         self.item_count = counts.get(settings.encoding, wiring.byte_count)
         self.item_pattern = _ITEM_PATTERNS[settings.encoding]
-        spelling = {"binary": b"%c", "hex": b"%02x", "HEX": b"%02X"}.get(settings.encoding, b"%d")
+        spelling = {"hex": b"%02x", "HEX": b"%02X"}.get(settings.encoding, b"%d")
         self._spelt = np.array([spelling % value for value in range(256)], object)
         self._check()
 
@@ -129,6 +130,12 @@ class Framing:
         return np.frombuffer(wiring.pack(pattern), np.uint8)
 
     def _spell(self, items: np.ndarray) -> bytes:
+        encoding = self.settings.encoding
+        if encoding == "binary":
+            return items.tobytes()
+        if encoding.lower() == "hex" and not (self._separator or self._group_separator):
+            digits = binascii.hexlify(items.tobytes())
+            return digits.upper() if encoding == "HEX" else digits
         spelt = self._spelt[items].tolist()
         size = self.settings.group_size or len(spelt)
         groups = [self._separator.join(spelt[n : n + size]) for n in range(0, len(spelt), size)]

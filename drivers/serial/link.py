@@ -1,6 +1,7 @@
 """A serial port, or a socket that stands for one, as a `Link`."""
 
 import errno
+import math
 import socket
 from contextlib import suppress
 from urllib.parse import urlsplit
@@ -64,12 +65,12 @@ class _Port:
             self._port.set_low_latency_mode(True)
         self.write, self.close = self._port.write, self._port.close
 
-    def read(self, timeout_s: float) -> bytes:
+    def read(self, timeout_s: float, count: int | None) -> bytes:
         port, data = self._port, b""
-        for _ in range(int(-(-timeout_s // POLL_S))):
-            if data := port.read(1):
+        for _ in range(math.ceil(timeout_s / POLL_S)):
+            if data := port.read(count or 1):
                 break
-        waiting = port.in_waiting
+        waiting = 0 if data and count else port.in_waiting
         return data + port.read(waiting) if waiting else data
 
 
@@ -93,7 +94,7 @@ class _Socket:
         self._socket.settimeout(WRITE_TIMEOUT_S)
         self._socket.sendall(data)
 
-    def read(self, timeout_s: float) -> bytes:
+    def read(self, timeout_s: float, count: int | None) -> bytes:
         self._socket.settimeout(timeout_s)
         try:
             data = self._socket.recv(1 << 16)
@@ -138,7 +139,7 @@ class SerialLink(Link):
 
     def read(self, timeout_s: float, count: int | None = None) -> bytes:
         try:
-            return self._opened().read(timeout_s)
+            return self._opened().read(timeout_s, count)
         except OSError as error:
             raise _lost(error) from None
 

@@ -17,7 +17,7 @@ LINK_FAULTS = ("lost", "late", "split", "garbled", "unplug", "drop")
 
 
 def reopen(bench):
-    for _ in range(40):
+    for _ in range(400):
         bench.surface.close()
         with suppress(DeviceFault):
             return bench.surface.open()
@@ -102,6 +102,20 @@ def test_boards_without_read_back_notice_a_restart_by_silence_or_banner(name):
         assert bench.stand_in.faults.injected["reboot"] > 10
 
 
+def test_a_read_back_stands_in_for_an_acknowledgement(tmp_path):
+    """On so slow a line that a reply takes longer than the profile's timeout."""
+    (tmp_path / "slow.toml").write_text(
+        'rows = 8\ncolumns = 16\nbits = 4\npitch = 0.01\n[protocol]\nbaud = 1200\nsetup = "ON\\n"\n'
+        'frame = "P {payload}\\n"\nencoding = "numbers"\nseparator = ","\n'
+        'read_query = "?\\n"\nread_reply = "={payload}\\n"'
+    )
+    with simulated(str(tmp_path / "slow.toml")) as bench:
+        faults = bench.stand_in.faults
+        faults.rates = dict.fromkeys((*LINK_FAULTS, "reboot"), 0.03)
+        assert measure(bench, 100, sweep_s=[0.005, 3.0]) == 0
+        assert faults.injected["reboot"] > 0
+
+
 @pytest.mark.parametrize("name", WATCHED)
 def test_restart_is_noticed_though_the_banner_is_lost(name):
     with simulated(name) as bench:
@@ -117,19 +131,21 @@ def test_restart_is_noticed_though_the_banner_is_lost(name):
 
 @pytest.mark.parametrize("name", ANSWERING)
 def test_stale_replies_are_never_credited(name):
-    """Half of all replies are late, so several are often queued when the port is reopened."""
-    with simulated(name) as bench:
-        faults, credited = bench.stand_in.faults, 0
-        for pattern in patterns(bench.surface, 80):
-            faults.rates["late"] = 0.5 if name == "modbus" else 0.25
-            try:
+    """Most replies are late, so several queue up. Once reopened, the board misses a pattern."""
+    with simulated({"profile": name, "timeout": 0.3}) as bench:
+        cable = bench.stand_in.route.in_memory["memory://surface"].cable
+        for pattern in patterns(bench.surface, 60):
+            bench.stand_in.faults.rates["late"] = 0.6
+            with suppress(DeviceFault):
                 show(bench.surface, pattern)
-            except DeviceFault:
-                reopen(bench)
-            else:
-                credited += 1
-                assert (shown(bench) == pattern).all()
-        assert 10 < credited < 80
+            reopen(bench)
+            cable.emulator.deaf_until_s = bench.clock.now() + 20
+            with pytest.raises(
+                DeviceFault, match=r"no reply|restarted"
+            ):  # a banner can be late too
+                show(bench.surface, pattern)
+            bench.clock.sleep(20)
+            reopen(bench)
 
 
 @pytest.mark.parametrize("name", ["open-source-ris", "pin-32x8", "openris"])
