@@ -77,14 +77,17 @@ def test_a_sweep_with_faults_runs_unchanged_over_curve(tmp_path):
 @pytest.mark.parametrize("surface", ["open-source-ris", "pin-32x8"])
 def test_a_remote_device_can_do_what_the_real_one_can_and_no_more(tmp_path, surface):
     bench = write_bench(tmp_path, surface=surface)
-    with far_bench(bench) as far, load_bench(bench) as near:
-        with load_bench(write_controller(tmp_path, far.node.address)) as away:
-            for name, device in near.devices.items():
-                for protocol in (Source, SteppingSurface, TriggeredReceiver, RememberingReceiver):
-                    assert isinstance(away.devices[name], protocol) == isinstance(device, protocol)
-            np.testing.assert_equal(away.receiver.frequencies_hz, near.receiver.frequencies_hz)
-            np.testing.assert_equal(away.model.positions_m, near.model.positions_m)
-            np.testing.assert_equal(away.model.states.values, near.model.states.values)
+    with (
+        far_bench(bench) as far,
+        load_bench(bench) as near,
+        load_bench(write_controller(tmp_path, far.node.address)) as away,
+    ):
+        for name, device in near.devices.items():
+            for protocol in (Source, SteppingSurface, TriggeredReceiver, RememberingReceiver):
+                assert isinstance(away.devices[name], protocol) == isinstance(device, protocol)
+        np.testing.assert_equal(away.receiver.frequencies_hz, near.receiver.frequencies_hz)
+        np.testing.assert_equal(away.model.positions_m, near.model.positions_m)
+        np.testing.assert_equal(away.model.states.values, near.model.states.values)
 
 
 def test_a_stepped_sweep_on_a_turntable(tmp_path):
@@ -131,9 +134,11 @@ def test_one_controller_at_a_time_and_the_lower_power_limit_holds(tmp_path):
             careful.open()
             with pytest.raises(DeviceError, match="limit"):
                 careful.set_power(-7)
-        with remote(far.node, "receiver", max_power_dbm=-20) as timid:
-            with pytest.raises(DeviceError, match="limit"):
-                timid.open()
+        with (
+            remote(far.node, "receiver", max_power_dbm=-20) as timid,
+            pytest.raises(DeviceError, match="limit"),
+        ):
+            timid.open()
 
 
 def test_a_repeated_command_is_done_once_and_nonsense_never_reaches_the_board(tmp_path):
@@ -171,18 +176,21 @@ def test_rf_goes_off_in_the_middle_of_a_long_sweep(tmp_path):
 def test_no_point_is_measured_after_a_generator_switched_itself_off(tmp_path):
     bench = write(
         tmp_path / "bench.toml",
-        '[surface]\nprofile = "pin-32x8"\n[source]\nprofile = "rs-generator"\nfrequency = "28 GHz"\n'
-        'power = 10\n[receiver]\nprofile = "rs-fsw"\nfrequency = "28 GHz"\nmeasure = "power"\n'
+        '[surface]\nprofile = "pin-32x8"\n'
+        '[source]\nprofile = "rs-generator"\nfrequency = "28 GHz"\npower = 10\n'
+        '[receiver]\nprofile = "rs-fsw"\nfrequency = "28 GHz"\nmeasure = "power"\n'
         "[simulation]\nnoise_figure = 0\n",
     )
     with far_bench(bench) as far:
         roles = ("surface", "receiver", "source")
-        with load_bench(write_controller(tmp_path, far.node.address, roles)) as away:
-            with record(away, tmp_path / "run.h5") as session:
-                before = session.measure(np.zeros(away.model.shape, int))
-                away.source._link.heartbeat.stop()
-                eventually(lambda: not far.rf_on)
-                after = session.measure(np.zeros(away.model.shape, int))
+        with (
+            load_bench(write_controller(tmp_path, far.node.address, roles)) as away,
+            record(away, tmp_path / "run.h5") as session,
+        ):
+            before = session.measure(np.zeros(away.model.shape, int))
+            away.source._link.heartbeat.stop()
+            eventually(lambda: not far.rf_on)
+            after = session.measure(np.zeros(away.model.shape, int))
     np.testing.assert_allclose(after, before, rtol=0.05)
 
 
@@ -198,10 +206,12 @@ def test_frame_ages_are_true_when_the_clocks_differ(monkeypatch):
         live=True,
         frame_rate_hz=30,
     )
-    with node.serve([Offer("camera", "camera", lambda _: camera)]) as served:
-        with remote(served, "camera") as away:
-            away.open()
-            asked_s, frame, given_s = time.perf_counter(), away.read(), time.perf_counter()
+    with (
+        node.serve([Offer("camera", "camera", lambda _: camera)]) as served,
+        remote(served, "camera") as away,
+    ):
+        away.open()
+        asked_s, frame, given_s = time.perf_counter(), away.read(), time.perf_counter()
     doubt_s = away.describe()["round_trip_s"] / 2 + 1e-3
     assert asked_s - doubt_s <= frame.captured_s + 100 <= given_s + doubt_s
     assert frame.sequence == 7 and np.abs(frame.image - image.astype(int)).max() <= 2
@@ -214,9 +224,11 @@ def test_a_remote_detector_finds_what_a_local_one_does():
     tags = cv2.aruco.getPredefinedDictionary(cv2.aruco.DICT_4X4_50)
     image[40:120, 200:280] = cv2.aruco.generateImageMarker(tags, 17, 80)[..., None]
     frame, settings = Frame(image, 3.5, 0), DetectorSettings(kind="aruco")
-    with node.serve(detector_offers(settings, cameras=2)) as served:
-        with closing(RemoteDetector(served.address, None, camera=1)) as detector:
-            boxes, captured_s = detector.detect(frame)
+    with (
+        node.serve(detector_offers(settings, cameras=2)) as served,
+        closing(RemoteDetector(served.address, None, camera=1)) as detector,
+    ):
+        boxes, captured_s = detector.detect(frame)
     assert captured_s == 3.5 and len(boxes) == 1
     np.testing.assert_allclose(boxes, create_detector(settings).detect(frame).boxes, atol=0.01)
 
@@ -226,9 +238,12 @@ def test_a_silent_node_or_a_missing_device_says_what_to_check(tmp_path):
         device = create_device("receiver", {"remote": silent.address, "timeout": 0.1}, Context())
         with pytest.raises(DeviceFault, match=r"no reply from the node.*hil serve"):
             device.open()
-    with far_bench(write_bench(tmp_path)) as far, remote(far.node, "camera") as camera:
-        with pytest.raises(DeviceError, match="no camera. It offers: receiver, surface"):
-            camera.open()
+    with (
+        far_bench(write_bench(tmp_path)) as far,
+        remote(far.node, "camera") as camera,
+        pytest.raises(DeviceError, match=r"no camera\. It offers: receiver, surface"),
+    ):
+        camera.open()
 
 
 def test_the_documented_client_measures_through_hil_serve(tmp_path):

@@ -63,11 +63,13 @@ def test_malformed_and_oversized_messages_are_dropped_and_counted():
 
 
 def test_a_full_queue_refuses_and_newest_passes_over_the_rest():
-    with bind(zmq.PULL, "inproc://full", queue=2) as taker:
-        with connect(zmq.PUSH, taker.address, queue=2) as giver:
-            taken = sum(giver.send(Message("n", {"n": n})) for n in range(100))
-            assert taken == 4
-            assert (taker.newest(1).body, taker.skipped) == ({"n": 3}, 3)
+    with (
+        bind(zmq.PULL, "inproc://full", queue=2) as taker,
+        connect(zmq.PUSH, taker.address, queue=2) as giver,
+    ):
+        taken = sum(giver.send(Message("n", {"n": n})) for n in range(100))
+        assert taken == 4
+        assert (taker.newest(1).body, taker.skipped) == ({"n": 3}, 3)
 
 
 @pytest.mark.parametrize("host", ["0.0.0.0", "*", "[::]", "192.0.2.1", "mast", "127.0.0.1.example"])
@@ -110,7 +112,9 @@ def test_keys_are_private_and_never_replaced_unasked(tmp_path):
 
 def test_bytes_without_a_handshake_are_no_message():
     frames = [(0, b""), (1, b"t"), (0, b'{"version": 1, "body": {}}')]  # ZeroMQ's first protocol
-    with bind(zmq.PULL) as taker:
-        with socket.create_connection(("127.0.0.1", port_of(taker.address))) as plain:
-            plain.sendall(b"".join(bytes([len(data) + 1, more]) + data for more, data in frames))
-            assert taker.receive(0.3) is None
+    with (
+        bind(zmq.PULL) as taker,
+        socket.create_connection(("127.0.0.1", port_of(taker.address))) as plain,
+    ):
+        plain.sendall(b"".join(bytes([len(data) + 1, more]) + data for more, data in frames))
+        assert taker.receive(0.3) is None

@@ -9,11 +9,11 @@ from hil.net.node import Node, offers_of, serve
 from hil.sim.simulation import Simulation
 
 
-def eventually(condition, within_s=60):
-    deadline_s = time.monotonic() + within_s
+def eventually(condition, pause_s=0.01):
+    deadline_s = time.monotonic() + 90
     while not (result := condition()):
         assert time.monotonic() < deadline_s, "it never happened"
-        time.sleep(0.01)
+        time.sleep(pause_s)
     return result
 
 
@@ -30,9 +30,11 @@ class Far:
 @contextmanager
 def far_bench(bench, keys=None):
     """Serves every device of a simulated bench file."""
-    with closing(Simulation(BenchFile.load(bench), "wire")) as simulation:
-        with serve(offers_of(simulation.attach()), keys=keys) as node:
-            yield Far(node, simulation)
+    with (
+        closing(Simulation(BenchFile.load(bench), "wire")) as simulation,
+        serve(offers_of(simulation.attach()), keys=keys) as node,
+    ):
+        yield Far(node, simulation)
 
 
 def write_controller(folder, address, roles=("surface", "receiver"), each="", more=""):

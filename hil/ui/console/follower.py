@@ -20,7 +20,7 @@ from hil.ui.console.idle_bench import IdleBench
 from hil.ui.console.surface_view import SurfaceView
 
 SILENT_S = 3.0  # without its heartbeat, a run is shown as not answering
-HISTORY = 450  # half a minute, at the feed's pace
+HISTORY = 450  # of beam decisions, half a minute at the feed's pace
 _RATE_SAMPLES = 150
 
 
@@ -36,6 +36,7 @@ class Follower:
         self._heard_s = self._began_s = time.monotonic()
         self._pace: deque[tuple[float, int]] = deque(maxlen=_RATE_SAMPLES)
         self._history: deque[list[Any]] = deque(maxlen=HISTORY)
+        self._spacing = 1
         self._steers = False
         display.clear("trace", "history", "camera", "decision", "shape", "events")
 
@@ -62,7 +63,8 @@ class Follower:
         elif topic in ("sense.preview", "sense.result"):
             put("shape", partial(panels.shape_panel, body, arrays))
         if topic in ("run.point", "run.hold") and self._view is not None:
-            put("pattern", partial(self._view.panel, arrays["states"]))
+            source = "held" if topic == "run.hold" else f"point {body['index']}"
+            put("pattern", partial(self._view.panel, arrays["states"], source))
 
     def _start(self, header: Mapping[str, Any]) -> None:
         self.header = {**header, "frequencies_hz": np.array(header["frequencies_hz"])}
@@ -79,7 +81,15 @@ class Follower:
             self.count = count
             self._pace.append((self._heard_s, count))
             if not self._steers:
-                self._remember("point", [count, None, panels.level_db(trace)])
+                self._remember_level(count, trace)
+
+    def _remember_level(self, count: int, trace: np.ndarray) -> None:
+        """Ever more thinly, so that a night's run fits the chart."""
+        if len(self._history) == HISTORY:
+            self._history = deque(list(self._history)[::2], HISTORY)
+            self._spacing = (self._history[-1][0] - self._history[0][0]) // len(self._history)
+        if not self._history or count >= self._history[-1][0] + self._spacing:
+            self._remember("point", [count, None, panels.level_db(trace)])
 
     def _decision(self, decision: Mapping[str, Any]) -> None:
         if not self._steers:

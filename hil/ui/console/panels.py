@@ -1,6 +1,7 @@
 """Live messages in the form that the page draws: small, whatever the size of the measurement."""
 
 import base64
+import logging
 import threading
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -38,7 +39,8 @@ class Display:
             for name in list(self._waiting):
                 try:
                     self._drawn[name] = to_json(self._waiting.pop(name)())
-                except (LookupError, TypeError, ValueError):  # a script's own use of a topic
+                except Exception:  # scripts may publish anything; the other panels must go on
+                    logging.getLogger("hil.console").exception("Cannot draw the %s panel.", name)
                     self._drawn[name] = b"null"
             news = {name: text for name, text in self._drawn.items() if seen.get(name) != text}
         seen.update(news)

@@ -75,8 +75,11 @@ class Station:
         with suppress(HilError):
             self._show_idle_surface()
         while not ended.is_set():
-            with suppress(OSError):  # a folder out of reach for a moment
+            try:
                 self._tick()
+            except Exception as error:  # the page must never go on showing a state that has passed
+                problem = redact(f"The console cannot follow the bench: {error}")
+                self.display.put("status", {"phase": "failed", "rf": "unknown", "problem": problem})
             if self._feed is None:
                 ended.wait(TICK_S)
             else:
@@ -107,6 +110,8 @@ class Station:
             self._enforce(status["phase"])
         else:
             status = self._idle | {"rf": self._rf}
+            if self._child is not None and status["phase"] != "starting":
+                status["phase"] = "ending"
         about = {"bench": self.bench.path.name, "simulated": self.bench.simulated}
         self.display.put("status", status | about)
         if time.monotonic() - self._listed_s > _LISTING_S:
@@ -178,6 +183,8 @@ class Station:
             self._launch(run, "resume", run)
 
     def ask_run(self, action: str, **body: Any) -> None:
+        if action == "continue":
+            self._forced_s = None
         if runs := self._runs_on_bench():
             request(self._live if self._live in runs else runs[0], action, **body)
         elif action == "stop" and (child := self._child):

@@ -42,7 +42,6 @@ class SurfaceView:
         model = self.model
         states = model.state_reflections(self._frequency_hz or 0.0)[..., 0].mean(axis=0)
         return {
-            "name": model.name,
             "shape": model.shape,
             "pitch": model.pitch_m,
             "phases": np.angle(states * states[0].conj(), deg=True).round(),
@@ -52,8 +51,9 @@ class SurfaceView:
             "map": {"azimuth": AZIMUTHS_DEG[-1], "elevation": ELEVATIONS_DEG[-1], "db": RANGE_DB},
         }
 
-    def panel(self, pattern: np.ndarray) -> dict[str, Any]:
-        content = {"states": as_text(pattern), "hex": self._codec.to_hex(pattern)[0], "beam": None}
+    def panel(self, pattern: np.ndarray, source: str = "held") -> dict[str, Any]:
+        (number,) = self._codec.to_hex(pattern)
+        content = {"states": as_text(pattern), "hex": number, "source": source, "beam": None}
         if self._map is None:
             return content
         gain_db = self._map.gain_db(pattern)

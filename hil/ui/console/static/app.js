@@ -55,7 +55,8 @@ function showStatus(fresh) {
   $("progress").firstChild.style.width = `${percent}%`;
   say("rf", ...RF[status.rf]);
   say("faults", faults ? plural(faults, "fault") : "", "bad");
-  for (const id of ["start", "pause", "continue", "stop"]) $(id).hidden = !buttons.includes(id);
+  for (const id of ["start", "pause", "continue"]) $(id).hidden = !buttons.includes(id);
+  $("stop").disabled = !buttons.includes("stop");
   $("campaign").hidden = $("check").disabled = !free;
   allowEditing(free);
   const banner = warning(status);
@@ -111,11 +112,12 @@ $("rf-off").onclick = async () => {
   else toast(result, "good");
   showStatus(error ? { ...status, rf: "unknown" } : status);
 };
-$("start").onclick = () =>
-  $("campaign").value ? ask("start", { name: $("campaign").value }) : toast("Put a campaign file in the run folder. `hil init` writes examples.", "warn");
 $("check").onclick = async () => {
   toast("Checking the devices…", "busy");
   if (!(await ask("check")).error) $("toast").hidden = true;
 };
-for (const action of ["pause", "continue", "stop"]) $(action).onclick = () => ask(action);
+for (const action of ["start", "pause", "continue", "stop"]) {
+  // The second half of a double click would land on the button that has just taken this one's place.
+  $(action).onclick = ({ detail }) => detail < 2 && ask(action, { name: $("campaign").value });
+}
 connect();

@@ -14,7 +14,8 @@ export function clock(seconds) {
 
 function row(tone, name, detail, ...buttons) {
   const line = (className, text) => element("div", { className, title: text }, text);
-  const item = element("li", {}, element("span", { className: "dot" }), element("div", {}, line("name", name), line("detail", detail)), ...buttons);
+  const below = element("div", { className: "line" }, line("detail", detail), ...buttons);
+  const item = element("li", {}, element("span", { className: "dot" }), element("div", {}, line("name", name), below));
   item.dataset.tone = tone;
   return item;
 }
@@ -43,6 +44,7 @@ export function showFolder(folder) {
   const chosen = $("campaign").value;
   const options = folder.campaigns.map(({ name }) => new Option(name, name, false, name === chosen));
   $("campaign").replaceChildren(...(options.length ? options : [new Option("No campaign files", "")]));
+  $("start").disabled = !options.length;
   $("runs").replaceChildren(...folder.runs.map((run) => {
     const started = new Date(run.started).toLocaleString([], { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", hourCycle: "h23" });
     const facts = [run.status !== "finished" && run.status, run.points !== null && plural(run.points, "point"), started];

@@ -35,7 +35,7 @@ function picture(values, columns, palette) {
 
 const drawSurface = painter($("surface"), (context, width, height) => {
   if (!layout) return placeholder(context, width, height, "The surface is not known yet");
-  const [rows, columns] = layout.shape, palette = stateColours(), key = palette.length <= 4 ? 56 : 0;
+  const [rows, columns] = layout.shape, palette = stateColours(), key = palette.length <= 4 ? 62 : 0;
   const { x, y, w, h } = (board = fit((columns * layout.pitch[0]) / (rows * layout.pitch[1]), width - key, height));
   context.imageSmoothingEnabled = false;
   context.drawImage(picture(states(), columns, palette), x, y, w, h);
@@ -53,7 +53,8 @@ const drawSurface = painter($("surface"), (context, width, height) => {
 const drawBeam = painter($("beam"), (context, width, height) => {
   if (!layout?.frequency_hz) return placeholder(context, width, height, "No prediction without the surface's frequency");
   const beam = current()?.beam, { azimuth, elevation, db } = layout.map;
-  const { x, y, w, h } = (sky = { x: 34, y: 4, w: width - 76, h: height - 22 });
+  const tall = Math.min(height - 22, width - 76);
+  const { x, y, w, h } = (sky = { x: 34, y: (height - 18 - tall) / 2, w: width - 76, h: tall });
   const place = (across, up) => [x + (w * (1 + across / azimuth)) / 2, y + (h * (1 - up / elevation)) / 2];
   context.fillStyle = colour.ground;
   context.fillRect(x, y, w, h);
@@ -72,14 +73,16 @@ const drawBeam = painter($("beam"), (context, width, height) => {
   if (!beam) return placeholder(context, width, height, editable ? "Click a direction to steer there" : "No pattern yet");
   const [px, py] = place(beam.azimuth, beam.elevation);
   for (const [dx, dy] of [[1, 0], [-1, 0], [0, 1], [0, -1]]) {
-    stroke(context, [[px + 8 * dx, py + 8 * dy], [px + 14 * dx, py + 14 * dy]], "white", 1.5);
+    const hair = [[px + 8 * dx, py + 8 * dy], [px + 15 * dx, py + 15 * dy]];
+    stroke(context, hair, colour.ground, 3.5);
+    stroke(context, hair, "white", 1.5);
   }
 });
 
 function redraw() {
   const beam = current()?.beam;
-  const state = draft ? "draft, not on the board" : shown ? "" : "pattern not known";
-  say("surface-note", layout ? [state, layout.name, layout.shape.join(" × ")].filter(Boolean).join("  ·  ") : "", draft ? "warn" : "");
+  const state = draft ? "draft, not on the board" : shown ? shown.source : "pattern not known";
+  say("surface-note", layout ? [state, layout.shape.join(" × ")].filter(Boolean).join("  ·  ") : "", draft ? "warn" : "");
   const peak = beam && `az ${fixed(beam.azimuth, 0)}°  ·  el ${fixed(beam.elevation, 0)}°  ·  ${fixed(beam.gain_db, 1)} dB`;
   say("beam-note", beam ? peak + (layout.feed_known ? "" : "  ·  lit head-on") : "");
   if (editable && document.activeElement !== $("pattern-text")) $("pattern-text").value = current()?.hex ?? "";
@@ -135,7 +138,7 @@ for (const action of ["hold", "measure"]) {
     const reply = await ask(action, { states: encoded(states()) });
     if (reply.error) return;
     if (action === "hold") toast("The board has acknowledged the pattern.", "good");
-    [shown, draft] = [action === "hold" ? current() : shown, null];
+    [shown, draft] = [action === "hold" ? { ...current(), source: "held" } : shown, null];
     redraw();
   };
 }
