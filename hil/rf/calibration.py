@@ -1,4 +1,4 @@
-"""What a calibrate campaign stores: the surface's own behaviour, and the link it was seen through."""
+"""What a calibrate campaign stores: the surface's own behaviour, and the link that showed it."""
 
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
@@ -49,7 +49,7 @@ class Calibration:
 
 @dataclass(frozen=True, eq=False)
 class MeasuredLink:
-    """A trace is `static` plus each element's contribution in its state, times the delay's phase."""
+    """A trace is `static` plus each element's contribution in its state, delayed by `delay_s`."""
 
     surface: str
     drawn_m: np.ndarray

@@ -1,4 +1,4 @@
-"""Follow the gain and phase of cables and oscillators with a pattern that is measured again and again."""
+"""Follow the gain and phase of cables and oscillators with a pattern measured again and again."""
 
 import numpy as np
 

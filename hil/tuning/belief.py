@@ -1,0 +1,78 @@
+"""What each line contributes: the wavefronts, plus a Gaussian remainder that fits what they miss.
+
+Where wavefronts explain the data the remainder is small. In rich scattering it is everything.
+"""
+
+import numpy as np
+
+from hil.tuning.history import History
+from hil.tuning.remainder import Remainder
+from hil.tuning.wavefronts import Fitter, Wavefronts
+
+_AIMS = 24
+# An amplitude is linear in the changes only while the sum stays strong, so without phase the
+# doubt may be this large at most, against the belief.
+_MOST_DOUBT = 0.7
+
+
+class Belief:
+    """At the goal's frequencies, a value is `static` plus the chosen entries of `table`."""
+
+    def __init__(
+        self, history: History, values: np.ndarray, fitter: Fitter, fit: Wavefronts
+    ) -> None:
+        self.lines = lines = history.lines
+        aimed = slice(history.aimed)
+        self._coherent = history.coherent
+        self._states = lines.states[aimed] / np.float32(np.sqrt(lines.count))
+        self.static = fit.gains[aimed, 0].copy()
+        field = fitter.field(fit)[aimed].astype(np.complex64)
+        self._remainders = []
+        weights = lines.pick(self._states, history.choices)
+        for f, measured in enumerate(values[aimed]):
+            remainder = Remainder(weights[f], history.coherent)
+            predicted = self.static[f] + weights[f] @ field[f]
+            if history.coherent:
+                static, change = remainder.from_values(measured - predicted)
+            elif fit:
+                static, change = remainder.from_amplitudes(measured, predicted, 2 * fit.power)
+            else:
+                self.static[f] = 0
+                static, change = remainder.from_amplitudes_alone(measured, 2 * fit.power)
+            self.static[f] += static
+            field[f] += change
+            self._remainders.append(remainder)
+        self.table = self._states * field[..., None]  # (F, G, S)
+
+    def predict(self, choices: np.ndarray) -> np.ndarray:
+        """(F, K)."""
+        return self.static[:, None] + self.lines.pick(self.table, choices).sum(axis=2)
+
+    def strongest(self) -> np.ndarray:
+        """The choice with the most mean power. A line's best state depends on the sum's phase."""
+        flat = self.table.reshape(len(self.table), -1)
+        common = np.linalg.eigh(flat @ flat.conj().T)[1][:, -1:]
+        sums = np.c_[common * np.exp(2j * np.pi * np.arange(_AIMS) / _AIMS), self.static]
+        for _ in range(4):
+            choices = self.lines.best(self._merit(sums))
+            sums = self.predict(choices)
+        return choices[(abs(sums) ** 2).sum(axis=0).argmax()]
+
+    def plausible(self, best: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Twice `count` rivals of `best`, which differ from it where the belief is least sure.
+
+        The second half is bolder, for when the first has been measured already.
+        """
+        aim = self.predict(best[None])
+        doubts = np.array([remainder.doubts(2 * count, rng) for remainder in self._remainders])
+        merit = self._merit(aim)
+        doubt = np.einsum("fgk,fgs->kgs", doubts * aim.conj()[..., None], self._states).real
+        boldness = np.repeat([1.0, 4.0], count)
+        if not self._coherent:
+            boldness = boldness.clip(0, _MOST_DOUBT * merit.std() / (doubt.std() + 1e-30))
+        return self.lines.best(merit + boldness[:, None, None] * doubt)
+
+    def _merit(self, sums: np.ndarray) -> np.ndarray:
+        """(K, G, S) worth of each entry towards more power in (F, K) sums."""
+        flat = self.table.reshape(len(self.table), -1)
+        return (sums.T.conj().astype(np.complex64) @ flat).real.reshape(-1, *self.table.shape[1:])
