@@ -18,6 +18,7 @@ class Codebook:
     # The sines of the first and last azimuth, then of the first and last elevation. None for
     # patterns from a file, whose directions only sweeps can tell.
     sines: tuple[float, float, float, float] | None = None
+    distance_m: float = FAR_M  # at which the beams are focused
 
     def __len__(self) -> int:
         return len(self.patterns)
@@ -48,6 +49,7 @@ def steered_codebook(
     azimuth_deg: tuple[float, float] = (-60.0, 60.0),
     elevation_deg: tuple[float, float] = (-22.0, -7.0),
     shape: tuple[int, int] = (4, 64),
+    distance_m: float = FAR_M,
 ) -> Codebook:
     """Beams evenly spaced in the sine of each angle, where a flat surface's are equally wide."""
     across, up = (
@@ -55,5 +57,5 @@ def steered_codebook(
         for limits, count in ((azimuth_deg, shape[1]), (elevation_deg, shape[0]))
     )
     sines = (across[0], across[1], up[0], up[1])
-    targets = FAR_M * Codebook(np.zeros(0), shape, sines).directions(beam_places(shape))
-    return Codebook(focusing(model, frequency_hz, feed_m, targets), shape, sines)
+    targets = distance_m * Codebook(np.zeros(0), shape, sines).directions(beam_places(shape))
+    return Codebook(focusing(model, frequency_hz, feed_m, targets), shape, sines, distance_m)

@@ -1,0 +1,64 @@
+"""Fit a model from a file, and rank beams into one."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hil.beam.model import fit_model, is_run_file, load_model
+from hil.beam.samples import BOX_COLUMNS, Samples, read_samples
+from hil.errors import InputError
+from hil.files.output import check_new, new_file
+
+PathLike = str | os.PathLike[str]
+
+
+def fit_file(
+    source: PathLike,
+    out: PathLike,
+    *,
+    beams: int | None = None,
+    columns: int | None = None,
+    overwrite: bool = False,
+) -> dict[str, Any]:
+    """Learn from a samples file or a run file. `columns` is a 2D codebook's beams in a row."""
+    source, out = Path(source), Path(out)
+    check_new(out, overwrite)
+    if is_run_file(source):
+        from hil.beam.sweeps import model_from_run
+
+        if beams or columns:
+            raise InputError(f"{source}: a run knows its codebook. Leave out --beams, --columns.")
+        model = model_from_run(source)
+    else:
+        samples = read_samples(source, labelled=True)
+        try:
+            model = fit_model(samples, beams, columns)
+        except InputError as error:
+            raise InputError(f"{source}: {error}") from None
+    model.save(out, overwrite)
+    return {"model": str(out), **model.summary()}
+
+
+def predict_file(
+    model: PathLike, source: PathLike, out: PathLike, *, top: int = 3, overwrite: bool = False
+) -> dict[str, Any]:
+    """Write the columns beam_1 to beam_<top>, with a row for each row of the samples file."""
+    check_new(Path(out), overwrite)
+    ranked = load_model(model).rank(read_samples(Path(source), labelled=False), top)
+    header = ",".join(f"beam_{rank + 1}" for rank in range(top))
+    with new_file(Path(out), overwrite) as scratch, scratch.open("w", encoding="utf-8") as file:
+        np.savetxt(file, ranked, "%d", ",", header=header, comments="")
+    return {"ranked": str(out), "rows": len(ranked), "top": top}
+
+
+def write_samples(samples: Samples, out: Path, overwrite: bool = False) -> None:
+    columns: dict[str, Any] = dict(zip(BOX_COLUMNS, samples.boxes.T, strict=True))
+    columns |= {"time": samples.times_s, "track": samples.tracks, "beam": samples.beams}
+    if samples.powers is not None:
+        columns |= {f"power_{beam}": powers for beam, powers in enumerate(samples.powers.T)}
+    known = {k: v for k, v in columns.items() if v is not None and np.isfinite(v).any()}
+    with new_file(out, overwrite) as scratch, scratch.open("w", encoding="utf-8") as file:
+        rows = np.column_stack(list(known.values()))
+        np.savetxt(file, rows, "%.10g", ",", header=",".join(known), comments="")

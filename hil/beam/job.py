@@ -1,0 +1,151 @@
+"""What the [beam] and [beam_calibrate] tables share: the codebook, the detector and the record."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from typing import Annotated, Any, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from hil.beam.codebook import Codebook, steered_codebook
+from hil.beam.detectors.create import create_detector
+from hil.beam.detectors.settings import DetectorSettings
+from hil.beam.model import BeamModel
+from hil.beam.ranker import Ranker
+from hil.beam.ranking import Ranking
+from hil.beam.response import Response, drawn_response, measured_response
+from hil.beam.stages import Stages
+from hil.beam.view import View
+from hil.bench.bench import Bench
+from hil.campaign.job import Job
+from hil.campaign.patterns import load_patterns
+from hil.campaign.session import Session
+from hil.errors import InputError
+from hil.files.settings import InputPath, Place, Settings
+from hil.files.units import Degrees, Hertz, Metres
+from hil.rf.codebooks import FAR_M
+
+MAX_LOOP_BEAMS = 1024
+_PREVIEW_S, _PREVIEW_WIDTH = 0.1, 640
+
+Angle = Annotated[Degrees, Field(ge=-90, le=90)]
+
+
+class CodebookSettings(Settings):
+    patterns: InputPath | None = None  # in place of beams steered from the bench's geometry
+    azimuth: tuple[Angle, Angle] = (-60.0, 60.0)
+    elevation: tuple[Angle, Angle] = (0.0, 0.0)
+    azimuths: int = Field(64, ge=2)
+    elevations: int = Field(1, ge=1)
+    distance: Metres = Field(FAR_M, gt=0)
+    frequency: Hertz | None = None  # the middle of the receiver's sweep by default
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.patterns:
+            if extra := self.model_fields_set - {"patterns", "elevations"}:
+                raise ValueError(f"{min(extra)} is for steered beams, not for a pattern file")
+        elif self.azimuths * self.elevations > MAX_LOOP_BEAMS:
+            raise ValueError(f"azimuths times elevations is past the limit of {MAX_LOOP_BEAMS}")
+        elif self.azimuth[0] == self.azimuth[1]:
+            raise ValueError("azimuth needs two different angles, such as [-60, 60]")
+        elif (self.elevation[0] == self.elevation[1]) != (self.elevations == 1):
+            raise ValueError("give a range of elevation and elevations above 1, or neither")
+        return self
+
+    def build(self, bench: Bench, place: Place) -> Codebook:
+        if self.patterns is None:
+            shape = self.elevations, self.azimuths
+            angles = self.azimuth, self.elevation
+            return steered_codebook(bench.model, *self._lit(bench), *angles, shape, self.distance)
+        patterns = load_patterns(self.patterns, bench.model)
+        if not 2 <= len(patterns) <= MAX_LOOP_BEAMS or len(patterns) % self.elevations:
+            raise place.error(
+                f"the file has {len(patterns)} patterns. A codebook has 2 to {MAX_LOOP_BEAMS}, "
+                "and the same number for each of its elevations."
+            )
+        return Codebook(patterns, (self.elevations, len(patterns) // self.elevations))
+
+    def response(self, codebook: Codebook, bench: Bench, model: BeamModel | None) -> Response:
+        if self.patterns is None:
+            return drawn_response(codebook, bench.model, *self._lit(bench))
+        if model and model.sweep_powers.shape[1] == len(codebook):
+            return measured_response(codebook.shape, model.sweep_places, model.sweep_powers)
+        return measured_response(codebook.shape, np.zeros((0, 2)), np.zeros((0, len(codebook))))
+
+    def _lit(self, bench: Bench) -> tuple[float, tuple[float, float, float]]:
+        frequency_hz = self.frequency or (None if bench.has_receiver else bench.model.frequency_hz)
+        frequency_hz = frequency_hz or float(bench.receiver.frequencies_hz.mean())
+        return frequency_hz, bench.file.need_position("tx", "a steered codebook")
+
+
+class BeamJob(Job):
+    codebook: CodebookSettings = CodebookSettings()
+    detector: DetectorSettings = DetectorSettings()
+    users: int = Field(1, ge=1, le=16)
+    image_every: int | None = Field(None, ge=1)  # frames between stored images; none by default
+
+    def check_bench(self, bench: Bench, place: Place) -> None:
+        if not bench.cameras:
+            raise place.error("this job watches its users, so the bench needs a [camera].")
+        if self.users > 1 and (
+            bench.receiver.sample_rate_hz or len(bench.receiver.frequencies_hz) < self.users
+        ):
+            raise place.within("users").error(
+                "users are told apart by frequency, so the receiver must sweep a point for each."
+            )
+        try:
+            create_detector(self.detector).close()
+        except InputError as error:
+            raise place.within("detector").error(str(error)) from None
+
+
+class Watch:
+    """The running stages, with the live copies and stills that both jobs make of them."""
+
+    def __init__(
+        self, job: BeamJob, session: Session, views: dict[int, View], response: Response
+    ) -> None:
+        self._job, self._session, cameras = job, session, session.bench.cameras
+        self._previewed_s = -np.inf
+        with ExitStack() as cleanup:
+            detectors = [
+                cleanup.enter_context(closing(create_detector(job.detector, number)))
+                for number in range(len(cameras))
+            ]
+            live = any(camera.live for camera in cameras)
+            background = cleanup.enter_context(ThreadPoolExecutor(1)) if live else None
+            self.ranker = Ranker(len(cameras), views, response, background)
+            stages = Stages(cameras, detectors, self.ranker, session.bench.clock)
+            self.stages = cleanup.enter_context(stages)
+            self.close = cleanup.pop_all().close
+
+    def __iter__(self) -> Iterator[tuple[Ranking, list[dict[str, Any]]]]:
+        """Each frame's ranking, and the state of each camera."""
+        for message in self.stages:
+            for text in message.body["news"]:
+                self._session.event("camera", text)
+            yield Ranking.from_message(message), message.body["cameras"]
+            self._session.checkpoint()
+
+    def show(self, frame: int) -> None:
+        """Call once the board is set, since this is no part of the decision."""
+        session, every = self._session, self._job.image_every
+        now_s = session.bench.clock.now()
+        preview = bool(session.listeners) and now_s - self._previewed_s >= _PREVIEW_S
+        self._previewed_s = now_s if preview else self._previewed_s
+        for feed in self.stages.feeds:
+            if newest := feed.newest:
+                if every and frame % every == 0:
+                    session.save_image(image_name(feed.number, frame), newest.image)
+                if preview:
+                    step = -(-newest.image.shape[1] // _PREVIEW_WIDTH)
+                    body = {"camera": feed.number, "name": feed.camera.name}
+                    body["sequence"] = newest.sequence
+                    image = newest.image[::step, ::step]
+                    session.publish(f"beam.frame.{feed.number}", body, {"image": image})
+
+
+def image_name(camera: int, frame: int) -> str:
+    return f"camera{camera}-frame{frame}"

@@ -1,0 +1,97 @@
+"""Ranked beams -> probes -> the beam to hold, for every user in turn."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from hil.beam.belief import Reading
+from hil.beam.radio import Radio
+from hil.beam.ranking import Ranking, Sighting
+from hil.beam.response import Response
+from hil.beam.search import Search
+from hil.beam.user import Choice, User
+
+TOLERANCE = 0.005
+MAX_PROBES = 8
+_SIGHTING_S = 0.1
+
+
+class Prober:
+    def __init__(
+        self,
+        radio: Radio,
+        response: Response,
+        period_s: float,
+        users: int = 1,
+        tolerance: float = TOLERANCE,
+        max_probes: int = MAX_PROBES,
+    ) -> None:
+        self.users = [User(response, tolerance, max_probes) for _ in range(users)]
+        self._radio, self._search = radio, Search(radio, response, period_s)
+        self._sighted_s = [-math.inf] * users
+        self._turn = 0
+
+    def decide(
+        self, ranking: Ranking, steered: Mapping[int, int] = {}, listening: bool = True
+    ) -> list[dict[str, Any]]:
+        """Serve one frame. `steered` gives users a row of the ranking to follow, whatever is heard.
+
+        The users take turns to go last, and so to keep the board until the next frame.
+        """
+        count, radio = len(self.users), self._radio
+        free = {n: user for n, user in enumerate(self.users) if listening and n not in steered}
+        swept = self._search.go_on(free, guided=bool((ranking.beams[:, 0] >= 0).any()))
+        outcomes: list[dict[str, Any]] = [{}] * count
+        self._turn += 1
+        for number in ((n + self._turn) % count for n in range(count)):
+            probes = [[beam, _decibels(heard[number])] for beam, heard in swept]
+            probe, choice = partial(self._probe, number, probes), Choice("silent")
+            if (row := steered.get(number)) is not None:
+                choice = Choice("steered", int(ranking.beams[row, 0]), track=ranking.key(row))
+                if listening:
+                    probe(int(ranking.beams[row, 0]))
+            elif listening:
+                choice = free[number].serve(ranking, probe, radio.now)
+            if swept and choice.state in ("search", "silent"):
+                choice = replace(choice, state="sweep")
+            if choice.beam is not None:
+                radio.hold(choice.beam)
+            outcomes[number] = _outcome(choice, radio.now(), probes)
+        return outcomes
+
+    def sightings(self, ranking: Ranking) -> list[Sighting]:
+        """What the probes of that frame can teach the cameras."""
+        found = []
+        for number, user in enumerate(self.users):
+            fix, due_s = user.fix, self._sighted_s[number] + 0.99 * _SIGHTING_S
+            if fix and user.heard_s == fix.time_s >= due_s and fix.variance[0] < 0.3:
+                self._sighted_s[number] = fix.time_s
+                place = fix.place + fix.velocity * (ranking.time_s - fix.time_s)
+                found.append(Sighting(number, ranking.number, place, fix.variance, fix.velocity))
+        return found
+
+    def _probe(self, user: int, record: list[list[float]], beam: int) -> Reading:
+        amplitudes, noise, time_s = self._radio.probe(beam, "probe")
+        record.append([beam, _decibels(amplitudes[user])])
+        return Reading(beam, float(amplitudes[user]), float(noise[user]), time_s)
+
+
+def _outcome(choice: Choice, held_s: float, probes: list[list[float]]) -> dict[str, Any]:
+    """One user's part of the record of a decision."""
+    camera, track = choice.track or (None, None)
+    return {
+        "state": choice.state,
+        "camera": camera,
+        "track": track,
+        "beam": choice.beam,
+        "held_s": held_s,
+        "power_db": dict(map(tuple, probes)).get(choice.beam),
+        "confidence": round(choice.confidence, 4),
+        "probes": probes,
+    }
+
+
+def _decibels(amplitude: float) -> float:
+    return round(20 * math.log10(max(amplitude, 1e-15)), 2)

@@ -1,0 +1,175 @@
+"""The [beam] job: keep the surface on each user's best beam, frame after frame."""
+
+from collections import Counter
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from hil.beam.codebook import Codebook
+from hil.beam.job import BeamJob, Watch
+from hil.beam.model import BeamModel, load_model, model_from_arrays
+from hil.beam.prober import MAX_PROBES, TOLERANCE, Prober
+from hil.beam.radio import BenchRadio
+from hil.beam.ranking import Ranking
+from hil.beam.response import Response
+from hil.beam.steering import Steering
+from hil.bench.bench import Bench
+from hil.campaign.job import Plan
+from hil.campaign.runfile import open_run
+from hil.campaign.session import Session
+from hil.files.settings import InputPath, Place
+from hil.files.units import Seconds
+
+_SAVE_S = 300.0  # between stored copies of the model as it learns
+_LATENCY_EDGES_S = np.geomspace(1e-4, 100, 1400)  # 1% apart
+
+
+class SelectBeams(BeamJob):
+    model: InputPath | None = None  # without one, the loop sweeps and learns
+    frames: int | None = Field(None, ge=1)  # until the video ends or the run is stopped, by default
+    duration: Seconds | None = Field(None, gt=0)
+    tolerance: float = Field(TOLERANCE, gt=0, le=0.5)  # expected share of the power to give up
+    max_probes: int = Field(MAX_PROBES, ge=1, le=64)  # for a user and frame, sweeps aside
+
+    def prepare(self, bench: Bench, place: Place) -> Plan:
+        self.check_bench(bench, place)
+        codebook = self.codebook.build(bench, place.within("codebook"))
+        model = self._model(codebook, bench, place.within("model"))
+        if not bench.has_receiver and model is None:
+            raise place.error("with no [receiver] on the bench to learn from, give a model.")
+        response = self.codebook.response(codebook, bench, model)
+        rate_hz = bench.cameras[0].frame_rate_hz
+        limits_s = [self.duration, self.frames and self.frames / rate_hz]
+        time_s = min((limit for limit in limits_s if limit), default=0.0)
+        frames = round(time_s * rate_hz)
+        values = len(bench.receiver.frequencies_hz) if bench.has_receiver else 0
+        probe_bytes = 8 * values + bench.model.element_count + 32
+        frame_bytes = 3 * self.users * probe_bytes + 2000 * len(bench.cameras)
+        images = frames // self.image_every * len(bench.cameras) if self.image_every else 0
+        return Plan(
+            partial(self._run, codebook, model, response),
+            None,
+            other_time_s=time_s,
+            other_bytes=frames * frame_bytes + 150_000 * images,
+            facts={"beams": len(codebook), "cameras": len(bench.cameras)},
+        )
+
+    def _model(self, codebook: Codebook, bench: Bench, place: Place) -> BeamModel | None:
+        if self.model is None:
+            return None
+        model = load_model(self.model)
+        if model.codebook not in (None, codebook.identity):
+            raise place.error(
+                "this model was learned with another codebook. Use the codebook table, surface "
+                "and tx position of its calibration, or calibrate again."
+            )
+        if model.count > len(codebook):
+            raise place.error(f"the model has {model.count} beams; the codebook, {len(codebook)}.")
+        if max(model.views) >= len(bench.cameras):
+            raise place.error(f"the model has a camera {max(model.views)}, and the bench does not.")
+        return model.for_loop(codebook.shape)
+
+    def _run(
+        self, codebook: Codebook, model: BeamModel | None, response: Response, session: Session
+    ) -> None:
+        session.skip_recorded()
+        tally = Tally(self.users)
+        with open_run(session.path) as earlier:
+            for decision in earlier.notes("decision"):
+                tally.add(decision)
+            if learned := earlier.result("model"):
+                model = model_from_arrays(learned.arrays)
+        model = model or BeamModel.blank(codebook.shape, codebook.identity)
+        radio = BenchRadio(session, codebook, self.users)
+        session.save("codebook", {"identity": codebook.identity, "shape": codebook.shape})
+        watch = Watch(self, session, model.views, response)
+        try:
+            with closing(watch):
+                self._loop(session, watch, radio, response, model, tally)
+        finally:
+            _save(session, replace(model, views=watch.ranker.views), tally)
+
+    def _loop(
+        self,
+        session: Session,
+        watch: Watch,
+        radio: BenchRadio,
+        response: Response,
+        model: BeamModel,
+        tally: "Tally",
+    ) -> None:
+        period_s, saved_s = watch.stages.period_s, tally.elapsed_s
+        prober = Prober(radio, response, period_s, self.users, self.tolerance, self.max_probes)
+        steering = Steering(session, self.users, follow_unasked=not session.bench.has_receiver)
+        began_s = radio.now() - tally.elapsed_s
+        for ranking, cameras in watch:
+            if tally.frames == self.frames or ranking.time_s - began_s >= (self.duration or np.inf):
+                return
+            radio.commanded_s, points = None, session.count
+            users = prober.decide(ranking, steering.tracks(ranking), session.bench.has_receiver)
+            decision = _decision(tally.frames, ranking, cameras, users, radio.commanded_s)
+            decision |= {"probes": session.count - points, "elapsed_s": radio.now() - began_s}
+            for sighting in prober.sightings(ranking):
+                watch.stages.teach(sighting)
+            session.note("decision", decision)
+            session.publish("beam.decision", decision)
+            watch.show(tally.frames)
+            tally.add(decision)
+            if tally.elapsed_s - saved_s >= _SAVE_S:
+                saved_s = tally.elapsed_s
+                _save(session, replace(model, views=watch.ranker.views), tally)
+
+
+def _decision(
+    frame: int,
+    ranking: Ranking,
+    cameras: list[dict[str, Any]],
+    users: list[dict[str, Any]],
+    commanded_s: float | None,
+) -> dict[str, Any]:
+    return {
+        "frame": frame,
+        "time_s": ranking.time_s,
+        "latency_s": None if commanded_s is None else commanded_s - ranking.time_s,
+        "cameras": cameras,
+        "tracks": ranking.described(),
+        "users": users,
+    }
+
+
+def _save(session: Session, model: BeamModel, tally: "Tally") -> None:
+    session.save("beam", tally.summary())
+    if model.views:
+        session.save("model", model.summary(), model.arrays())
+
+
+class Tally:
+    """Totals over decisions, in constant memory."""
+
+    def __init__(self, users: int) -> None:
+        self.frames, self.elapsed_s = 0, 0.0
+        self._users, self._probes = users, 0
+        self._states: Counter[str] = Counter()
+        self._latencies = np.zeros(len(_LATENCY_EDGES_S), int)
+
+    def add(self, decision: dict[str, Any]) -> None:
+        self.frames, self.elapsed_s = self.frames + 1, decision["elapsed_s"]
+        self._probes += decision["probes"]
+        self._states.update(user["state"] for user in decision["users"])
+        if decision["latency_s"] is not None:
+            self._latencies[np.searchsorted(_LATENCY_EDGES_S[:-1], decision["latency_s"])] += 1
+
+    def summary(self) -> dict[str, Any]:
+        user_frames, counts = max(self.frames * self._users, 1), self._latencies.cumsum()
+        latencies_s = _LATENCY_EDGES_S[np.searchsorted(counts, counts[-1] * np.array([0.5, 0.99]))]
+        return {
+            "frames": self.frames,
+            "probes_per_user_and_frame": round(self._probes / user_frames, 2),
+            "states": {state: round(n / user_frames, 3) for state, n in self._states.most_common()},
+            "median_latency_ms": round(1000 * latencies_s[0], 1),
+            "p99_latency_ms": round(1000 * latencies_s[1], 1),
+        }

@@ -1,0 +1,94 @@
+"""Calibration sweeps as the run file holds them, and the samples that they yield."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hil.beam.association import carriers
+from hil.beam.model import BeamModel, fit_model
+from hil.beam.samples import Samples
+from hil.errors import InputError
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """One user's part of a sweep."""
+
+    number: int
+    user: int
+    time_s: float  # when the sweep passed its peak
+    duration_s: float
+    powers: np.ndarray  # (beams,)
+    place: np.ndarray | None  # None where no peak stood out
+    keys: np.ndarray  # (T, 2) camera and track of every object in view
+    features: np.ndarray  # (T, 6) at `time_s`
+
+    def to_note(self) -> dict[str, Any]:
+        return vars(self)
+
+    @classmethod
+    def from_note(cls, note: dict[str, Any]) -> "Sweep":
+        arrays = {
+            "powers": np.array(note["powers"]),
+            "place": note["place"] and np.array(note["place"]),
+            "keys": np.array(note["keys"], int).reshape(-1, 2),
+            "features": np.array(note["features"], float).reshape(-1, 6),
+        }
+        return cls(**note | arrays)
+
+
+def samples_of(sweeps: list[Sweep]) -> Samples | None:
+    """A sample for each sweep and camera in which the box that carried the radio can be told."""
+    heard = [sweep for sweep in sweeps if sweep.place is not None]
+    places, pairs = np.array([sweep.place for sweep in heard]), []
+    for camera in sorted({n for sweep in heard for n in sweep.keys[:, 0].tolist()}):
+        rows = [np.flatnonzero(sweep.keys[:, 0] == camera) for sweep in heard]
+        chosen = carriers(places, [s.features[r] for s, r in zip(heard, rows, strict=True)])
+        pairs += [(heard[n], rows[n][chosen[n]]) for n in np.flatnonzero(chosen >= 0)]
+    if not pairs:
+        return None
+    keys = np.array([sweep.keys[row] for sweep, row in pairs])
+    features = np.array([sweep.features[row] for sweep, row in pairs])
+    powers = np.array([sweep.powers for sweep, _ in pairs])
+    return Samples(
+        features[:, :4],
+        powers.argmax(axis=1),
+        powers,
+        tracks=keys[:, 1],
+        cameras=keys[:, 0],
+        velocities=features[:, 4:],
+        places=np.array([sweep.place for sweep, _ in pairs]),
+    )
+
+
+def model_from_sweeps(
+    sweeps: list[Sweep], samples: Samples | None, shape: tuple[int, int], identity: str
+) -> BeamModel:
+    if samples is None:
+        heard = sum(sweep.place is not None for sweep in sweeps)
+        raise InputError(
+            f"a radio was heard in {heard} of {len(sweeps)} sweeps, and no box moved with it. "
+            "Carry the radio across the view, check that the detector sees what carries it, "
+            "or take more sweeps."
+        )
+    return fit_model(samples, shape[0] * shape[1], shape[1], identity)
+
+
+def model_from_run(path: str | os.PathLike[str]) -> BeamModel:
+    """Learned from a calibration's sweeps, finished or not; or as a beam run left it."""
+    from hil.beam.model import model_from_arrays
+    from hil.campaign.runfile import open_run
+
+    with open_run(path) as run:
+        sweeps = [Sweep.from_note(note) for note in run.notes("sweep")]
+        if not sweeps:
+            return model_from_arrays(run.need_result("model").arrays)
+        codebook = run.need_result("codebook").summary
+    rows, columns = codebook["shape"]
+    try:
+        return model_from_sweeps(sweeps, samples_of(sweeps), (rows, columns), codebook["identity"])
+    except InputError as error:
+        raise InputError(f"{Path(path)}: {error}") from None

@@ -1,0 +1,200 @@
+"""Serve one radio: guess where it is, probe until sure enough, and choose its beam."""
+
+import math
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from hil.beam.belief import Advice, Belief, Floor, Guess, Reading
+from hil.beam.fix import Fix
+from hil.beam.ranking import Key, Ranking
+from hil.beam.response import Response
+
+U = dict(norm=0.5, haz=0.1, wob=0.03, wide=0.02, fade=0.04, back=0.3, wmin=0.03, bd=10, ht=0.2, fresh=0.3)
+# Below this share of the usual amplitude the signal may be a side lobe or a reflection, so the
+# search goes on: for a radio that no track vouches for, and for one that a track does.
+_WEAK = (0.7, 0.3)
+_STEADY, _FADED, _STRAYED = range(3)  # the guesses made from a fix
+_STRAY_SPREAD = np.array([1.5, 0.7])
+_SUSPECTS = 24  # tracks considered in one frame
+_COAST_S = 0.5  # how long a fix outlives its signal
+_COAST_WITH_TRACK_S = 4.0
+_LEVEL_MEMORY_S = 10.0
+
+
+@dataclass(frozen=True)
+class Choice:
+    state: str  # "camera", "coast", "search" or "silent"
+    beam: int | None = None
+    confidence: float = 0.0  # expected share of the best beam's power
+    track: Key | None = None
+
+
+class User:
+    def __init__(self, response: Response, tolerance: float, max_probes: int) -> None:
+        self._response, self._tolerance, self._max_probes = response, tolerance, max_probes
+        self.floor: Floor | None = None  # known after the first sweep
+        self.level: float | None = None  # the usual amplitude, once the radio has been heard
+        self.fix: Fix | None = None
+        self.heard_s = self.strong_s = -math.inf
+        self.last_place: np.ndarray | None = None
+        self._missed = 0  # frames in a row without a strong signal
+        self._heard = False
+        self._gain, self._fading = 1.0, 0.2**2
+        self._wobble = np.array([0.2, 0.2]) ** 2 * response.free + 1e-6
+        self._suspicion: dict[Key, float] = {}
+        self._entrances: deque[tuple[float, float]] = deque(maxlen=32)  # column and its velocity
+        self._served_s = -math.inf
+
+    @property
+    def amplitude(self) -> float:
+        """As last heard; 0 while the radio is lost."""
+        return self._heard * self._gain * (self.level or 0)
+
+    def found(self, place: np.ndarray, amplitude: float, time_s: float) -> None:
+        """A sweep heard the radio near that place."""
+        assert self.level is not None
+        self.fix = Fix(place, _STRAY_SPREAD**2 * self._response.free + 1e-6, time_s)
+        self._gain, self._heard = amplitude / self.level, False
+        self.heard_s = time_s
+
+    def serve(
+        self, ranking: Ranking, probe: Callable[[int], Reading], now: Callable[[], float]
+    ) -> Choice:
+        if self.floor is None:
+            return Choice("silent")
+        level, time_s = self.level or 4 * self.floor.amplitude, now()
+        guesses = self._following(ranking, time_s)
+        followed = len(guesses)
+        rows = self._suspects(ranking, time_s, guesses)
+        if not guesses:
+            return Choice("silent")
+        floor = Floor(self.floor.amplitude / level, self.floor.spread / level)
+        silence = max(1 - sum(guess.chance for guess in guesses), 0.005)
+        belief = Belief(self._response, guesses, silence, floor, time_s)
+        advice = belief.advise(time_s)
+        while advice.probe is not None and self._unsure(advice, len(belief.readings), followed):
+            beam, amplitude, noise, read_s = probe(advice.probe)
+            belief.update(Reading(beam, amplitude / level, noise / level, read_s))
+            advice = belief.advise(now())
+        chances = belief.chances()
+        self._suspicion |= {
+            ranking.key(r): c for r, c in zip(rows, chances[followed:], strict=True)
+        }
+        self._conclude(belief, followed, ranking, rows, time_s, level)
+        if self.fix is None:
+            return Choice("search" if belief.readings else "silent")
+        state = "search" if not self._heard else "camera" if self.fix.track else "coast"
+        confidence = advice.power / (advice.power + advice.regret + 1e-12) * (1 - belief.silence)
+        return Choice(state, advice.hold, confidence, self.fix.track)
+
+    def _unsure(self, advice: Advice, probes: int, followed: int) -> bool:
+        if probes >= self._max_probes:
+            return False
+        at_stake = max(advice.power + advice.regret, U["norm"] ** 2)
+        return (followed > 0 and probes == 0) or advice.regret > self._tolerance * at_stake
+
+    def _following(self, ranking: Ranking, time_s: float) -> list[Guess]:
+        fix = self.fix
+        if fix is None:
+            return []
+        fix.watch(ranking)
+        fix.advance(time_s)
+        patience_s = _COAST_WITH_TRACK_S if fix.track else _COAST_S
+        if not self._heard and (
+            time_s - self.heard_s > patience_s or not self._response.reaches(fix.place)
+        ):
+            self.fix = None
+            return []
+        spread = np.sqrt(fix.variance + self._wobble)
+        strayed = np.hypot(2 * spread, _STRAY_SPREAD * self._response.free)
+        gain, fading = self._gain, math.sqrt(self._fading)
+        chances = (0.99 - U["fade"] - U["wide"], U["fade"], U["wide"])
+        if not self._heard:
+            back = U["back"] / (1 + self._missed / U["bd"])
+            fading, chances = 0.4, (back, back / 2, back / 10)
+        return [
+            Guess(chances[0], fix.place, spread, fix.velocity, gain, fading * gain, 13),
+            Guess(chances[1], fix.place, spread, fix.velocity, 0.3 + 0.4 * gain, 0.4, 7),
+            Guess(chances[2], fix.place, strayed, fix.velocity, gain, (fading + 0.1) * gain, 17),
+        ]
+
+    def _suspects(self, ranking: Ranking, time_s: float, guesses: list[Guess]) -> list[int]:
+        """Add a guess for each track that may have taken up the radio. Returns their rows."""
+        if self._missed == 0 and self.fix and self.fix.track:
+            self._suspicion.clear()
+            return []
+        rows = np.flatnonzero(self._response.reaches(ranking.places) & (ranking.beams[:, 0] >= 0))
+        places = ranking.places + ranking.velocities * (time_s - ranking.time_s)
+        # Radios tend to turn up where, and heading the way, that earlier ones did.
+        entrances = np.reshape(self._entrances, (-1, 2))
+        alike = np.exp(-(((places[rows, :1] - entrances[:, 0]) / 2) ** 2) / 2)
+        alike *= ranking.velocities[rows, :1] * entrances[:, 1] >= 0
+        shares = (1 + 10 * alike.sum(axis=1)) / (1 + len(entrances))
+        hazard = U["haz"] / (1 + self._missed / 60) * shares / max(len(rows), 5)
+        hazard *= U["ht"] if self.fix and self.fix.track else 1
+        keys = [ranking.key(row) for row in rows]
+        fresh = U["fresh"] / max(len(rows), 1)
+        self._suspicion = {
+            key: min(self._suspicion.get(key, fresh * share) + more, 0.3)
+            for key, more, share in zip(keys, hazard, shares, strict=True)
+        }
+        chances = np.array(list(self._suspicion.values()))
+        likeliest = np.argsort(-chances)[:_SUSPECTS]
+        for row, chance in zip(rows[likeliest], chances[likeliest], strict=True):
+            spread = (1.2 * ranking.spreads[row] + 0.1) * self._response.free + 1e-3
+            guesses.append(Guess(chance, places[row], spread, ranking.velocities[row], 0.9, 0.4, 7))
+        return rows[likeliest].tolist()
+
+    def _conclude(
+        self,
+        belief: Belief,
+        followed: int,
+        ranking: Ranking,
+        rows: list[int],
+        time_s: float,
+        level: float,
+    ) -> None:
+        step_s, self._served_s = time_s - self._served_s, time_s
+        was_heard, chances = self._heard, belief.chances()
+        best = int(chances.argmax())
+        if chances[:followed].sum() > chances[best] / 2:
+            best = _STRAYED if chances[_STRAYED] > chances[:_STRAYED].sum() else _STEADY
+        steady = best == _STEADY and followed > 0
+        place, variance, gain = belief.estimate([_STEADY, _FADED] if steady else [best])
+        assert self.floor is not None
+        loudest = max((reading.amplitude for reading in belief.readings), default=0) * level
+        self._heard = (
+            belief.silence < 0.1 and loudest > self.floor.amplitude + 3 * self.floor.spread
+        )
+        self._missed += 1
+        if not self._heard:
+            return
+        if best >= followed:
+            self.fix = Fix(place, variance, time_s)
+            self.fix.bind(ranking, rows[best - followed])
+            self._entrances.append((place[0], self.fix.velocity[0]))
+        elif self.fix and steady:
+            if was_heard:
+                self._adapt(place - self.fix.place, variance, gain)
+            self.fix.settle(place, variance, self._wobble)
+        elif self.fix:
+            self.fix.jump(place, variance + self._wobble)
+        self._gain, self.heard_s, self.last_place, self.level = gain, time_s, place, level
+        assert self.fix is not None
+        if gain > _WEAK[self.fix.track is not None]:
+            self._missed, self.strong_s = 0, time_s
+        if gain > min(_WEAK):
+            change = gain ** (min(step_s, 0.2) / _LEVEL_MEMORY_S)
+            self.level, self._gain = level * change, gain / change
+
+    def _adapt(self, miss: np.ndarray, variance: np.ndarray, gain: float) -> None:
+        """Learn how much this site's place and gain flicker from one frame to the next."""
+        assert self.fix is not None
+        surprise = miss**2 + variance - self.fix.variance - self._wobble
+        wobble = np.clip(self._wobble + U["wob"] * surprise, U["wmin"] ** 2, 2.0)
+        self._wobble = np.where(self._response.free, wobble, 1e-6)
+        change = min(abs(gain / max(self._gain, 1e-6) - 1), 0.4)
+        self._fading += 0.05 * (1.2 * change**2 + 0.02**2 - self._fading)
