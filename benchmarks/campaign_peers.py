@@ -1,5 +1,6 @@
 """CPU time for each stored point of 201 complex values, with devices that answer at once."""
 
+import contextlib
 import itertools
 import json
 import logging
@@ -83,14 +84,15 @@ def with_pymeasure(folder):
 
 
 def cpu_ms(contender):
-    """The best of three. A contender sets itself up, yields, and then measures."""
+    """The best of up to three. A contender sets itself up, yields, and then measures."""
     times_s = []
-    for _ in range(3):
+    while len(times_s) < 3 and sum(times_s) < 5:
         with scratch() as folder:
             steps = contender(folder)
             next(steps)
             began_s = time.process_time()
-            next(steps, None)
+            with contextlib.redirect_stdout(None):
+                next(steps, None)
             times_s.append(time.process_time() - began_s)
     return 1e3 * min(times_s) / COUNT
 

@@ -3,6 +3,8 @@
 import time
 from typing import Protocol
 
+_SHORTEST_SLEEP_S = 1e-4  # the system would overshoot a shorter one several times over
+
 
 class Clock(Protocol):
     def now(self) -> float:
@@ -15,5 +17,9 @@ class RealClock:
     now = staticmethod(time.perf_counter)
 
     def sleep(self, seconds: float) -> None:
-        if seconds > 0:
+        if seconds > _SHORTEST_SLEEP_S:
             time.sleep(seconds)
+            return
+        end_s = self.now() + seconds
+        while self.now() < end_s:
+            pass

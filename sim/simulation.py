@@ -67,7 +67,10 @@ class Simulation:
         boards = [slot for slot in self._slots if slot.role == "surface"]
         if not boards:
             raise place.error("the simulator needs a [surface] to build its world around.")
-        unwired = [replace(b, table=b.table | {"port": "memory://"}).create() for b in boards]
+        unwired = [
+            replace(b, table=b.table | {"port": "memory://", "usb_serial": None}).create()
+            for b in boards
+        ]
         model = join_surfaces(unwired).model
         table = fold_keys(settings.scene)
         kind = str(table.pop("kind", "link")).lower()

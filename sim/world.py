@@ -26,6 +26,7 @@ class World:
         self.noise_figure_db, self.rng, self.began_s = noise_figure_db, rng, began_s
         # The level at the transmitting antenna, or None with RF off.
         self.rf_dbm: Timeline[float | None] = Timeline(None)
+        self.carrier_hz: float | None = None  # a generator's, where the bench has one
         self.triggers: Timeline[None] = Timeline(None)  # pulses on the board's trigger line
         self.angle_deg: Callable[[float], float] = lambda time_s: 0.0  # a turntable replaces this
         self._boards: dict[str, tuple[np.ndarray, Timeline[np.ndarray]]] = {}

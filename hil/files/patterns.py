@@ -3,6 +3,7 @@
 import re
 from array import array
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -23,19 +24,19 @@ class Codec:
     shape: tuple[int, int]
     state_count: int
 
-    @property
+    @cached_property
     def bits(self) -> int:
         return max(1, (self.state_count - 1).bit_length())
 
-    @property
+    @cached_property
     def elements(self) -> int:
         return self.shape[0] * self.shape[1]
 
-    @property
+    @cached_property
     def digits(self) -> int:
         return -(-self.elements * self.bits // 4)
 
-    @property
+    @cached_property
     def row_bytes(self) -> int:
         return -(-self.digits // 2)
 
