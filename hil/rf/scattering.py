@@ -61,6 +61,11 @@ class Layout:
         step = max(1, BLOCK_VALUES // len(self.elements_m))
         return [slice(start, start + step) for start in range(0, count, step)]
 
+    def field(self, occupied: np.ndarray, frequency_hz: float) -> np.ndarray:
+        """(M,) in the paper's model: a unit scatterer at the centre of each occupied voxel."""
+        filled = np.flatnonzero(occupied)
+        return (self.channel(frequency_hz)[filled] * self.shadows.paths(occupied)[filled]).sum(0)
+
     def channel(self, frequency_hz: float) -> np.ndarray:
         """(voxels, M) with nothing in the way, up to a constant gain. Read-only."""
         if frequency_hz not in self._channels:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from hil.sensing.measurement import Measurement
+from hil.sensing.measurement import Measurement, unit_rms
 from hil.sensing.projector import Mixer, Projector
 from hil.sensing.result import Sensed
 
@@ -24,7 +24,7 @@ def gamp(matrix: np.ndarray, data: np.ndarray, damping: float = DAMPING) -> np.n
     """Sparse coefficients for `data = matrix @ x`, scaled so that an occupied voxel's is near 1."""
     power, adjoint = abs(matrix) ** 2, matrix.conj().T
     real, count = power.dtype, matrix.shape[1]
-    data = (data / (np.sqrt(np.mean(abs(data) ** 2)) or 1)).astype(matrix.dtype)
+    data = unit_rms(data).astype(matrix.dtype)
     share, noise = 0.05, 0.05
     slab = float(len(data) / (power.sum() * share + 1e-30))
     x, variance = np.zeros(count, matrix.dtype), np.full(count, share * slab, real)
@@ -75,7 +75,7 @@ def occlusion_aware_gamp(
 def _one_frequency(measurement: Measurement) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     reflection = measurement.reflection.reshape(len(measurement.response), -1)
     channel = measurement.layout.channel(float(measurement.frequencies_hz[0]))
-    return channel, reflection.astype(np.complex64), measurement.unit_response()[:, 0]
+    return channel, reflection.astype(np.complex64), measurement.response[:, 0]
 
 
 def thresholded(measurement: Measurement, method: str, values: np.ndarray, bar: float) -> Sensed:

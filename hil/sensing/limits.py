@@ -25,6 +25,13 @@ def resolution(layout: Layout, frequencies_hz: np.ndarray) -> dict[str, float]:
     }
 
 
+def natural_grid(layout: Layout, frequencies_hz: np.ndarray, wideband: bool) -> np.ndarray:
+    """Nearly cubic voxels: as fine as the resolution; at one frequency, the paper's ten."""
+    size_m = np.array(layout.region.size_m)
+    along = np.clip(size_m.max() / min(resolution(layout, frequencies_hz).values()), 10, 32)
+    return np.maximum(np.round(size_m / size_m.max() * (along if wideband else 10)), 1)
+
+
 def path_span_m(layout: Layout) -> float:
     """How much the path from the surface's centre to the receiver varies over the region."""
     region = layout.region
@@ -69,19 +76,24 @@ def check_memory(needed_bytes: int, advice: str) -> None:
         )
 
 
+def check_geometry(layout: Layout) -> None:
+    near_m, surface_m = layout.region.low_m[2], layout.elements_m[:, 2]
+    if near_m <= surface_m.max():
+        raise InputError(
+            f"The region begins at z = {near_m:g} m, which is not in front of the surface. "
+            "The surface faces +z, and lengths are metres."
+        )
+    if layout.tx_m[2] <= surface_m.min():
+        raise InputError("The transmitter must be in front of the surface, which faces +z.")
+
+
 def check_request(
     layout: Layout, frequencies_hz: np.ndarray, patterns: int, wideband: bool, held_bytes: int = 0
 ) -> None:
     region = layout.region
     if patterns < MIN_PATTERNS:
         raise InputError(f"A reconstruction needs {MIN_PATTERNS} patterns or more, not {patterns}.")
-    if region.low_m[2] <= layout.elements_m[:, 2].max():
-        raise InputError(
-            f"The region begins at z = {region.low_m[2]:g} m, which is not in front of the "
-            "surface. The surface faces +z, and lengths are metres."
-        )
-    if layout.tx_m[2] <= layout.elements_m[:, 2].min():
-        raise InputError("The transmitter must be in front of the surface, which faces +z.")
+    check_geometry(layout)
     check_memory(
         held_bytes + memory_bytes(layout, frequencies_hz, patterns, wideband),
         "Choose a smaller region or a coarser grid. Lengths are metres, and frequencies hertz.",

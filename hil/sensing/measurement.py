@@ -27,11 +27,6 @@ class Measurement:
         response = self.response[:, same].mean(axis=1, keepdims=True)
         return Measurement(self.layout, np.array([centre_hz]), reflection, response)
 
-    def unit_response(self) -> np.ndarray:
-        """At unit rms, so that single precision serves data of any scale."""
-        response = self.response / (abs(self.response).max() or 1)
-        return (response / (np.sqrt(np.mean(abs(response) ** 2)) or 1)).astype(np.complex64)
-
     def arrays(self) -> dict[str, np.ndarray]:
         """Under the names that measurement files use."""
         layout = self.layout
@@ -44,3 +39,9 @@ class Measurement:
             "rx": layout.rx_m,
             **{name: np.array(value) for name, value in layout.region.describe().items()},
         }
+
+
+def unit_rms(values: np.ndarray) -> np.ndarray:
+    """In single precision, which then serves data of any scale."""
+    values = values / (abs(values).max() or 1)
+    return (values / (np.sqrt(np.mean(abs(values) ** 2)) or 1)).astype(np.complex64)

@@ -11,7 +11,7 @@ import numpy as np
 
 from hil.rf.propagation import wavenumber
 from hil.rf.scattering import Layout, phasors
-from hil.sensing.measurement import Measurement
+from hil.sensing.measurement import Measurement, unit_rms
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -90,9 +90,8 @@ class Mixer:
         feed = measurement.layout.feed(measurement.frequencies_hz).T
         gain = np.sqrt(sample.var(axis=1).mean() * np.mean(abs(feed) ** 2))
         self._feed = (feed / (gain or 1)).astype(np.complex64)
-        response = (measurement.response - measurement.response.mean(axis=0, dtype=complex)).T
-        response /= abs(response).max() or 1
-        self.response = (response / (response.std() or 1)).astype(np.complex64)
+        response = measurement.response
+        self.response = unit_rms((response - response.mean(axis=0, dtype=complex)).T)
 
     def responses(self, field: np.ndarray) -> np.ndarray:
         if self._reflection.ndim == 2:

@@ -4,7 +4,7 @@ import numpy as np
 
 from hil.sensing.beliefs import Beliefs, first_gain
 from hil.sensing.check import fitted_rows, judge
-from hil.sensing.measurement import Measurement
+from hil.sensing.measurement import Measurement, unit_rms
 from hil.sensing.result import UNCHECKED, Check, Sensed
 from hil.sensing.search import EXACT, Guess, Search
 from hil.sensing.shading import Shading
@@ -24,9 +24,13 @@ def solve_voxels(measurement: Measurement, check: bool = True) -> Sensed:
     layout, count = measurement.layout, len(measurement.response)
     fitted = fitted_rows(count, 1 / 16) if check else np.ones(count, bool)
     order = np.argsort(~fitted, kind="stable")
+    used = int(fitted.sum())
     reflection = measurement.reflection.reshape(count, -1)[order]
+    # What every pattern shares may be leakage that was not subtracted, so it is left out.
+    reflection = reflection - reflection[:used].mean(axis=0)
+    response = measurement.response[order, 0]
+    data = unit_rms(response - response[:used].mean())
     shading = Shading(layout, float(measurement.frequencies_hz[0]), reflection)
-    data, used = measurement.unit_response()[order, 0], int(fitted.sum())
     beliefs = Beliefs(shading)
     guess, verdict = _alternate(beliefs, data[:used], None, ROUNDS), UNCHECKED
     if check:

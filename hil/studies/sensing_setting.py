@@ -61,9 +61,7 @@ def measure_voxels(
     frequency_hz: float = PAPER_HZ,
 ) -> Measurement:
     """The paper's own model: a unit scatterer at the centre of each occupied voxel."""
-    filled = np.flatnonzero(occupied)
-    field = (layout.channel(frequency_hz)[filled] * layout.shadows.paths(occupied)[filled]).sum(0)
-    response = _received(reflection, field[:, None], rng)
+    response = _received(reflection, layout.field(occupied, frequency_hz)[:, None], rng)
     return Measurement(layout, np.array([frequency_hz]), reflection, response)
 
 

@@ -1,0 +1,116 @@
+"""The report of a [sense] run: the shape in 3D, and how far to trust it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import plotly.graph_objects as go
+
+from hil.campaign.runfile import Run
+from hil.errors import InputError
+from hil.files.shapes import voxel_faces
+from hil.rf.voxels import Region
+from hil.sensing.inputs import SETUP, region_of, run_measurement
+from hil.sensing.reconstruct import reconstruct
+from hil.ui.report.page import COLOURS, Section
+
+MEASURED, INFERRED, TRUTH = COLOURS[0], "#f2b274", "#9aa4b0"
+
+
+def mesh_trace(triangles_m: np.ndarray, name: str, colour: str) -> go.Mesh3d:
+    corners_m, faces = np.unique(triangles_m.reshape(-1, 3), axis=0, return_inverse=True)
+    (x, y, z), (i, j, k) = corners_m.T.astype(np.float32), faces.reshape(-1, 3).T.astype(np.uint32)
+    # Plotly's third axis is the vertical one.
+    return go.Mesh3d(
+        x=x, y=z, z=y, i=i, j=j, k=k,
+        name=name,
+        color=colour,
+        flatshading=True,
+        showlegend=True,
+        hoverinfo="skip",
+        lighting={"ambient": 0.55, "diffuse": 0.7, "specular": 0.05, "facenormalsepsilon": 0},
+        lightposition={"x": 3000, "y": -1000, "z": 6000},
+    )  # fmt: skip
+
+
+def scene_figure(region: Region, title: str, traces: list[go.Mesh3d]) -> go.Figure:
+    """Seen from between the surface and the region, a little to the side and above."""
+    axes = {"xaxis": (0, "x (m)"), "yaxis": (2, "z, from the surface (m)"), "zaxis": (1, "y (m)")}
+    scene: dict[str, Any] = {
+        axis: {"title": label, "range": [region.low_m[a], region.high_m[a]][:: -1 if a == 0 else 1]}
+        for axis, (a, label) in axes.items()
+    }
+    x, y, z = np.divide(region.size_m, max(region.size_m))
+    scene |= {"aspectmode": "manual", "aspectratio": {"x": x, "y": z, "z": y}}
+    scene |= {"camera": {"eye": {"x": -1.15, "y": -1.6, "z": 0.8}, "center": {"z": -0.12}}}
+    legend = {"orientation": "h", "y": 1.0}
+    return go.Figure(traces, {"title": title, "scene": scene, "height": 500, "legend": legend})
+
+
+def shape_figure(
+    region: Region, visible: np.ndarray, complete: np.ndarray, title: str = "Reconstruction"
+) -> go.Figure:
+    parts = (("measured", visible, MEASURED), ("inferred", complete & ~visible, INFERRED))
+    traces = [
+        mesh_trace(voxel_faces(grid) * region.voxel_m + region.low_m, name, colour)
+        for name, grid, colour in parts
+        if grid.any()
+    ]
+    return scene_figure(region, title, traces)
+
+
+def _views(region: Region, arrays: Mapping[str, np.ndarray]) -> list[go.Figure]:
+    x_m, y_m, z_m = region.axes_m
+    views = (
+        ("Confidence, seen from the surface", arrays["confidence"].max(axis=2), y_m, "y (m)"),
+        ("Echo strength, seen from above", arrays["strength"].max(axis=1), z_m, "z (m)"),
+    )
+    return [
+        go.Figure(
+            go.Heatmap(x=x_m, y=up_m, z=values.T, zmin=0, zmax=1, colorscale="Blues"),
+            {
+                "title": title,
+                "xaxis": {"title": "x (m)", "autorange": "reversed", "constrain": "domain"},
+                "yaxis": {"title": label, "scaleanchor": "x", "constrain": "domain"},
+            },
+        )
+        for title, values, up_m, label in views
+    ]
+
+
+def shape_facts(summary: Mapping[str, Any]) -> dict[str, str]:
+    across, up, depth = (summary[f"resolution_{a}_m"] for a in ("across", "up", "depth"))
+    return {
+        "Held-out power explained": f"{summary['explained']:.0%}",
+        "Measured voxels": str(summary["visible_voxels"]),
+        "Inferred voxels": str(summary["complete_voxels"] - summary["visible_voxels"]),
+        "Patterns × frequencies": f"{summary['patterns']} × {summary['frequencies']}",
+        "Resolution: across, up, depth": f"{across:.2f}, {up:.2f}, {depth:.2f} m",
+    }
+
+
+def sections(run: Run) -> list[Section]:
+    setup, result, opening = run.summaries.get(SETUP, {}), run.result("shape"), ""
+    if result is not None:
+        summary, arrays = result
+    else:
+        try:
+            shape = reconstruct(run_measurement(run)[0], setup["method"])
+        except InputError:
+            return [Section("Shape", "Too little of the object has been measured for a shape.")]
+        summary, arrays, opening = shape.summary, shape.arrays, "From the points measured so far. "
+    text = (
+        f"{opening}{summary['message']} The cable delay, {setup['cable_delay_s'] * 1e9:.2f} ns, "
+        f"is from {setup['cable_delay_from']}."
+    )
+    if "located" in setup:
+        text += " The beam scan " + ("chose this region." if setup["located"] else "found nothing.")
+    if not summary["trusted"]:
+        return [Section("No shape", text, shape_facts(summary))]
+    region, visible = region_of(summary), arrays["visible"]
+    figures = [
+        shape_figure(region, visible, visible, "What echoed"),
+        shape_figure(region, visible, arrays["complete"], "With the hidden part inferred"),
+        *_views(region, arrays),
+    ]
+    return [Section("Shape", text, shape_facts(summary), figures)]
