@@ -18,7 +18,8 @@ from hil.files.text import check_readable
 MAX_MODEL_BYTES = 2_000_000_000
 MAX_SIDE = 4096
 FORMAT_KEY, FORMAT = "hil_detector", "1"  # in the metadata of the models that we train
-_MAX_OWN_SIDE = 1333  # DETR was trained on nothing larger
+_OWN_SCORE = 0.35  # suits those models
+_MAX_DETR_SIDE = 1333  # DETR was trained on nothing larger
 _TYPES = {
     "tensor(float)": np.float32,
     "tensor(float16)": np.float16,
@@ -80,7 +81,9 @@ class OnnxDetector:
                 f"{path}: outputs of shape {shapes} do not show which family this model is. "
                 f"Set layout to one of: {', '.join(LAYOUTS)}."
             )
-        self.layout_name, self._layout = name, LAYOUTS[name]
+        self._layout = LAYOUTS[name]
+        usual = _OWN_SCORE if FORMAT_KEY in metadata else self._layout.score
+        self._least_score = usual if settings.score is None else settings.score
         try:
             boxes, scores, classes = self._layout.decode(outputs, trial_size)
             if boxes.shape != (len(scores), 4) or (classes is None and scores.shape[1] == 0):
@@ -95,10 +98,10 @@ class OnnxDetector:
 
     def detect(self, frame: Frame) -> Detections:
         layout = self._layout
-        size = self._size or layout.size or _own_size(frame.image)
+        size = self._size or layout.size or _frame_size(frame.image)
         image, window = fit_image(frame.image, size, layout.fit, layout.fill)
         boxes, scores, classes = layout.decode(self._run(self._tensor(image, layout)), size)
-        least = layout.score if self.settings.score is None else self.settings.score
+        least = self._least_score
         if classes is None:
             # Segmentation and pose models put further columns after the classes.
             scores = scores[:, : self._class_count]
@@ -160,7 +163,7 @@ class OnnxDetector:
         return [o.astype(np.float32) if o.dtype == np.float16 else o for o in outputs]
 
 
-def _own_size(image: np.ndarray) -> Size:
+def _frame_size(image: np.ndarray) -> Size:
     height, width = image.shape[:2]
-    scale = min(1, _MAX_OWN_SIDE / max(height, width))
+    scale = min(1, _MAX_DETR_SIDE / max(height, width))
     return round(width * scale), round(height * scale)
