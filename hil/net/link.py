@@ -90,10 +90,10 @@ class NodeLink:
         self.heartbeat: _Heartbeat
 
     def _silence(self) -> DeviceFault:
-        keys = "the keys come from the same `hil keys`" if self._keys else "it needs no keys"
+        keys = "that both keys come from one `hil keys`" if self._keys else "whether it wants keys"
         return DeviceFault(
             f"{self.label}: no reply from the node within {self._settings.timeout:g} s. "
-            f"Check the network, that `hil serve` runs there, and that {keys}."
+            f"Check the network, that `hil serve` runs there, and {keys}."
         )
 
     def _ask(self, desk: Channel, question: Message) -> Message:

@@ -20,7 +20,7 @@ _DOMAIN = "hil"
 _TCP = re.compile(r"tcp://(\[[0-9a-fA-F:]+\]|[\w.-]+|\*):(\d{1,5}|\*)")
 # Plain numbers and the compiled methods: pyzmq's conveniences cost more than a small message does.
 _NOW, _NOW_MORE = int(zmq.DONTWAIT), int(zmq.DONTWAIT | zmq.SNDMORE)
-_RCVMORE, _RCVTIMEO = int(zmq.RCVMORE), int(zmq.RCVTIMEO)
+_RCVMORE, _RCVTIMEO, _EVENTS = int(zmq.RCVMORE), int(zmq.RCVTIMEO), int(zmq.EVENTS)
 _send, _recv = zmq.backend.Socket.send, zmq.backend.Socket.recv
 
 
@@ -51,6 +51,12 @@ class Channel:
         return self.send_frames(encode(message), peer)
 
     def send_frames(self, frames: list[Any], peer: bytes | None = None) -> bool:
+        # ZeroMQ learns up to a millisecond late that a queue has emptied, unless it is asked.
+        return self._put(frames, peer) or bool(
+            self.socket.get(_EVENTS) & zmq.POLLOUT and self._put(frames, peer)
+        )
+
+    def _put(self, frames: list[Any], peer: bytes | None) -> bool:
         socket = self.socket
         try:
             if self._routed:

@@ -118,3 +118,11 @@ def test_bytes_without_a_handshake_are_no_message():
     ):
         plain.sendall(b"".join(bytes([len(data) + 1, more]) + data for more, data in frames))
         assert taker.receive(0.3) is None
+
+
+def test_a_queue_that_is_kept_empty_never_refuses():
+    with (
+        bind(zmq.PULL, "inproc://fast", queue=1) as taker,
+        connect(zmq.PUSH, taker.address, queue=1) as giver,
+    ):
+        assert all(giver.send(Message("n")) and taker.receive(1) for _ in range(200))
