@@ -137,6 +137,8 @@ class FramedBoard(Board):
         return [self._ask(kind) for kind in list(self._queries)[:1]]
 
     def _start(self, pattern: np.ndarray) -> None:
+        # An acknowledgement that is here already cannot be this pattern's.
+        self._check_quiet()
         # A board that restarted moments ago is still deaf, and gives itself away by silence. After
         # a longer hold there is only its banner, which could be lost, so ask it what it holds.
         held_s = self.clock.now() - self._vouched_s

@@ -35,7 +35,7 @@ class StateSettings(Settings):
     phases: list[Degrees] | None = None
     gains: list[Annotated[Decibels, Field(ge=-200, le=60)]] | None = None
     table: str | None = None  # measured reflection against frequency
-    max_diodes_on: int | None = Field(None, ge=0)
+    max_diodes_on: int | None = Field(default=None, ge=0)
 
 
 class ProfileSettings(Settings):

@@ -41,8 +41,8 @@ class WiringSettings(Walk):
     planes: bool = False  # every element's first diode, then every element's second, and so on
     active_low: bool = False
     bit_order: Literal["msb", "lsb"] = "msb"  # which bit of a byte is the earliest output
-    pad_before: int = Field(0, ge=0, le=100_000)  # outputs that drive nothing
-    pad_after: int = Field(0, ge=0, le=100_000)
+    pad_before: int = Field(default=0, ge=0, le=100_000)  # outputs that drive nothing
+    pad_after: int = Field(default=0, ge=0, le=100_000)
 
 
 class Wiring:

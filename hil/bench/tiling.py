@@ -196,8 +196,9 @@ class TiledSurface:
 class _TurnedStepper(TiledSurface):
     """One board that can step. Several cannot, since each would keep its own time."""
 
-    def __init__(self, board: Any) -> None:
-        super().__init__([board])
+    def __init__(self, boards: list[Any]) -> None:
+        super().__init__(boards)
+        (board,) = boards
         self._board, self.step_table = board, board.step_table
         self.entry_time_s = board.entry_time_s
 
@@ -211,10 +212,11 @@ class _TurnedStepper(TiledSurface):
 
 def join_surfaces(boards: list[Surface]) -> Surface:
     """A board's `placement`, where it has one, holds its tile, position, rotation and mirror."""
+    joined: Any = TiledSurface  # Any, since the protocol's switch time is not read-only
     if len(boards) == 1:
         lone = _mounted(boards[0])
         if not (lone.rotation or lone.mirror or lone.position):
             return boards[0]
         if isinstance(boards[0], SteppingSurface):
-            return _TurnedStepper(boards[0])
-    return TiledSurface(boards)
+            joined = _TurnedStepper
+    return joined(boards)

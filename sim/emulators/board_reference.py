@@ -86,14 +86,14 @@ class ReferenceFirmware(BoardEmulator):
 
     def _step(self, sequence: int, payload: bytes, at_s: float) -> None:
         count, settling_us, dwell_us = struct.unpack("<HII", payload)
-        size, faults = self._size, self.rig.faults
+        size, table, faults = self._size, bytes(self._table), self.rig.faults
         shift_s = size * SHIFT_BYTE_S + self.profile.protocol.switching
         # The next entry is shifted in during the dwell, and waits in the registers.
         period_s = settling_us * 1e-6 + PULSE_S + max(dwell_us * 1e-6, shift_s)
         latches_s = (at_s + shift_s + period_s * np.arange(count + 1)).tolist()
         last = faults.random.randrange(count) if faults.strikes("reboot", self.name) else count
         for entry in range(min(last + 1, count)):
-            states = self.profile.wiring.unpack(self._table[entry * size : (entry + 1) * size])
+            states = self.profile.wiring.unpack(table[entry * size : (entry + 1) * size])
             self.latch(states, latches_s[entry])
             self.rig.world.triggers.set(latches_s[entry] + settling_us * 1e-6, None)
         if last < count:

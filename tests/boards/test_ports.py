@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from support.boards import board, pty_device, show
+from support.boards import board, pty_device, show, simulated
 
 from hil.drivers.serial import link
 from hil.errors import DeviceFault, InputError
@@ -47,6 +47,16 @@ def test_opening_only_asks_and_passes_over_what_was_waiting(recent, identity):
         device.digits = b"0" * 64  # as if changed over Bluetooth
         with pytest.raises(DeviceFault, match="read-back"):
             surface.confirm()
+
+
+def test_an_acknowledgement_from_nowhere_is_a_fault():
+    with simulated("open-source-ris") as bench:
+        cable = bench.stand_in.route.in_memory["memory://surface"].cable
+        show(bench.surface, LEFT_HALF)
+        cable.write(b"!BT-Key=123456\n", bench.clock.now())
+        bench.clock.sleep(4)
+        with pytest.raises(DeviceFault, match="unasked"):
+            bench.surface.send(LEFT_HALF)
 
 
 def test_debug_lines_are_passed_over_where_the_profile_expects_them(tmp_path):
