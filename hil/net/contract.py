@@ -36,8 +36,11 @@ def abilities(device: Any) -> list[str]:
 
 def pack(values: dict[str, Any], topic: str = "ok") -> Message:
     """Arrays as frames of their own, and everything else in the body."""
-    arrays = {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
-    return Message(topic, {k: v for k, v in values.items() if k not in arrays}, arrays)
+    body: dict[str, Any] = {}
+    arrays: dict[str, Any] = {}
+    for name, value in values.items():
+        (arrays if isinstance(value, np.ndarray) else body)[name] = value
+    return Message(topic, body, arrays)
 
 
 def unpack(message: Message) -> dict[str, Any]:

@@ -1,9 +1,7 @@
 """The one message format: a topic frame, a JSON header frame, then one raw frame per array."""
 
-import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
@@ -13,49 +11,56 @@ from hil.files.jsontext import to_json
 
 VERSION = 1
 MAX_MESSAGE_BYTES = 64_000_000
-_TYPES = frozenset(np.dtype(code).newbyteorder("<").str for code in "?bBhHiIqQefdFD")
+_TYPES = {
+    kind.str: kind for kind in (np.dtype(code).newbyteorder("<") for code in "?bBhHiIqQefdFD")
+}
 
 
 class MalformedMessage(HilError):
     pass
 
 
-@dataclass(frozen=True)
-class Message:
+class Message(msgspec.Struct, frozen=True):
     topic: str
-    body: Mapping[str, Any] = field(default_factory=dict)
-    arrays: Mapping[str, np.ndarray] = field(default_factory=dict)
+    body: Mapping[str, Any] = {}
+    arrays: Mapping[str, np.ndarray] = {}
 
 
 class _Header(msgspec.Struct):
     version: int
     body: dict[str, Any]
-    arrays: list[tuple[str, str, list[int]]] = []  # name, NumPy type string, shape
+    arrays: list[
+        tuple[str, str, list[Annotated[int, msgspec.Meta(ge=0)]]]
+    ] = []  # name, type, shape
 
 
 _decode_header = msgspec.json.Decoder(_Header).decode
 
 
 def encode(message: Message) -> list[Any]:
-    arrays = {name: np.asarray(array, order="C") for name, array in message.arrays.items()}
-    layout = [(name, array.dtype.str, array.shape) for name, array in arrays.items()]
-    header = to_json({"version": VERSION, "body": message.body, "arrays": layout})
-    return [message.topic.encode(), header, *(array.data for array in arrays.values())]
+    frames: list[Any] = [message.topic.encode(), b""]
+    layout = []
+    for name, given in message.arrays.items():
+        array = np.asarray(given, order="C")
+        layout.append((name, array.dtype.str, array.shape))
+        # For a small array, a copy is quicker than describing its memory.
+        frames.append(array.tobytes() if array.nbytes < 65536 else array.data)
+    frames[1] = to_json(_Header(VERSION, message.body, layout))  # type: ignore[arg-type]
+    return frames
 
 
-def decode(frames: Sequence[Any]) -> Message:
+def decode(frames: Sequence[bytes]) -> Message:
     try:
-        if sum(len(frame) for frame in frames) > MAX_MESSAGE_BYTES:
+        if sum(map(len, frames)) > MAX_MESSAGE_BYTES:
             raise ValueError(f"larger than {MAX_MESSAGE_BYTES} bytes")
-        topic, header_frame, *array_frames = frames
-        header = _decode_header(header_frame)
+        header = _decode_header(frames[1])
         if header.version != VERSION:
             raise ValueError(f"version {header.version}, where this release speaks {VERSION}")
+        if len(header.arrays) != len(frames) - 2:
+            raise ValueError("the header does not list one array for each frame")
         arrays = {}
-        for (name, kind, shape), frame in zip(header.arrays, array_frames, strict=True):
-            if kind not in _TYPES or math.prod(shape) * np.dtype(kind).itemsize != len(frame):
-                raise ValueError(f"array {name!r} does not match its type and shape")
-            arrays[name] = np.frombuffer(frame, kind).reshape(shape)
-        return Message(bytes(topic).decode(), header.body, arrays)
-    except (ValueError, RecursionError, msgspec.DecodeError) as error:
+        for index, (name, kind, shape) in enumerate(header.arrays, 2):
+            arrays[name] = np.frombuffer(frames[index], _TYPES[kind]).reshape(shape)
+        return Message(frames[0].decode(), header.body, arrays)
+    except (LookupError, ValueError, RecursionError, msgspec.DecodeError) as error:
         raise MalformedMessage(f"malformed message: {error}") from None

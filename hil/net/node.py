@@ -27,6 +27,9 @@ from hil.net.service import POLL_S, Offer, Service
 from hil.net.sockets import ANY_LOOPBACK_PORT, Channel, bind, check_address, port_of, with_port
 from hil.signals import signals_deferred
 
+# A ROUTER drops silently, and counts a reply as queued for up to a millisecond after it has left.
+_REPLY_QUEUE = 64
+
 
 class Node:
     def __init__(self, desk: Channel, services: dict[str, Service]) -> None:
@@ -85,7 +88,7 @@ def serve(
         services = {}
         for step, offer in enumerate(offers, 1):
             own = address if address.endswith("*") else with_port(address, port_of(address) + step)
-            channel = cleanup.enter_context(bind(zmq.ROUTER, own, loaded))
+            channel = cleanup.enter_context(bind(zmq.ROUTER, own, loaded, _REPLY_QUEUE))
             services[offer.name] = service = Service(offer, channel)
             # Finds a wrong port now, and switches off RF that a killed node left on.
             with closing(service.device):
