@@ -15,7 +15,7 @@ class Scan:
     def __init__(self, lines: Lines, window: np.ndarray, curved: bool = True) -> None:
         self.window = window
         self._sites, self._waves, self._shapes = [], [], []
-        reach_m = max(abs(lines.xy_m[window]).max(), 1e-6)
+        reach_m = max(np.ptp(lines.xy_m[window], axis=0).max() / 2, 1e-6)
         # As curved as by two antennas at 1.3 widths of the window.
         most_curve = lines.wavenumbers.mean() * 0.375 / reach_m if curved else 0.0
         for along_m, number in lines.lattice:
