@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from hil.errors import DeviceError
-from hil.net.contract import ABILITIES, ATTRIBUTES, abilities, pack_frame, unpack_frame
+from hil.net.contract import ABILITIES, abilities, pack_frame, unpack_frame
 from hil.net.messages import MalformedMessage, Message
 
 _BY_ROLE = {
@@ -41,17 +41,11 @@ class Commands:
     def __init__(
         self, role: str, device: Any, limit_dbm: float | None, acquired: Callable[[], None]
     ) -> None:
-        self._role, self._device, self._acquired = role, device, acquired
+        self._device, self._acquired = device, acquired
         self._limit_dbm = math.inf if limit_dbm is None else limit_dbm
         self._slow_fetch = False
-        self._abilities = abilities(device)
-        names = [*_BY_ROLE[role], *(n for a in self._abilities for n in ABILITIES[a][2])]
+        names = [*_BY_ROLE[role], *(n for a in abilities(device) for n in ABILITIES[a][2])]
         self.by_name: dict[str, Callable[[Message], Answer]] = {n: getattr(self, n) for n in names}
-
-    def facts(self) -> dict[str, Any]:
-        names = [*ATTRIBUTES[self._role], *(n for a in self._abilities for n in ABILITIES[a][1])]
-        values = {name: getattr(self._device, name) for name in names}
-        return values | {"abilities": self._abilities, "description": self._device.describe()}
 
     def _patterns(self, message: Message, dimensions: int) -> np.ndarray:
         model, states = self._device.model, message.arrays.get("states", np.zeros(0))

@@ -34,6 +34,15 @@ def abilities(device: Any) -> list[str]:
     return [name for name, (protocol, _, _) in ABILITIES.items() if isinstance(device, protocol)]
 
 
+def attribute_names(role: str, able: list[str]) -> list[str]:
+    return [*ATTRIBUTES[role], *(name for ability in able for name in ABILITIES[ability][1])]
+
+
+def facts_of(role: str, device: Any) -> dict[str, Any]:
+    able = abilities(device)
+    return {"abilities": able} | {n: getattr(device, n) for n in attribute_names(role, able)}
+
+
 def pack(values: dict[str, Any], topic: str = "ok") -> Message:
     """Arrays as frames of their own, and everything else in the body."""
     body: dict[str, Any] = {}

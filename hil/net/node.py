@@ -20,7 +20,7 @@ from hil.bench.file import BenchFile
 from hil.bench.lock import locked
 from hil.bench.plugins import plugins
 from hil.bench.slots import Slot, slots
-from hil.net.contract import pack, pack_model
+from hil.net.contract import facts_of, pack, pack_model
 from hil.net.keys import load_keys
 from hil.net.messages import Message
 from hil.net.service import POLL_S, Offer, Service
@@ -64,7 +64,8 @@ class Node:
             return None
         if message.topic == "model" and service.offer.role == "surface":
             board = service.device
-            return pack_model(board.model) | {"placement": board.placement}
+            placement = {"placement": getattr(board, "placement", {})}
+            return pack_model(board.model) | facts_of("surface", board) | placement
         sent_s = message.body.get("sent_s", 0.0)
         if message.topic == "beat" and isinstance(sent_s, int | float):
             state = service.beat(str(message.body.get("controller")))

@@ -11,7 +11,7 @@ from hil.errors import DeviceFault
 from hil.files.settings import validate
 from hil.net.contract import (
     ABILITIES,
-    ATTRIBUTES,
+    attribute_names,
     pack,
     pack_frame,
     unpack,
@@ -40,18 +40,19 @@ class RemoteDevice:
 
     def open(self) -> None:
         facts = unpack(self._link.open(self._context.max_power_dbm))
-        names = list(ATTRIBUTES[self._role])
-        for ability in ABILITIES.keys() & facts["abilities"]:
-            _, attributes, commands = ABILITIES[ability]
-            names += attributes
-            vars(self).update({command: getattr(self, f"_{command}") for command in commands})
-        vars(self).update({name: facts[name] for name in names})
+        self._adopt(facts)
         heartbeat = self._link.heartbeat
         self._description = facts["description"] | {
             "node": self._address,
             "round_trip_s": heartbeat.round_trip_s,
             "clock_offset_s": heartbeat.offset_s,
         }
+
+    def _adopt(self, facts: dict[str, Any]) -> None:
+        able = [ability for ability in facts["abilities"] if ability in ABILITIES]
+        vars(self).update({name: facts[name] for name in attribute_names(self._role, able)})
+        for ability in able:
+            vars(self).update({name: getattr(self, f"_{name}") for name in ABILITIES[ability][2]})
 
     def close(self) -> None:
         self._link.close()
@@ -69,7 +70,11 @@ class RemoteDevice:
 class RemoteSurface(RemoteDevice):
     @cached_property
     def _drawing(self) -> dict[str, Any]:
-        return unpack(self._link.ask_model())
+        """What is known of the board before it is opened."""
+        facts = unpack(self._link.ask_model())
+        if not self._description["identity"]:
+            self._adopt(facts)
+        return facts
 
     @cached_property
     def model(self) -> SurfaceModel:

@@ -12,7 +12,7 @@ from hil.devices import Source
 from hil.errors import DeviceError, DeviceFault, HilError
 from hil.files.secrets import redact
 from hil.net.commands import Commands
-from hil.net.contract import LEASE_S, pack
+from hil.net.contract import LEASE_S, facts_of, pack
 from hil.net.messages import MalformedMessage, Message, encode
 from hil.net.sockets import Channel
 
@@ -163,7 +163,7 @@ class Service:
         self.device.open()
         self._may_transmit = False
         self._commands = Commands(self.offer.role, self.device, limit_dbm, self._acquired)
-        return self._commands.facts()
+        return facts_of(self.offer.role, self.device) | {"description": self.device.describe()}
 
     def _acquired(self) -> None:
         self.channel.send(Message("acquired", {"id": self._last[1]}))

@@ -56,7 +56,11 @@ class Outsider:
 
     def call(self, topic, arrays=None, **body):
         self.send(topic, arrays, **body)
-        return self.channel.receive(30)
+        return self.reply()
+
+    def reply(self):
+        reply = self.channel.receive(30)
+        return self.reply() if reply.topic == "acquired" else reply
 
 
 def test_a_sweep_with_faults_runs_unchanged_over_curve(tmp_path):
@@ -170,7 +174,7 @@ def test_rf_goes_off_in_the_middle_of_a_long_sweep(tmp_path):
         client.call("set_rf", on=True)
         client.send("measure")
         eventually(lambda: not far.rf_on)
-        assert client.channel.receive(30).topic == "fault"
+        assert client.reply().topic == "fault"
 
 
 def test_no_point_is_measured_after_a_generator_switched_itself_off(tmp_path):
