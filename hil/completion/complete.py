@@ -1,0 +1,59 @@
+"""Infer the whole of an object from the part that was seen."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from hil.completion.diffusion import sample
+from hil.completion.evidence import Evidence
+from hil.completion.frame import Frame
+from hil.completion.grids import FILLED
+from hil.completion.model import Model, load_model
+from hil.errors import InputError
+
+MAX_SAMPLES = 256
+
+
+@dataclass(frozen=True, eq=False)
+class Completed:
+    """Grids are indexed [x, y, z], on the evidence's grid."""
+
+    complete: np.ndarray
+    probability: np.ndarray  # 1 where visible, 0 where seen to be empty
+    seen_empty: np.ndarray
+
+
+def complete(
+    evidence: Evidence, model: str | Path = "one-pass", samples: int = 7, seed: int = 0
+) -> Completed:
+    """`model` is "one-pass", "diffusion" or an ONNX file. Only diffusion draws samples."""
+    if not 1 <= samples <= MAX_SAMPLES:
+        raise InputError(f"samples must be from 1 to {MAX_SAMPLES}, not {samples}.")
+    network = load_model(model)
+    frame = Frame(evidence, network.cells, network.fold)
+    if not evidence.visible.any():
+        # Nothing was seen, and the prior alone would invent an object.
+        probability = np.zeros(evidence.visible.shape, np.float32)
+    elif network.kind == "diffusion":
+        probability = _vote(network, frame, samples, seed)
+    else:
+        probability = frame.to_grid(network.run(**_told(frame)))[0].clip(0, 1)
+    probability[evidence.seen_empty] = 0
+    probability[evidence.visible] = 1
+    return Completed(probability > 0.5, probability, evidence.seen_empty)
+
+
+def _told(frame: Frame) -> dict[str, np.ndarray]:
+    return {name: value[None] for name, value in frame.inputs().items()}
+
+
+def _vote(network: Model, frame: Frame, samples: int, seed: int) -> np.ndarray:
+    """The share of the sampled shapes that occupy each of the caller's voxels."""
+    told = _told(frame)
+    size = (samples, *(network.cells,) * 3, network.fold**3)
+    shapes = sample(
+        lambda noisy, step: network.run(**told, noisy=noisy, step=np.full(samples, step)),
+        np.random.default_rng(seed).standard_normal(size, np.float32),
+    )
+    return (frame.to_grid(shapes) >= FILLED).mean(axis=0, dtype=np.float32)

@@ -1,0 +1,61 @@
+"""A completion network in an ONNX file, run by onnxruntime."""
+
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from hil.errors import InputError
+from hil.files.text import check_readable
+
+FORMAT = "ris-hil completion 1"
+KINDS = ("one-pass", "diffusion")
+SHIPPED = Path(__file__).parent / "models"
+MAX_BYTES = 1_000_000_000
+
+
+class Model:
+    """`kind` is one of KINDS; `cells` and `fold` describe its cube (see `frame`)."""
+
+    def __init__(self, path: Path) -> None:
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1  # a pass is too short to share out
+        options.log_severity_level = 4
+        advice = "Give a file that `hil sense train` wrote."
+        try:
+            self._session = onnxruntime.InferenceSession(
+                path.read_bytes(), options, ["CPUExecutionProvider"]
+            )
+        except Exception:  # onnxruntime's errors share no other base
+            raise InputError(f"{path} is not a readable ONNX model. {advice}") from None
+        notes = self._session.get_modelmeta().custom_metadata_map
+        if notes.get("format") != FORMAT:
+            found = f"its format is {notes['format']!r}" if "format" in notes else "it names none"
+            raise InputError(
+                f"{path}: completion needs the format {FORMAT!r}, but {found}. {advice}"
+            )
+        self.kind, self.cells, self.fold = notes["kind"], int(notes["cells"]), int(notes["fold"])
+
+    def run(self, **inputs: np.ndarray) -> np.ndarray:
+        """The chance that each point is occupied, [sample, x, y, z, channel]."""
+        feed = {name: np.ascontiguousarray(value, np.float32) for name, value in inputs.items()}
+        return self._session.run(None, feed)[0]
+
+
+def load_model(model: str | Path) -> Model:
+    """A shipped model by its kind, or a user's by its path. Each file is loaded once."""
+    path = SHIPPED / f"{model}.onnx" if model in KINDS else Path(model)
+    if not path.exists():
+        raise InputError(
+            f"No completion model at {path}. Give {' or '.join(KINDS)}, "
+            "or a file that `hil sense train` wrote."
+        )
+    check_readable(path, MAX_BYTES)
+    return _load(path.resolve(), path.stat().st_mtime_ns)
+
+
+@lru_cache(maxsize=4)
+def _load(path: Path, _changed_ns: int) -> Model:
+    return Model(path)

@@ -1,0 +1,127 @@
+"""The two completion networks. Both take and give folded cubes, [batch, x, y, z, channel]."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from hil.completion.diffusion import STEPS
+from hil.completion.frame import FIELDS, VIEW_NUMBERS
+
+CONTEXT = 64
+
+
+def _convolution(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
+    return nn.Sequential(
+        nn.Conv3d(inputs, outputs, kernel, stride, (kernel - 1) // 2, bias=False),
+        nn.BatchNorm3d(outputs),
+    )
+
+
+def _context(inputs: int) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(inputs, CONTEXT), nn.SiLU())
+
+
+class Block(nn.Module):
+    """A residual block. The whole cube's mean and the context shift its features."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.first, self.second = _convolution(width, width), _convolution(width, width)
+        self.shift = nn.Linear(width + CONTEXT, width)
+        nn.init.constant_(self.second.get_parameter("1.weight"), 0.3)
+
+    def forward(self, x: Tensor, context: Tensor) -> Tensor:
+        shift = self.shift(torch.cat([x.mean((2, 3, 4)), context], 1))[:, :, None, None, None]
+        return x + self.second(torch.relu(self.first(x) + shift))
+
+
+class Encoder(nn.Module):
+    """Features of the cube's cells, then of cells twice as wide after each of `depth` blocks."""
+
+    def __init__(self, channels: int, cells: int, fine: int, coarse: int, depth: int) -> None:
+        super().__init__()
+        self.stem = nn.Linear(channels, fine)
+        self.position = nn.Parameter(0.02 * torch.randn(cells**3, fine))
+        self.block = Block(fine)
+        self.down = _convolution(fine, coarse, kernel=2, stride=2)
+        self.middle = nn.ModuleList(Block(coarse) for _ in range(depth))
+
+    def forward(self, cube: Tensor, context: Tensor) -> tuple[Tensor, Tensor]:
+        x = self.stem(cube)
+        fine = self.block(
+            (x + self.position.to(x.dtype).view(x.shape[1:])).permute(0, 4, 1, 2, 3), context
+        )
+        coarse = self.down(torch.relu(fine))
+        for block in self.middle:
+            coarse = block(coarse, context)
+        return fine, coarse
+
+
+class Decoder(nn.Module):
+    def __init__(self, channels: int, fine: int, coarse: int) -> None:
+        super().__init__()
+        self.up = nn.ConvTranspose3d(coarse, fine, 2, 2)
+        self.block = Block(fine)
+        self.head = nn.Linear(fine, channels)
+        nn.init.constant_(self.head.bias, -2.0)
+
+    def forward(self, fine: Tensor, coarse: Tensor, context: Tensor) -> Tensor:
+        x = self.block(fine + self.up(torch.relu(coarse)), context)
+        return self.head(torch.relu(x).permute(0, 2, 3, 4, 1))
+
+
+class OnePass(nn.Module):
+    """For each point of a 20³ cube, the log odds that the caller's voxel there is occupied.
+
+    As many channels again give the share of the point that is filled. They only steady training.
+    """
+
+    cells, fold = 10, 2
+
+    def __init__(self, fine: int = 32, coarse: int = 80) -> None:
+        super().__init__()
+        self.context = _context(VIEW_NUMBERS)
+        self.encoder = Encoder(FIELDS * self.fold**3, self.cells, fine, coarse, depth=4)
+        self.decoder = Decoder(2 * self.fold**3, fine, coarse)
+
+    def forward(self, fields: Tensor, view: Tensor) -> Tensor:
+        context = self.context(view)
+        return self.decoder(*self.encoder(fields, context), context)
+
+
+class Denoiser(nn.Module):
+    """The paper's two branches at 32³: log odds of the clean shape, from a noisy one.
+
+    The control branch has the main encoder's structure and weights of its own. Its features are
+    projected and added, voxel by voxel, to what the decoder receives.
+    """
+
+    cells, fold = 8, 4
+
+    def __init__(self, fine: int = 48, coarse: int = 64) -> None:
+        super().__init__()
+        points = self.fold**3
+        self.view_context, self.step_context = _context(VIEW_NUMBERS), _context(16)
+        self.control = Encoder(FIELDS * points, self.cells, fine, coarse, depth=3)
+        self.main = Encoder(points, self.cells, fine, coarse, depth=2)
+        self.project_fine = nn.Conv3d(fine, fine, 1)
+        self.project_coarse = nn.Conv3d(coarse, coarse, 1)
+        self.fused = Block(coarse)
+        self.decoder = Decoder(points, fine, coarse)
+        self.trust = nn.Linear(CONTEXT, 1)
+
+    def forward(self, fields: Tensor, view: Tensor, noisy: Tensor, step: Tensor) -> Tensor:
+        """One set of `fields` and `view` may serve a whole batch of noisy shapes."""
+        seen = self.view_context(view)
+        angles = step[:, None] * (math.pi / 2 / STEPS) * 2.0 ** torch.arange(8, device=step.device)
+        context = seen + self.step_context(torch.cat([angles.sin(), angles.cos()], 1))
+        control_fine, control_coarse = self.control(fields, seen)
+        fine, coarse = self.main(noisy, context)
+        coarse = self.fused(coarse + self.project_coarse(control_coarse), context)
+        odds = self.decoder(fine + self.project_fine(control_fine), coarse, context)
+        # A cell has more points than features, so each point's own value goes round the network.
+        return odds + self.trust(context)[:, :, None, None, None] * noisy
+
+
+NETWORKS: dict[str, type[OnePass | Denoiser]] = {"one-pass": OnePass, "diffusion": Denoiser}
