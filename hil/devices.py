@@ -69,7 +69,8 @@ class SteppingSurface(Protocol):
     """A board that steps through a stored table and pulses a trigger line at each entry."""
 
     table_size: int
-    entry_time_s: float  # to upload, latch and settle one entry
+    upload_time_s: float  # for each entry; a table that the board already holds is not sent again
+    entry_time_s: float  # to latch and settle one
 
     def load_table(self, patterns: np.ndarray) -> None: ...
 

@@ -1,6 +1,7 @@
 """The one physical world that every emulator looks into. Times are on the bench's clock."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -61,7 +62,10 @@ class World:
 
         Times rise. A pattern that changes part-way through shows in the later values.
         """
-        timelines = [self.rf_dbm, *(timeline for _, timeline in self._boards.values())]
+        timelines: list[Timeline[Any]] = [
+            self.rf_dbm,
+            *(timeline for _, timeline in self._boards.values()),
+        ]
         changes = [t for line in timelines for t in line.changes(times_s[0], times_s[-1])]
         edges = sorted({0, *np.searchsorted(times_s, changes).tolist(), len(times_s)})
         # One frequency sampled many times is worked out once.

@@ -37,7 +37,7 @@ def main() -> int:
             ("ruff", ROOT, ["ruff", "check", "--output-format", "concise"]),
             ("ruff", ROOT, ["ruff", "format", "--check"]),
             ("mypy", staged, ["mypy", "--config-file", CONFIG, "--cache-dir", cache, "hil"]),
-            ("imports", staged, ["lint-imports", "--config", CONFIG, "--no-cache"]),
+            ("imports", staged, ["lint-imports", CONFIG, "--no-cache", "--no-logo"]),
         ]
         scripts = Path(sysconfig.get_path("scripts"))
         environment = os.environ | {"PYTHONPATH": staged}

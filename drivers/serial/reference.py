@@ -126,8 +126,8 @@ class SteppingBoard(ReferenceBoard):
         assert isinstance(profile.protocol, ReferenceSettings)
         self.table_size = self._most_entries = profile.protocol.table_size
         self._table = b""
-        upload_s = profile.wiring.byte_count * self._byte_s
-        self.entry_time_s = upload_s + self._settling_s + PULSE_S
+        self.upload_time_s = profile.wiring.byte_count * self._byte_s
+        self.entry_time_s = self._settling_s + PULSE_S
 
     def _greet(self) -> None:
         self._table = b""

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 from hil.bench.file import BenchFile
 from hil.bench.lock import locked
 from hil.bench.plugins import plugins
+from hil.bench.retry import retry
 from hil.bench.slots import StandIn, slots
 from hil.bench.tiling import join_surfaces
 from hil.clock import Clock, RealClock
@@ -28,6 +29,10 @@ from hil.signals import signals_deferred, signals_interrupt
 
 if TYPE_CHECKING:
     from hil.rf.calibration import Calibration
+
+# One lost reply should not cost a night, and a missing device should still fail quickly.
+OPEN_PATIENCE_S = 0.5
+RF_OFF_PATIENCE_S = 10.0
 
 
 class Bench:
@@ -129,19 +134,18 @@ class Bench:
         for name, device in self.devices.items():
             self._cleanup.callback(device.close)
             try:
-                self._open_with_retry(device)
+                self._connect(device, OPEN_PATIENCE_S)
                 self._opened.add(name)
             except DeviceError as error:
                 failures[name] = error
         return failures
 
-    def _open_with_retry(self, device: Device) -> None:
-        try:
-            device.open()
-        except DeviceError:
-            # One lost reply should not cost a night, and a missing device still fails quickly.
+    def _connect(self, device: Device, patience_s: float) -> None:
+        def afresh() -> None:
             device.close()
             device.open()
+
+        retry(afresh, self.clock, patience_s)
 
     def __enter__(self) -> Self:
         try:
@@ -179,8 +183,7 @@ class Bench:
         try:
             source.set_rf(False)
         except DeviceError:
-            source.close()
-            self._open_with_retry(source)
+            self._connect(source, RF_OFF_PATIENCE_S)
 
 
 def load_bench(path: str | os.PathLike[str]) -> Bench:

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field
 
 from hil.files.settings import MAX_TOML_BYTES, InputPath, Place, Settings, parse_toml, validate
 from hil.files.text import read_text
-from hil.files.units import Dbm, Position
+from hil.files.units import Dbm, Position, Seconds
 
 Table = dict[str, Any]
 Tables = Annotated[list[Table], BeforeValidator(lambda v: [v] if isinstance(v, dict) else v)]
@@ -21,7 +21,7 @@ class Geometry(Settings):
 
 class Limits(Settings):
     max_power: Dbm | None = None
-    tries: int = Field(8, ge=1, le=1000)  # at one point, before the run stops
+    patience: Seconds = Field(30.0, le=86_400)  # with faults at one point, before the run stops
 
 
 class BenchTables(Settings):

@@ -200,7 +200,7 @@ class _TurnedStepper(TiledSurface):
         super().__init__(boards)
         (board,) = boards
         self._board, self.step_table = board, board.step_table
-        self.entry_time_s = board.entry_time_s
+        self.upload_time_s, self.entry_time_s = board.upload_time_s, board.entry_time_s
 
     @property
     def table_size(self) -> int:

@@ -17,7 +17,8 @@ def time_receiver(bench: Bench) -> tuple[float, float]:
     receiver, now = bench.receiver, bench.clock.now
     if receiver.sweep_time_s > 5 * _TIMING_BUDGET_S:
         return receiver.sweep_time_s, 0.0
-    taking, reading, began_s = [], [], now()
+    taking: list[float] = []
+    reading, began_s = [], now()
     while len(taking) < 15 and now() - began_s < _TIMING_BUDGET_S:
         start_s = now()
         receiver.acquire()
@@ -28,11 +29,13 @@ def time_receiver(bench: Bench) -> tuple[float, float]:
     return statistics.median(taking), statistics.median(reading)
 
 
-def _point_time_s(bench: Bench, stepped: bool) -> float:
-    if stepped:
+def _point_time_s(bench: Bench, table_uses: int) -> float:
+    if table_uses:
         surface: Any = bench.surface
         receiver: Any = bench.receiver
-        return float(receiver.trigger_interval_s + surface.entry_time_s)
+        return float(
+            receiver.trigger_interval_s + surface.entry_time_s + surface.upload_time_s / table_uses
+        )
     taking_s, reading_s = time_receiver(bench)
     return taking_s + max(reading_s, bench.surface.switch_time_s)
 
@@ -47,7 +50,7 @@ def dry_run(
         size_bytes = run_size_bytes(bench, plan)
         if out is not None:
             check_room(Path(out), size_bytes)
-        point_s = _point_time_s(bench, plan.stepped) if bench.has_receiver else 0.0
+        point_s = _point_time_s(bench, plan.table_uses) if bench.has_receiver else 0.0
         estimate = {"time_s": (plan.points or 0) * point_s + plan.other_time_s, "bytes": size_bytes}
     return {
         "job": loaded.name,

@@ -11,12 +11,12 @@ from typing import Any, TypeVar
 import numpy as np
 
 from hil.bench.bench import Bench
+from hil.bench.retry import retry
 from hil.control import Control
 from hil.devices import GuardedSource, RememberingReceiver
 from hil.errors import DeviceError, DeviceFault, Stopped
 
 T = TypeVar("T")
-MAX_BACKOFF_S = 4.0
 
 
 def matching_part(description: dict[str, Any]) -> dict[str, Any]:
@@ -222,8 +222,8 @@ class Engine:
 
     def persist(self, attempt: Callable[[], T]) -> T:
         broken: list[Any] = []
-        tries = self.bench.file.tables.limits.tries
-        for failures in range(tries):
+
+        def repair_and_attempt() -> T:
             try:
                 while broken:
                     self._reopen(broken[-1])
@@ -233,14 +233,13 @@ class Engine:
                 self._event("fault", str(fault))
                 # A board that still owes an acknowledgement would give it for the wrong pattern.
                 suspects = [self._in_use, *[self._surface] * self._owed_ack]
-                broken += [device for device in suspects if device not in broken]
+                broken.extend(device for device in suspects if device not in broken)
                 self._owed_ack = self._memory_known = False
                 if self.control.stopped:
                     raise Stopped("Stopped by the operator.") from None
-                if failures + 1 == tries:
-                    raise DeviceError(f"{fault}\nGave up after {tries} tries.") from None
-                self.bench.clock.sleep(min(0.25 * (2**failures - 1), MAX_BACKOFF_S))
-        raise AssertionError("tries is at least 1")
+                raise
+
+        return retry(repair_and_attempt, self.bench.clock, self.bench.file.tables.limits.patience)
 
     def _reopen(self, device: Any) -> None:
         self._in_use = device

@@ -23,7 +23,7 @@ class Plan:
     points: int | None  # None where the job runs until it is stopped
     other_time_s: float = 0.0  # beyond measuring: turning, computing, waiting for frames
     other_bytes: int = 0
-    stepped: bool = False
+    table_uses: int = 0  # where the board steps: how often each uploaded table is used
     facts: Mapping[str, Any] = field(default_factory=dict)  # shown by --dry-run
 
 

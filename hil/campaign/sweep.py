@@ -104,7 +104,7 @@ class Sweep(Job):
             points,
             other_time_s=self._turning_s(bench) + stills_s,
             other_bytes=stills * _STILL_BYTES,
-            stepped=self.stepped,
+            table_uses=self.stepped and (passes if each_pass <= bench.check_stepping() else 1),
             facts={"patterns": source.count, "passes": passes},
         )
 
@@ -144,8 +144,6 @@ class Sweep(Job):
             bench.check_angle(angle_deg)
         if self.stills and not bench.cameras:
             raise place.within("stills").error("the bench has no [camera].")
-        if self.stepped:
-            bench.check_stepping()
 
     def _turning_s(self, bench: Bench) -> float:
         if not self.angles or bench.positioner is None:

@@ -50,7 +50,7 @@ class Codec:
     def unpack(self, packed: np.ndarray) -> np.ndarray:
         bits = np.unpackbits(packed, axis=1)[:, -self.elements * self.bits :]
         planes = bits.reshape(len(packed), *self.shape, self.bits)
-        states = planes[..., 0].copy()
+        states: np.ndarray = planes[..., 0].copy()
         for plane in range(1, self.bits):
             states = states << 1 | planes[..., plane]
         return states
@@ -207,7 +207,7 @@ def _numbers(cells: list[str]) -> np.ndarray:
 def _read_array(patterns: PatternList) -> None:
     path, codec = patterns.path, patterns.codec
     arrays = read_arrays(path)
-    names = [name for name in ("states", "patterns") if name in arrays] or list(arrays)
+    names: list[str] = [name for name in ("states", "patterns") if name in arrays] or list(arrays)
     if len(names) != 1:
         raise InputError(f"{path}: expected one numeric array, or one that is called patterns.")
     values = arrays[names[0]]

@@ -23,7 +23,7 @@ def test_each_entry_holds_from_its_pulse_to_the_end_of_its_dwell(table, count):
             assert (world.pattern(pulse_s) == entry).all()
             assert (world.pattern(pulse_s + DWELL_S) == entry).all()
         assert (shown(bench) == entries[-1]).all()
-        predicted_s = count * (surface.entry_time_s + DWELL_S)
+        predicted_s = count * (surface.upload_time_s + surface.entry_time_s + DWELL_S)
         assert bench.clock.now() - began_s == pytest.approx(predicted_s, rel=0.1)
 
 

@@ -52,7 +52,7 @@ def test_a_reboot_after_the_acknowledgement_is_caught_at_any_point(tmp_path, poi
 def test_a_dead_board_stops_the_run_with_rf_off_and_the_data_kept(tmp_path):
     out = tmp_path / "run.h5"
     with hil.load_bench(write_bench(tmp_path)) as bench:
-        with pytest.raises(DeviceError, match="Gave up after 8"), hil.record(bench, out) as session:
+        with pytest.raises(DeviceError, match="Gave up after"), hil.record(bench, out) as session:
             session.measure(PATTERNS)
             bench.stand_in.faults.inject("lost", "surface", count=10**6)
             session.measure(PATTERNS)
