@@ -8,8 +8,11 @@ from hil.devices import Frame
 
 _WORKING_WIDTH = 320
 _MEMORY_FRAMES = 300
+_THRESHOLD = 40  # squared distance from the background, in its own standard deviations
+_SHADOW = 0.7  # a patch that keeps its hue and this much of its brightness is a shadow
 _UPSET_SHARE = 0.4  # when this much of the view changes at once, the camera has moved
-_GAP = np.ones((5, 5), np.uint8)
+_BACKGROUND_SHARE = 0.7  # of the time; long, slow vehicles must not become background
+_GAP = np.ones((3, 3), np.uint8)
 
 
 class MotionDetector:
@@ -20,15 +23,18 @@ class MotionDetector:
         self._start_afresh()
 
     def _start_afresh(self) -> None:
-        self._background = cv2.createBackgroundSubtractorMOG2(_MEMORY_FRAMES, 25, False)
+        self._background = cv2.createBackgroundSubtractorMOG2(_MEMORY_FRAMES, _THRESHOLD)
+        self._background.setShadowThreshold(_SHADOW)
+        self._background.setBackgroundRatio(_BACKGROUND_SHARE)
         self._reference: np.ndarray | None = None
 
     def detect(self, frame: Frame) -> Detections:
         height, width = frame.image.shape[:2]
         size = _WORKING_WIDTH, max(8, round(_WORKING_WIDTH * height / width))
-        small = cv2.resize(frame.image, size, interpolation=cv2.INTER_AREA)
+        small = cv2.resize(frame.image, size)
         first = self._reference is None
-        moving = self._background.apply(self._at_steady_exposure(small))
+        changed = self._background.apply(self._at_steady_exposure(small))
+        moving = (changed == 255).view(np.uint8)  # shadows are marked with a lower value
         if first:
             return Detections(no_boxes(), frame.captured_s)
         if cv2.countNonZero(moving) > _UPSET_SHARE * moving.size:
