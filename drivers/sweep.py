@@ -2,6 +2,7 @@
 
 from typing import Annotated, Self
 
+import numpy as np
 from pydantic import BeforeValidator, Field, StringConstraints, model_validator
 
 from hil.files.settings import Settings
@@ -37,3 +38,8 @@ class SweepSettings(Settings):
         if self.points == 1 and self.stop in (None, self.start):
             return self.frequency or self.start
         return self.frequency
+
+
+def mean_if_single(trace: np.ndarray, frequencies_hz: np.ndarray) -> np.ndarray:
+    """Some analysers cannot sweep fewer than two points, even at one frequency."""
+    return trace if len(trace) == len(frequencies_hz) else trace.mean(keepdims=True)

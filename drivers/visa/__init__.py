@@ -4,13 +4,24 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from hil.devices import Context, Receiver
+    from hil.devices import Context
 
 
-def create_receiver(table: dict[str, Any], context: "Context") -> "Receiver":
-    from hil.drivers.visa.profiles import RECEIVERS, choose_profile
+def create_receiver(table: dict[str, Any], context: "Context") -> Any:
+    return _create("receiver", table, context)
 
-    profile = choose_profile("receiver", table, RECEIVERS, context)
-    module = import_module(f"hil.drivers.visa.{RECEIVERS[profile]}")
-    receiver: Receiver = module.create(table | {"profile": profile}, context)
-    return receiver
+
+def create_source(table: dict[str, Any], context: "Context") -> Any:
+    return _create("source", table, context)
+
+
+def create_positioner(table: dict[str, Any], context: "Context") -> Any:
+    return _create("positioner", {"profile": "scpi"} | table, context)
+
+
+def _create(role: str, table: dict[str, Any], context: "Context") -> Any:
+    from hil.drivers.visa.profiles import MODULES, choose_profile
+
+    profile = choose_profile(role, table, context)
+    module = import_module(f"hil.drivers.visa.{MODULES[role][profile]}")
+    return module.create(table | {"profile": profile}, context)

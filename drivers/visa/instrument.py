@@ -1,13 +1,16 @@
 """What every SCPI instrument has, and what every one that transmits has."""
 
 import re
+from contextlib import suppress
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 
 from hil.devices import Context
+from hil.drivers.readback import description
 from hil.drivers.visa.profiles import better_profile
 from hil.drivers.visa.scpi import Scpi
+from hil.errors import DeviceFault
 from hil.files.settings import Settings
 from hil.files.units import Dbm, Seconds
 
@@ -22,10 +25,27 @@ def _resource(text: str) -> str:
     return text
 
 
+def _command(text: str) -> str:
+    if not re.fullmatch(r"[ -~]{0,500}", text):
+        raise ValueError("a command is one line of plain ASCII")
+    return text
+
+
+def _not_a_query(text: str) -> str:
+    if "?" in re.sub("'[^']*'|\"[^\"]*\"", "", text):
+        raise ValueError("this command must not be a query, as nothing would read its reply")
+    return text
+
+
+Query = Annotated[str, AfterValidator(_command)]
+Command = Annotated[Query, AfterValidator(_not_a_query)]
+
+
 class InstrumentSettings(Settings):
     profile: str
     resource: Annotated[str, AfterValidator(_resource)]
     timeout: Seconds = Field(3.0, gt=0, le=600)  # for a reply, on top of the time to measure
+    setup: list[Command] = Field([], max_length=100)  # sent on connecting, before the settings
 
 
 class TransmitterSettings(InstrumentSettings):
@@ -60,6 +80,9 @@ class Instrument:
                     f'"{identity}" is no {self.profile}. It needs profile = "{better}".'
                 )
             self.scpi.errors()  # those of whoever used it last
+            for command in self._asked["setup"]:
+                self.scpi.set(command)
+                self._make_safe()  # a recalled state may have RF on
             self._settings = self._configure()
             self._identity = identity
         except BaseException:
@@ -70,13 +93,7 @@ class Instrument:
         self.scpi.close()
 
     def describe(self) -> dict[str, Any]:
-        adjusted = [
-            f"{key} is {found:.10g}, where the bench file asks for {asked:.10g}"
-            for key, found in self._settings.items()
-            if isinstance(asked := self._asked.get(key), int | float)
-            and abs(found - asked) > 1e-6 * abs(asked)
-        ]
-        return {"identity": self._identity, "settings": dict(self._settings), "adjusted": adjusted}
+        return description(self._identity, self._settings, self._asked)
 
     def _make_safe(self) -> None:
         """The first thing sent on a new connection."""
@@ -93,6 +110,14 @@ class Instrument:
         if (value := self._wanted(key)) is not None:
             self.scpi.set(f"{header} {scpi_number(value)}")
         return self.scpi.number(f"{header}?")
+
+    def _apply_span(self, start: str, stop: str, keys: tuple[str, str]) -> tuple[float, float]:
+        """Set the ends under these two headers, in whichever order keeps start below stop."""
+        ends = [(start, self._wanted(keys[0])), (stop, self._wanted(keys[1]))]
+        if ends[0][1] and ends[0][1] >= self.scpi.number(f"{stop}?"):
+            ends.reverse()
+        self.scpi.set(*(f"{header} {scpi_number(hz)}" for header, hz in ends if hz))
+        return self.scpi.number(f"{start}?"), self.scpi.number(f"{stop}?")
 
 
 class Transmitter(Instrument):
@@ -115,21 +140,39 @@ class Transmitter(Instrument):
         if interrupt:
             self.set_rf(False)
         self.scpi.set(f"{self.power_header} {scpi_number(power_dbm)}")
-        self.power_dbm = self._checked_power(self.scpi.number(f"{self.power_header}?"))
+        self.power_dbm = self.scpi.number(f"{self.power_header}?")
+        self._checked_power(self.power_dbm)
         if interrupt:
             self.set_rf(True)
 
+    def close(self) -> None:
+        if self.scpi.in_step and not self._rf_on:
+            with suppress(DeviceFault):
+                for command in self._parting():
+                    self.scpi.write(command)
+        super().close()
+
+    def _parting(self) -> list[str]:
+        """Leave the level as it was read back, which is how a resumed run must find it."""
+        first_dbm = self._settings["power"]
+        changed = self.power_dbm != first_dbm
+        return [f"{self.power_header} {scpi_number(first_dbm)}"] if changed else []
+
     def set_rf(self, on: bool) -> None:
-        if on and self.scpi.number(f"{self.power_header}?") != self.power_dbm:
-            raise self.scpi.fault("its power was changed behind this program's back.")
         if on:
-            self._checked_power(self.power_dbm or 0.0)
+            power_dbm = self.scpi.number(f"{self.power_header}?")
+            if power_dbm != self.power_dbm:
+                raise self.scpi.fault(f"its power was changed to {power_dbm:g} dBm from elsewhere.")
+            self._checked_power(power_dbm)
         self._switch(on)
         self._rf_on = on
 
     def _switch(self, on: bool) -> None:
         self._send_switch(on)
-        if self.scpi.switch(f"{self.output_header}?") != on:
+        query = f"{self.output_header}?"
+        if (reply := self.scpi.optional(query)) is None:
+            self.scpi.check(self.output_header)
+        elif self.scpi.parse_switch(query, reply) != on:
             raise self.scpi.fault(f"RF did not switch {'on' if on else 'off'}.")
 
     def _send_switch(self, on: bool) -> None:
@@ -146,7 +189,6 @@ class Transmitter(Instrument):
 
     def _checked_power(self, power_dbm: float) -> float:
         if excess := self._excess(power_dbm - ROUNDING_DB):
-            self.power_dbm = power_dbm
             raise self.scpi.refusal(
                 f"the instrument's level of {excess}, so RF stays off. "
                 "Give a lower power, within the instrument's range."

@@ -1,7 +1,6 @@
 """Which instruments there are, and how each names itself."""
 
 import re
-from collections.abc import Collection
 from importlib.metadata import entry_points
 from typing import Any
 
@@ -9,13 +8,21 @@ from hil.devices import Context
 from hil.files.settings import suggest
 
 # The module of this package that drives each profile.
-RECEIVERS = {
-    "keysight-pna": "vna",
-    "keysight-ena": "vna",
-    "rs-znb": "vna",
-    "rs-zva": "vna",
-    "rs-znl": "vna",
-    "copper-mountain": "vna",
+MODULES = {
+    "receiver": {
+        "keysight-pna": "vna",
+        "keysight-ena": "vna",
+        "rs-znb": "vna",
+        "rs-zva": "vna",
+        "rs-znl": "vna",
+        "copper-mountain": "vna",
+        "librevna": "librevna",
+        "rs-fsw": "analyser",
+        "rs-fsv": "analyser",
+        "keysight-x-series": "analyser",
+    },
+    "source": {"rs-generator": "generator", "keysight-generator": "generator"},
+    "positioner": {"scpi": "positioner"},
 }
 
 _KEYSIGHT = r"(keysight|agilent)[^,]*,\s*"
@@ -43,13 +50,16 @@ def better_profile(profile: str, identity: str) -> str | None:
     return fitting[0] if fitting and profile in IDENTITIES and profile not in fitting else None
 
 
-def choose_profile(
-    role: str, table: dict[str, Any], known: Collection[str], context: Context
-) -> str:
+def choose_profile(role: str, table: dict[str, Any], context: Context) -> str:
+    known = MODULES[role]
     profile = str(table.get("profile", "")).lower()
     if profile in known:
         return profile
     registered = [entry.name.partition(".") for entry in entry_points(group="hil.drivers")]
     choices = {*known, *(name for kind, _, name in registered if kind == role and name)}
+    if profile in choices:
+        raise context.place.within("profile").error(
+            f'"{profile}" comes from another package, and the simulator has no emulator for it.'
+        )
     problem = f'unknown profile "{table["profile"]}".' if profile else "is missing."
     raise context.place.within("profile").error(f"{problem} {suggest(profile, choices)}")

@@ -1,6 +1,7 @@
 """The SCPI conversation: one query at a time, every reply checked, errors read from the queue."""
 
 import re
+from collections.abc import Callable
 
 import numpy as np
 
@@ -12,9 +13,14 @@ from hil.errors import DeviceError, DeviceFault
 NOT_A_NUMBER = 1e30  # SCPI writes NaN as 9.91e37 and infinity as 9.9e37
 MAX_QUEUED_ERRORS = 200
 PROBE_S = 0.1  # after this, ask whether an optional query was understood
-SLOWEST_BYTES_S = 100_000  # GPIB, or an instrument that formats ASCII
-QUERY_INTERRUPTED = -410
+# Errors that explain a missing reply: all but none, an ignored trigger, and an interrupted query.
+_REFUSAL = re.compile(r"(?!\+?0|-21[13]|-410)")
 _ERROR = re.compile(r'([-+]?\d+)\s*,\s*(["\']?[A-Za-z].*|"")')
+
+
+def transfer_s(numbers: int) -> float:
+    """The longest that so many should take, over GPIB or from an instrument that formats ASCII."""
+    return numbers * 2e-4
 
 
 class Scpi:
@@ -27,6 +33,7 @@ class Scpi:
         self.in_step = False
         self._blocks_end_in_lf = True
         self._unsupported: set[str] = set()
+        self._confirmed: dict[str, str] = {}
 
     def open(self) -> None:
         self.wire.open()
@@ -49,7 +56,7 @@ class Scpi:
         return reply
 
     def text(self, query: str) -> str:
-        """Asked twice, since damaged text cannot be told from sound text in any other way."""
+        """Asked twice when new, since nothing else tells damaged text from sound."""
         return self._same_again(query, self.query(query))
 
     def number(self, query: str, longer_s: float = 0.0) -> float:
@@ -81,19 +88,20 @@ class Scpi:
 
     def set(self, *commands: str) -> None:
         """Send settings, each of which the instrument must accept."""
-        for command in commands:
-            self.write(command)
-            if errors := self.errors():
+        if not self.attempt(*commands):
+            return
+        for command in commands:  # to find out which, if the error was not an older one
+            if errors := self.attempt(command):
                 raise self.refusal(
                     f"the instrument refused {command} with {'; '.join(errors[:3])}. "
                     "Check the profile, and the settings against the instrument's range."
                 )
 
-    def attempt(self, *commands: str) -> None:
-        """Send settings that not every model has."""
+    def attempt(self, *commands: str) -> list[str]:
+        """Send settings that not every model has. Returns the errors that they caused."""
         for command in commands:
             self.write(command)
-        self.errors()
+        return self.errors() if commands else []
 
     def optional(self, query: str) -> str | None:
         """None if this model lacks the query, which shows as silence and a queued error."""
@@ -105,16 +113,29 @@ class Scpi:
         except DeviceFault:
             self.write("SYST:ERR?")
             reply = self._line(query)
-            if error := _ERROR.fullmatch(reply):
+            if _ERROR.fullmatch(reply):
                 self.in_step = True
-                self.errors()
-                if int(error[1]) in (0, QUERY_INTERRUPTED):  # understood, but the reply is gone
-                    return self.text(query)
+                queued = [reply, *self.errors()]
+                if not any(map(_REFUSAL.match, queued)):
+                    return self.text(query)  # it has the query, but the reply went astray
                 self._unsupported.add(query)
                 return None
             self._line("SYST:ERR?")
         self.in_step = True
         return self._same_again(query, reply)
+
+    def held(self, read: Callable[[], np.ndarray]) -> np.ndarray | None:
+        """`read()`, or None if the instrument has no valid data to give. Link damage is a fault."""
+        try:
+            return read()
+        except DeviceFault:
+            if not self.in_step:
+                # Silence with an error queued means no data. Anything else is a reply gone astray.
+                self.in_step = True
+                if not any(map(_REFUSAL.match, self.errors())):
+                    self.in_step = False
+                    raise
+        return None
 
     def errors(self) -> list[str]:
         """Empty the error queue."""
@@ -123,9 +144,11 @@ class Scpi:
     def check(self, doing: str) -> None:
         self._raise_errors(self.errors(), doing)
 
-    def numbers(self, query: str, dtype: str, count: int | None) -> np.ndarray:
+    def numbers(
+        self, query: str, dtype: str, count: int | None, longer_s: float = 0.0
+    ) -> np.ndarray:
         """A binary block or an ASCII list, valid and complete, with nothing in the error queue."""
-        longer_s = (count or 0) * 20 / SLOWEST_BYTES_S
+        longer_s += transfer_s(count or 0)
         self._ask(query)
         first = self.wire.read_exact(1, self.timeout_s + longer_s, query)
         if first != b"#":
@@ -195,8 +218,9 @@ class Scpi:
             raise self.fault(f"the instrument reported {'; '.join(errors[:3])} at {doing}.")
 
     def _same_again(self, query: str, reply: str) -> str:
-        if self.query(query) != reply:
+        if self._confirmed.get(query) != reply and self.query(query) != reply:
             raise self.unexpected(query, reply)
+        self._confirmed[query] = reply
         return reply
 
     def _ask(self, query: str) -> None:

@@ -1,14 +1,13 @@
 """SCPI network analysers. They are never preset, so the operator's calibration stays."""
 
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from pydantic import Field
 
 from hil.devices import Context, Phase
-from hil.drivers.sweep import SweepSettings
-from hil.drivers.visa.instrument import Transmitter, TransmitterSettings, scpi_number
+from hil.drivers.sweep import SweepSettings, mean_if_single
+from hil.drivers.visa.instrument import Transmitter, TransmitterSettings
 from hil.drivers.visa.vna_dialects import DIALECTS
 from hil.errors import DeviceFault
 from hil.files.settings import validate
@@ -17,6 +16,7 @@ from hil.files.units import Hertz, Seconds
 MAX_TRIGGERS = 1601  # the most points that every model offers
 SWEEP_MARGIN = 4  # correction can sweep from each port, and the reported time omits retrace
 REARM_S = 50e-6
+_ENDS = "SENS1:FREQ:STAR", "SENS1:FREQ:STOP"
 
 
 class VnaSettings(TransmitterSettings, SweepSettings):
@@ -45,6 +45,7 @@ class Vna(Transmitter):
         self._points = 0  # that the instrument sweeps for one trace
         self._block_points = 0  # that it is set up to take from trigger pulses instead
         self._triggers = 0
+        self._has_swept = False
         if settings.single_hz:
             self._asked["frequency"] = settings.single_hz
 
@@ -52,11 +53,15 @@ class Vna(Transmitter):
         if self._block_points:
             self._hold()
             self._set_points(self._points)
+        self._has_swept = True
         self.scpi.complete(self._trigger, SWEEP_MARGIN * self.sweep_time_s)
 
     def fetch(self) -> np.ndarray:
-        trace = self._read(self._points)
-        return trace if len(trace) == len(self.frequencies_hz) else trace.mean(keepdims=True)
+        return mean_if_single(self._read(self._points), self.frequencies_hz)
+
+    def peek(self) -> np.ndarray | None:
+        # Setting up the sweep emptied its memory, and some models are slow to say so.
+        return self.scpi.held(self.fetch) if self._has_swept and not self._block_points else None
 
     def arm(self, count: int) -> None:
         if not 1 <= count <= self.max_triggers:
@@ -68,8 +73,8 @@ class Vna(Transmitter):
             self._block_points, self._triggers = points, count
             self._set_points(points)
             # A block shorter than the shortest sweep is one pattern, so one pulse sweeps it all.
-            self.scpi.set(*dialect.external)
-            self.scpi.set(dialect.per_point if points == count else dialect.per_sweep)
+            link = dialect.per_point if points == count else dialect.per_sweep
+            self.scpi.set(*dialect.external, link)
         for command in dialect.arm:
             self.scpi.write(command)
         if dialect.armed:
@@ -86,17 +91,10 @@ class Vna(Transmitter):
             ) from None
         return self._read(self._block_points)[: self._triggers]
 
-    def close(self) -> None:
-        if self.scpi.in_step and not self._rf_on:
-            # Leave it as the operator expects to find it, and as a resumed run must.
-            with suppress(DeviceFault):
-                if self._block_points:
-                    self.scpi.write(self.dialect.per_sweep)
-                if self.power_dbm != self._settings["power"]:
-                    self.scpi.write(f"{self.power_header} {scpi_number(self._settings['power'])}")
-                for command in self.dialect.free_run:
-                    self.scpi.write(command)
-        super().close()
+    def _parting(self) -> list[str]:
+        # An operator expects to find it sweeping. RF stays off.
+        stepping = [self.dialect.per_sweep] if self._block_points else []
+        return [*super()._parting(), *stepping, *self.dialect.free_run]
 
     def _read(self, points: int) -> np.ndarray:
         # Selecting fails after a preset, and undoes a selection made at the front panel.
@@ -162,7 +160,7 @@ class Vna(Transmitter):
         scpi.set(f"SENS1:SWE:TYPE {kind}")
         if kind == "SEGM":
             return {"sweep": kind}
-        start_hz, stop_hz = self._apply_span(self._wanted("start"), self._wanted("stop"))
+        start_hz, stop_hz = self._apply_span(*_ENDS, ("start", "stop"))
         self._points = round(self._apply("points", "SENS1:SWE:POIN"))
         return {"sweep": kind, "start": start_hz, "stop": stop_hz, "points": self._points}
 
@@ -172,18 +170,10 @@ class Vna(Transmitter):
             frequency_hz = self._apply("frequency", "SENS1:FREQ:CW")
         else:
             self.scpi.set("SENS1:SWE:TYPE LIN")
-            frequency_hz, _ = self._apply_span(*[self._wanted("frequency")] * 2)
+            frequency_hz, _ = self._apply_span(*_ENDS, ("frequency", "frequency"))
         self.scpi.set(f"SENS1:SWE:POIN {self.dialect.least_points}")
         self._points = round(self.scpi.number("SENS1:SWE:POIN?"))
         return {"frequency": frequency_hz}
-
-    def _apply_span(self, start_hz: float | None, stop_hz: float | None) -> tuple[float, float]:
-        ends = [("STAR", start_hz), ("STOP", stop_hz)]
-        # In whichever order keeps start below stop.
-        if start_hz and start_hz >= self.scpi.number("SENS1:FREQ:STOP?"):
-            ends.reverse()
-        self.scpi.set(*(f"SENS1:FREQ:{end} {scpi_number(hz)}" for end, hz in ends if hz))
-        return self.scpi.number("SENS1:FREQ:STAR?"), self.scpi.number("SENS1:FREQ:STOP?")
 
     def _set_points(self, points: int) -> None:
         self.scpi.set(f"SENS1:SWE:POIN {points}")

@@ -77,19 +77,22 @@ class ScpiEmulator:
     no_error = '+0,"No error"'
     separator = b";"  # between the replies to chained queries
     block_end = b"\n"
+    block_digits = 1  # the fewest in a block's byte count
+    clamps_silently = False
 
     def __init__(self, name: str, rig: Rig, identity: str) -> None:
         self.name, self.world, self.faults = name, rig.world, rig.faults
         self.state: dict[str, Any] = {}
         self.errors: list[int] = []
         self.now_s = rig.world.began_s  # when the command in hand is carried out
-        self._defaults: dict[str, Any] = {}
+        self.defaults: dict[str, Any] = {}
         self._handlers: list[tuple[str, Handler]] = []
+        self.header = ""  # of the command in hand
         self._unfinished = b""
         self._parse = lru_cache(maxsize=256)(self._parse_message)
-        self.on("*IDN?", lambda _: identity)
+        self.constant("*IDN?", identity)
         self.on("*OPC?", lambda _: "1" if self.wait() else None)
-        self.on("*WAI", lambda _: None if self.wait() else None)
+        self.on("*WAI", self._hold_commands)
         self.on("*RST", lambda _: self.reset())
         self.on("*CLS", lambda _: self.errors.clear())
         self.on("*ESR?", self._event_status)
@@ -97,8 +100,15 @@ class ScpiEmulator:
     def on(self, form: str, handler: Handler) -> None:
         self._handlers.append((form, handler))
 
+    def constant(self, form: str, reply: str) -> None:
+        self.on(form, lambda _: reply)
+
     def error_queue(self) -> None:
         self.on("SYSTem:ERRor[:NEXT]?", self._next_error)
+
+    def remember(self, key: str, default: Any) -> None:
+        """State that a reset restores."""
+        self.state[key] = self.defaults[key] = default
 
     def setting(
         self,
@@ -108,7 +118,7 @@ class ScpiEmulator:
         parse: Callable[[str], Any],
         show: Callable[..., str],
     ) -> None:
-        self.state[key] = self._defaults[key] = default
+        self.remember(key, default)
         self.on(form, lambda text: self.change(key, parse(text)))
         self.on(form + "?", lambda _: show(self.state[key]))
 
@@ -125,12 +135,15 @@ class ScpiEmulator:
         def parse(text: str) -> float:
             named = {"MIN": limits[0], "MAX": limits[1]}.get(text[:3].upper())
             value = parse_number(text) if named is None else named
-            if not limits[0] <= value <= limits[1]:
+            if not limits[0] <= value <= limits[1] and not self.clamps_silently:
                 self.queue_error(-222)
             return rounded(min(max(value, limits[0]), limits[1]))
 
         show = "{:+d}" if isinstance(default, int) else "{:+.11E}"
         self.setting(form, key, default, parse, show.format)
+
+    def level(self, form: str, default_dbm: float, limits_dbm: tuple[float, float]) -> None:
+        self.number(form, "power", default_dbm, limits_dbm, partial(round, ndigits=2))
 
     def choice(self, form: str, key: str, choices: str) -> None:
         """The first choice is the default."""
@@ -144,7 +157,7 @@ class ScpiEmulator:
         self.state[key] = value
 
     def reset(self) -> None:
-        for key, value in self._defaults.items():
+        for key, value in self.defaults.items():
             self.change(key, value)
 
     def done_at_s(self) -> float:
@@ -165,7 +178,7 @@ class ScpiEmulator:
         if dtype is None:
             return ",".join(map("{:+.11E}".format, values.tolist())).encode()
         payload = values.astype(dtype).tobytes()
-        size = str(len(payload))
+        size = str(len(payload)).zfill(self.block_digits)
         return f"#{len(size)}{size}".encode() + payload
 
     def connect(self, now_s: float) -> list[Reply]:
@@ -185,7 +198,8 @@ class ScpiEmulator:
 
     def _carry_out(self, message: bytes) -> list[bytes]:
         answers = []
-        for handler, argument in self._parse(message):
+        for handler, header, argument in self._parse(message):
+            self.header = header
             try:
                 if handler is None:
                     raise ScpiError(-113)
@@ -197,7 +211,7 @@ class ScpiEmulator:
                 answers.append(answer if isinstance(answer, bytes) else answer.encode())
         return answers
 
-    def _parse_message(self, message: bytes) -> list[tuple[Handler | None, str]]:
+    def _parse_message(self, message: bytes) -> list[tuple[Handler | None, str, str]]:
         commands, branch = [], ""
         for part in re.findall(r"""(?:[^;'"]|'[^']*'|"[^"]*")+""", message.decode("latin-1")):
             if not part.strip():
@@ -207,7 +221,7 @@ class ScpiEmulator:
                 # After a bare ";" a header goes on from the previous one's branch.
                 header = header[1:] if header.startswith(":") else branch + header
                 branch = header[: header.rfind(":") + 1]
-            commands.append((self._find(header.upper()), "".join(argument).strip()))
+            commands.append((self._find(header.upper()), header.upper(), "".join(argument).strip()))
         return commands
 
     def _find(self, header: str) -> Handler | None:
@@ -216,6 +230,9 @@ class ScpiEmulator:
             if form.endswith("?") == header.endswith("?") and _compiled(form).fullmatch(header):
                 return handler
         return None
+
+    def _hold_commands(self, _: str) -> None:
+        self.wait()
 
     def _next_error(self, _: str) -> str:
         if not self.errors:

@@ -1,14 +1,31 @@
 """A network analyser's sweep through the world. Its values are worked out only when read."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
+from hil.devices import Context
+from hil.sim.emulators.base import Emulator, Rig
 from hil.sim.world import World
 
 STEP_S = 5e-6  # to retune between points
 START_S = 200e-6  # from the trigger to the first point
+NANOVNA_DBM = -10.0
+RANGE_HZ = (9e3, 110e9)  # wider than any one model's, so that any surface can be simulated
 ANTENNA_MATCH = 0.1  # S11, which the surface hardly changes
+
+
+def usual_hz(world: World) -> float:
+    """Where an operator would have left an instrument tuned."""
+    return float(world.model.frequency_hz or 5.5e9)
+
+
+def serve_on_port(
+    table: dict[str, Any], context: Context, rig: Rig, emulator: Emulator
+) -> dict[str, Any]:
+    rest = {key: value for key, value in table.items() if key != "usb_serial"}
+    return rest | {"port": rig.route.offer(context.name, emulator, "serial")}
 
 
 def point_time_s(bandwidth_hz: float) -> float:

@@ -7,9 +7,15 @@ import numpy as np
 
 from hil.sim.emulators.base import Rig
 from hil.sim.emulators.scpi import NOT_MEASURED, ScpiEmulator, ScpiError, parse_number
-from hil.sim.emulators.sweep import Sweep, point_time_s, point_times_s, sweep_time_s
+from hil.sim.emulators.sweep import (
+    RANGE_HZ,
+    Sweep,
+    point_time_s,
+    point_times_s,
+    sweep_time_s,
+    usual_hz,
+)
 
-RANGE_HZ = (9e3, 110e9)  # wider than any one model's, so that any surface can be simulated
 BANDWIDTHS_HZ = [step * 10.0**power for power in range(7) for step in (1, 1.5, 2, 3, 5, 7)]
 REARM_S = 20e-6  # after a point, before the next pulse counts
 _SWEEP_KEYS = {"start", "stop", "points", "cw", "type", "bandwidth"}
@@ -36,7 +42,7 @@ class VnaEmulator(ScpiEmulator):
         self._spoilt = False
         self._axis_hz: np.ndarray | None = None
         self.error_queue()
-        centre_hz = float(rig.world.model.frequency_hz or 5.5e9)  # as an operator left it
+        centre_hz = usual_hz(rig.world)
         self.number("[SENSe#:]FREQuency:STARt", "start", 0.99 * centre_hz, RANGE_HZ, _whole)
         self.number("[SENSe#:]FREQuency:STOP", "stop", 1.01 * centre_hz, RANGE_HZ, _whole)
         self.number("[SENSe#:]FREQuency:CW|FIXed", "cw", centre_hz, RANGE_HZ, _whole)
@@ -48,19 +54,15 @@ class VnaEmulator(ScpiEmulator):
         self.number(
             "[SENSe#:]BANDwidth|BWIDth[:RESolution]", "bandwidth", 1e5, (1, 5e6), round_bandwidth
         )
-        self.number(
-            "SOURce#:POWer#[:LEVel][:IMMediate][:AMPLitude]",
-            "power",
-            -10.0,
-            (-90, 20),
-            lambda dbm: round(dbm, 2),
-        )
+        self.level("SOURce#:POWer#[:LEVel][:IMMediate][:AMPLitude]", -10.0, (-90, 20))
         self.switch("OUTPut#[:STATe]", "output", True)
         self.switch("[SENSe#:]AVERage[:STATe]", "averaging", False)
         self.number("[SENSe#:]AVERage:COUNt", "averages", 1, (1, 65536), round)
         self.on("[SENSe#:]AVERage:CLEar", lambda _: None)
         self.switch("[SENSe#:]CORRection[:STATe]", "correction", False)
         self.on("[SENSe#:]SWEep:TIME?", lambda _: f"{self.sweep_s():+.11E}")
+        self.on("[SENSe#:]SWEep:TIME", lambda _: None)  # it always sweeps as fast as it can
+        self.switch("DISPlay:ENABle", "display", True)
         self.on("ABORt", lambda _: self.abort())
         self.on("SYSTem:PRESet", lambda _: self.reset())
         self.state["output"] = False  # as the last user should have left it

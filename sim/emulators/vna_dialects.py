@@ -2,6 +2,8 @@
 
 import re
 
+import numpy as np
+
 from hil.sim.emulators.base import Rig
 from hil.sim.emulators.scpi import ScpiError, parse_choice, parse_number, unquote
 from hil.sim.emulators.vna import VnaEmulator
@@ -74,10 +76,21 @@ class Pna(_NamedTraces):
         self.on("INITiate#[:IMMediate]", self._initiate)
         self.on("[SENSe#:]X[:VALues]?", self.read_axis)
         self.on("CALCulate#[:MEASure#]:X[:VALues]?", self.read_axis)
-        self.on("CALCulate#:MEASure#:DATA:SDATA?", lambda _: self._data("SDATA"))
+        self.on("CALCulate#:MEASure#:DATA:SDATA?", lambda _: self.read_trace(self._measurement()))
+        self.on("CALCulate#:MEASure#:PARameter?", lambda _: f'"{self._measurement()}"')
         self.on("CALCulate#:PARameter[:DEFine]:EXTended", self._define_new)
         self.on("CALCulate#:PARameter:CATalog[:EXTended]?", lambda _: f'"{self.catalogue()}"')
         self.on("CALCulate#:PARameter:SELect?", lambda _: f'"{self.selected}"')
+        self.on("CALCulate#:PARameter:MNUMber[:SELect]", self._select_number)
+        self.on("CALCulate#:PARameter:MNUMber[:SELect]?", self._selected_number)
+        self.on("SYSTem:ACTive:MEASurement?", lambda _: f'"{self.selected}"')
+        self.on("SYSTem:MEASurement:CATalog?", self._numbers)
+        self.on("DISPlay:WINDow#:CATalog?", self._numbers)
+        self.on("DISPlay:WINDow#:TRACe#:FEED", lambda _: None)
+        self.constant("SYSTem:ACTive:CHANnel?", "1")
+        self.constant("SYSTem:CHANnels:CATalog?", '"1"')
+        self.constant("SYSTem:CAPability:HARDware:PORTs:COUNt?", "+2")
+        self.constant("*OPT?", '""')
 
     def free_running(self) -> bool:
         return self.continuous and self.state["source"] == "IMM"
@@ -89,6 +102,25 @@ class Pna(_NamedTraces):
     def reset(self) -> None:
         super().reset()
         self.continuous = True
+
+    def _numbers(self, _: str) -> str:
+        return f'"{",".join(str(n + 1) for n in range(len(self.traces)))}"'
+
+    def _selected_number(self, _: str) -> str:
+        return str(list(self.traces).index(self._known(self.selected)) + 1)
+
+    def _numbered(self, number: float) -> str:
+        if not 1 <= number <= len(self.traces):
+            raise ScpiError(-224)
+        return list(self.traces)[int(number) - 1]
+
+    def _select_number(self, text: str) -> None:
+        self.selected = self._numbered(parse_number(text.partition(",")[0]))
+
+    def _measurement(self) -> str:
+        """The parameter of the trace that the header in hand names, as in CALC1:MEAS2."""
+        number = re.search(r"MEAS[A-Z]*(\d*)", self.header)
+        return self.traces[self._numbered(int((number and number[1]) or 1))]
 
     def _define_new(self, text: str) -> None:
         if unquote(text.partition(",")[0]) in self.traces:
@@ -131,6 +163,9 @@ class RohdeSchwarz(_NamedTraces):
         self.on("CALCulate#:PARameter:SDEFine", self.define)
         self.on("CALCulate#:PARameter:CATalog?", lambda _: f"'{self.catalogue()}'")
         self.on("CALCulate#:PARameter:SELect?", lambda _: f"'{self.selected}'")
+        self.number("INSTrument:NSELect", "channel", 1, (1, 1), round)
+        self.on("DISPlay[:WINDow#]:TRACe:EFEed", lambda _: None)
+        self.constant("INSTrument:PORT:COUNt?", "2")
 
     def free_running(self) -> bool:
         return bool(self.state["continuous"] and self.state["source"] == "IMM")
@@ -151,6 +186,7 @@ class Ena(VnaEmulator):
     """The E5071 and its kin, whose traces have numbers."""
 
     least_points = 2
+    block_digits = 6
 
     def __init__(self, name: str, rig: Rig, identity: str) -> None:
         super().__init__(name, rig, identity)
@@ -164,7 +200,14 @@ class Ena(VnaEmulator):
         self.setting("CALCulate#:PARameter#:DEFine", "parameter", "S11", _parameter, str)
         self.setting("CALCulate#:PARameter:COUNt", "traces", 1, parse_number, "{:g}".format)
         self.on("CALCulate#:PARameter#:SELect", lambda _: None)
+        self.constant("SOURce#:POWer:ATTenuation?", "+0")
+        self.constant("SERVice:CHANnel:COUNt?", "1")
+        self.on("DISPlay:SPLit", lambda _: None)
+        self.on("DISPlay:WINDow#:ACTivate", lambda _: None)
+        self.constant("SERVice:CHANnel#[:TRACe]:ACTive?", "1")
         self.on("CALCulate#[:SELected]:DATA:SDATa?", self._data)
+        self.choice("CALCulate#[:SELected]:FORMat", "view", "MLOGarithmic|POLar")
+        self.on("CALCulate#[:SELected]:DATA:FDATa?", self._formatted)
         self.on("[SENSe#:]FREQuency:DATA?", self.read_axis)
         self.on("INITiate#[:IMMediate]", self._initiate)
         self.on("TRIGger[:SEQuence]:SINGle", self._trigger)
@@ -177,6 +220,12 @@ class Ena(VnaEmulator):
 
     def _data(self, _: str) -> bytes:
         return self.read_trace(self.state["parameter"])
+
+    def _formatted(self, _: str) -> bytes:
+        """Always two numbers a point, the second being zero unless the view is polar."""
+        trace = self.trace(self.state["parameter"])
+        shown = trace if self.state["view"] == "POL" else 20 * np.log10(np.abs(trace)) + 0j
+        return self.array(shown.view(float), self.dtype())
 
     def _initiate(self, _: str) -> None:
         if self.state["continuous"]:

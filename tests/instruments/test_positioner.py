@@ -1,0 +1,65 @@
+import pytest
+from support.instruments import SINGLE, Script, is_true, patterns, simulated
+
+from hil.campaign.engine import Engine
+from hil.control import Control
+from hil.drivers.visa import create_positioner
+from hil.errors import DeviceError, DeviceFault
+
+SEEK = 'move = "SK {angle:.1f}"\nposition = "CP?"\ndone = "*OPC?"\nstop = "ST"'
+
+
+def scripted(readings, **keys):
+    script = Script({b"CP?\n": [f"{reading}\n".encode() for reading in readings]})
+    table = {"resource": "memory://script", "move": "SK {angle}", "position": "CP?", "stop": "ST"}
+    positioner = create_positioner(table | {"identify": ""} | keys, script.context())
+    positioner.open()
+    return positioner, script
+
+
+@pytest.mark.parametrize("route", ["memory", "wire"])
+@pytest.mark.parametrize("commands", ["", SEEK])
+def test_a_move_returns_when_the_surface_has_turned(route, commands):
+    more = f"[positioner]\nspeed = 300\n{commands}"
+    with simulated("keysight-pna", SINGLE, route, more) as bench:
+        engine, shown = Engine(bench, Control(), print), patterns(bench, 1)
+        ((_, before),) = engine.traces(shown)
+        assert bench.positioner.move(-25.5) == -25.5
+        assert bench.stand_in.world.angle_deg(bench.clock.now()) == -25.5
+        ((_, after),) = engine.traces(shown)
+        assert is_true(bench, shown[0], after)
+        assert not is_true(bench, shown[0], before)
+
+
+def test_moves_survive_faults():
+    with simulated("keysight-pna", SINGLE, more=f"[positioner]\nspeed = 60\n{SEEK}") as bench:
+        engine, faults = Engine(bench, Control(), lambda *_: None), bench.stand_in.faults
+        for angle, kind in enumerate(["lost", "late", "garbled", "split", "drop"], 1):
+            faults.inject(kind, "positioner", after=4)
+            assert (
+                engine.use(bench.positioner, lambda a=angle: bench.positioner.move(10 * a))
+                == 10 * angle
+            )
+        assert faults.injected.total() == 5
+
+
+def test_it_waits_out_an_overshoot_and_reads_angles_with_units_from_0_to_360():
+    positioner, script = scripted([f"{a} DEGREES" for a in (0, 0, 355, 350, 349, 350.05, 350.05)])
+    assert positioner.move(-10) == pytest.approx(-9.95)
+    assert b"SK -10\n" in script.sent
+    assert script.replies[b"CP?\n"] == []
+
+
+def test_a_stalled_table_is_stopped_and_reported():
+    positioner, script = scripted([3] * 1000)
+    with pytest.raises(DeviceFault, match="at 3° and not at rest on 20°"):
+        positioner.move(20)
+    assert script.sent[-1] == b"ST\n"
+
+
+def test_an_angle_beyond_the_limits_is_never_sent():
+    positioner, script = scripted([0], limits=[-60, 60])
+    for angle in (61, float("nan")):
+        with pytest.raises(DeviceError, match="outside its limits"):
+            positioner.move(angle)
+    assert not [line for line in script.sent if line.startswith(b"SK")]
