@@ -30,7 +30,7 @@ CASES = {
     "5 ms sweep": ("real_time = true", "50 kHz"),
     "No waiting at all": ("", "1 MHz"),
 }
-ROUNDS, STRETCH_S, SETTLE_S = 5, 1.0, 0.4
+ROUNDS, STRETCH_S, SETTLE_S = 5, 1.2, 0.4
 
 
 def rate_hz(session, patterns, seconds):

@@ -44,7 +44,7 @@ class Commands:
         self._device, self._acquired = device, acquired
         self._limit_dbm = math.inf if limit_dbm is None else limit_dbm
         self._slow_fetch = False
-        names = [*_BY_ROLE[role], *(n for a in abilities(device) for n in ABILITIES[a][2])]
+        names = [*_BY_ROLE[role], *(n for a in abilities(device) for n in ABILITIES[a][1])]
         self.by_name: dict[str, Callable[[Message], Answer]] = {n: getattr(self, n) for n in names}
 
     def _patterns(self, message: Message, dimensions: int) -> np.ndarray:

@@ -1,11 +1,22 @@
 """What a node and its controller agree on: timing, and devices as plain data."""
 
 from dataclasses import fields
-from typing import Any
+from inspect import get_annotations
+from typing import Any, Protocol
 
 import numpy as np
 
-from hil.devices import Frame, RememberingReceiver, Source, SteppingSurface, TriggeredReceiver
+from hil.devices import (
+    Camera,
+    Frame,
+    Positioner,
+    Receiver,
+    RememberingReceiver,
+    Source,
+    SteppingSurface,
+    Surface,
+    TriggeredReceiver,
+)
 from hil.net.messages import MalformedMessage, Message
 from hil.rf.surface import StateTable, SurfaceModel
 
@@ -13,29 +24,36 @@ BEAT_S = 0.2  # between a controller's heartbeats
 LEASE_S = 1.2  # without one, a node switches RF off and takes another controller
 JPEG_QUALITY = 90
 
-ATTRIBUTES = {
-    "surface": ("switch_time_s",),
-    "receiver": ("frequencies_hz", "sample_rate_hz", "phase", "unit", "sweep_time_s"),
-    "source": (),
-    "camera": ("live", "frame_rate_hz"),
-    "positioner": ("limits_deg", "speed_deg_s"),
-    "detector": ("names",),
+
+class _Stage(Protocol):
+    names: dict[int, str]
+
+
+_ROLES: dict[str, type] = {
+    "surface": Surface,
+    "receiver": Receiver,
+    "source": Source,
+    "camera": Camera,
+    "positioner": Positioner,
+    "detector": _Stage,
 }
-# What some devices of a role can do besides: its protocol, attributes and commands.
-ABILITIES: dict[str, tuple[type, tuple[str, ...], tuple[str, ...]]] = {
-    "source": (Source, ("power_dbm",), ("set_power", "set_rf")),
-    "stepping": (SteppingSurface, ("table_size", "entry_time_s"), ("load_table", "step_table")),
-    "remembering": (RememberingReceiver, (), ("peek",)),
-    "triggered": (TriggeredReceiver, ("max_triggers", "trigger_interval_s"), ("arm", "collect")),
+# What some devices of a role can do besides: its protocol, and its commands.
+ABILITIES: dict[str, tuple[type, tuple[str, ...]]] = {
+    "source": (Source, ("set_power", "set_rf")),
+    "stepping": (SteppingSurface, ("load_table", "step_table")),
+    "remembering": (RememberingReceiver, ("peek",)),
+    "triggered": (TriggeredReceiver, ("arm", "collect")),
 }
 
 
 def abilities(device: Any) -> list[str]:
-    return [name for name, (protocol, _, _) in ABILITIES.items() if isinstance(device, protocol)]
+    return [name for name, (protocol, _) in ABILITIES.items() if isinstance(device, protocol)]
 
 
-def attribute_names(role: str, able: list[str]) -> list[str]:
-    return [*ATTRIBUTES[role], *(name for ability in able for name in ABILITIES[ability][1])]
+def attribute_names(role: str, able: list[str]) -> set[str]:
+    """Those that the protocols declare. The name is the controller's, and a model goes apart."""
+    protocols = [_ROLES[role], *(ABILITIES[ability][0] for ability in able)]
+    return {name for each in protocols for name in get_annotations(each)} - {"name", "model"}
 
 
 def facts_of(role: str, device: Any) -> dict[str, Any]:

@@ -45,17 +45,19 @@ class _Heartbeat:
         self._ended = threading.Event()
 
     def exchange(self, timeout_s: float) -> bool:
-        self._desk.send(Message("beat", self._body | {"sent_s": time.perf_counter()}))
-        reply = self._desk.newest(timeout_s)
-        if reply is None or "node_s" not in reply.body:
-            return False
-        self.heard_s, self.state = time.perf_counter(), reply.body
-        sent_s = reply.body["sent_s"]
-        offset_s = reply.body["node_s"] - (sent_s + self.heard_s) / 2
-        self._samples.append((self.heard_s - sent_s, offset_s))
-        # The quickest exchange queued least, and is wrong by at most half its round trip.
-        self.round_trip_s, self.offset_s = min(self._samples)
-        return True
+        """Whether this very heartbeat was answered. Late replies to others count as they come."""
+        now_s = time.perf_counter()
+        self._desk.send(Message("beat", self._body | {"sent_s": now_s}))
+        while reply := self._desk.receive(now_s + timeout_s - time.perf_counter()):
+            self.heard_s, self.state = time.perf_counter(), reply.body
+            sent_s = reply.body["sent_s"]
+            offset_s = reply.body["node_s"] - (sent_s + self.heard_s) / 2
+            self._samples.append((self.heard_s - sent_s, offset_s))
+            # The quickest exchange queued least, and is wrong by at most half its round trip.
+            self.round_trip_s, self.offset_s = min(self._samples)
+            if sent_s == now_s:
+                return True
+        return False
 
     def start(self) -> None:
         threading.Thread(target=self._run, name="heartbeat", daemon=True).start()

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hil.devices import Context, Frame
-from hil.errors import DeviceFault
+from hil.errors import DeviceFault, InputError
 from hil.files.settings import validate
 from hil.net.contract import (
     ABILITIES,
@@ -27,7 +27,11 @@ class RemoteDevice:
     """`open` gives it the attributes and optional methods of the far device, and no others."""
 
     def __init__(self, role: str, table: dict[str, Any], context: Context) -> None:
-        settings = validate(RemoteSettings, table, context.place)
+        try:
+            settings = validate(RemoteSettings, table, context.place)
+        except InputError as error:
+            hint = "A remote device's own settings belong in its node's bench file."
+            raise InputError(f"{error}\n{hint}") from None
         self.name, self._role, self._context, self._jpeg = (
             context.name,
             role,
@@ -52,7 +56,7 @@ class RemoteDevice:
         able = [ability for ability in facts["abilities"] if ability in ABILITIES]
         vars(self).update({name: facts[name] for name in attribute_names(self._role, able)})
         for ability in able:
-            vars(self).update({name: getattr(self, f"_{name}") for name in ABILITIES[ability][2]})
+            vars(self).update({name: getattr(self, f"_{name}") for name in ABILITIES[ability][1]})
 
     def close(self) -> None:
         self._link.close()

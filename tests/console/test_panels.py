@@ -1,12 +1,17 @@
 import base64
+import json
 from dataclasses import replace
 
 import numpy as np
+from support.core import write_bench, write_sweep
 
+from hil import open_run, run_campaign
 from hil.rf.propagation import direction, wave
 from hil.rf.surface import SurfaceModel
 from hil.ui.console import panels
 from hil.ui.console.beam_map import AZIMUTHS_DEG, ELEVATIONS_DEG, NORMAL_FEED_M, BeamMap
+from hil.ui.console.follower import Follower
+from hil.ui.console.idle_bench import IdleBench
 
 
 def test_a_phase_ramp_points_where_the_grating_equation_says():
@@ -50,3 +55,17 @@ def test_a_shape_is_sent_as_its_skin():
     voxels = np.frombuffer(base64.b64decode(panel["voxels"]), np.uint8).reshape(-1, 4)
     assert len(voxels) == 4**3 - 2**3
     assert ((voxels[:, 3] == 255) == (voxels[:, 2] == 0)).all()
+
+
+def test_a_run_too_short_to_be_caught_live_is_shown_from_its_file(tmp_path):
+    bench, display = write_bench(tmp_path), panels.Display()
+    run_campaign(write_sweep(tmp_path, "random = 3"), bench, tmp_path / "run.h5")
+    follower = Follower(tmp_path / "run.h5", IdleBench(bench), display)
+    with open_run(follower.path) as run:
+        follower.catch_up(run)
+        shown = json.loads(display.changes({}))
+        assert base64.b64decode(shown["pattern"]["states"]) == run.states[2].tobytes()
+        np.testing.assert_allclose(
+            shown["trace"]["db"], 20 * np.log10(abs(run.response[2])), atol=0.01
+        )
+    assert (follower.end["status"], len(shown["history"]["rows"])) == ("finished", 3)

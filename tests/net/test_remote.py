@@ -2,7 +2,7 @@ import re
 import subprocess
 import sys
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -175,6 +175,34 @@ def test_rf_goes_off_in_the_middle_of_a_long_sweep(tmp_path):
         client.send("measure")
         eventually(lambda: not far.rf_on)
         assert client.reply().topic == "fault"
+
+
+def test_a_node_that_ends_switches_off_and_its_controller_hears_of_it(tmp_path):
+    with ExitStack() as cleanup:
+        with far_bench(write_bench(tmp_path)) as far:
+            table = {"remote": far.node.address}
+            receiver = cleanup.enter_context(closing(create_device("receiver", table, Context())))
+            receiver.open()
+            receiver.set_rf(True)
+        assert not far.rf_on
+        with pytest.raises(DeviceFault, match="no reply"):
+            receiver.acquire()
+
+
+def test_the_beam_loop_runs_on_a_remote_camera_board_and_detector(tmp_path):
+    street = '[camera]\nwidth = 320\nheight = 180\n[simulation.scene]\nkind = "street"'
+    bench = write(
+        tmp_path / "street.toml",
+        f'[surface]\nprofile = "pin-32x8"\n[receiver]\nprofile = "keysight-pna"\n{street}',
+    )
+    with far_bench(bench) as far, node.serve(detector_offers(DetectorSettings())) as stage:
+        controller = write_controller(tmp_path, far.node.address, ("surface", "receiver", "camera"))
+        campaign = f'[beam]\nframes = 15\n[beam.detector]\nremote = "{stage.address}"'
+        run_campaign(write(tmp_path / "beam.toml", campaign), controller, tmp_path / "run.h5")
+    with open_run(tmp_path / "run.h5") as run:
+        decisions = list(run.notes("decision"))
+        assert len(decisions) == 15 and len(run) > 0
+        assert any(decision["tracks"] for decision in decisions)
 
 
 def test_no_point_is_measured_after_a_generator_switched_itself_off(tmp_path):

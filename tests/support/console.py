@@ -42,7 +42,6 @@ def console_on(bench, runs=None):
     try:
         yield client
     finally:
-        client.post("stop")
         client.http.close()
         console.stop()
         thread.join()

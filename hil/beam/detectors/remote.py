@@ -1,6 +1,5 @@
 """A detector on another machine: the node's side of it, and the controller's."""
 
-import logging
 import time
 from functools import partial
 from pathlib import Path
@@ -19,7 +18,7 @@ _REJOIN_S = 2.0
 
 
 class RemoteDetector:
-    """While its node is away it finds nothing, so the loop falls back on the radio."""
+    """While its node is away each frame is a `DeviceFault`. It rejoins by itself."""
 
     def __init__(self, address: str, keys: Path | None, camera: int) -> None:
         table = {"remote": address, "device": f"detector{camera}"}
@@ -27,20 +26,20 @@ class RemoteDetector:
         self._stage = RemoteStage("detector", table, Context("detector"))
         self._stage.open()
         self.names = {int(number): name for number, name in self._stage.names.items()}
-        self._rejoin_s: float | None = None
+        self._fault: str | None = None
+        self._rejoin_s = 0.0
 
     def detect(self, frame: Frame) -> Detections:
+        if self._fault and time.monotonic() < self._rejoin_s:
+            raise DeviceFault(self._fault)
         try:
-            if self._rejoin_s is not None and time.monotonic() > self._rejoin_s:
+            if self._fault:
                 self._stage.open()
-                self._rejoin_s = None
-            if self._rejoin_s is None:
-                return Detections(self._stage.detect(frame), frame.captured_s)
+                self._fault = None
+            return Detections(self._stage.detect(frame), frame.captured_s)
         except DeviceFault as fault:
-            if self._rejoin_s is None:
-                logging.getLogger("hil.beam").warning("%s", fault)
-            self._rejoin_s = time.monotonic() + _REJOIN_S
-        return Detections(np.zeros((0, 6), np.float32), frame.captured_s)
+            self._fault, self._rejoin_s = str(fault), time.monotonic() + _REJOIN_S
+            raise
 
     def close(self) -> None:
         self._stage.close()

@@ -1,5 +1,7 @@
 """Commands for field trials and for the operator."""
 
+import sys
+import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Annotated
@@ -28,11 +30,14 @@ def console(
     ] = None,
 ) -> None:
     """Serve the operator's live page, and print its address."""
+    from hil.signals import signals_interrupt
     from hil.ui.console.server import Console
 
-    with suppress(KeyboardInterrupt):
+    with suppress(KeyboardInterrupt), signals_interrupt():
         server = Console(bench, runs, host, port, token)
         print(f"Open {server.url}", flush=True)
+        if host not in ("127.0.0.1", "localhost"):
+            print("This is not encrypted: use it on a network that you trust.", file=sys.stderr)
         server.run()
 
 
@@ -52,9 +57,6 @@ def serve(
     as_json: AsJson = False,
 ) -> None:
     """Offer this machine's devices, or a detector, to a controller on another."""
-    import sys
-    import time
-
     from hil.net import node
     from hil.signals import signals_interrupt
 

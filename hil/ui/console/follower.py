@@ -38,6 +38,7 @@ class Follower:
         self._history: deque[list[Any]] = deque(maxlen=HISTORY)
         self._spacing = 1
         self._steers = False
+        self._blind: set[str] = set()
         display.clear("trace", "history", "camera", "decision", "shape", "events")
 
     def take(self, message: Message) -> None:
@@ -69,7 +70,7 @@ class Follower:
     def _start(self, header: Mapping[str, Any]) -> None:
         self.header = {**header, "frequencies_hz": np.array(header["frequencies_hz"])}
         frequency_hz = header["settings"].get("frequency")
-        if not frequency_hz and header["frequencies_hz"]:
+        if not frequency_hz and len(header["frequencies_hz"]):
             frequency_hz = float(np.mean(header["frequencies_hz"]))
         with suppress(HilError, OSError):  # its bench file is gone; the other panels still work
             self._view = self._bench.view(frequency_hz, Path(header["bench_path"]))
@@ -96,6 +97,8 @@ class Follower:
             self._steers = True
             self._history.clear()
         self._display.put("decision", decision)
+        cameras = [name for name in self.header["devices"] if name.startswith("camera")]
+        self._blind = {cameras[each["camera"]] for each in decision["cameras"] if not each["alive"]}
         latency_s = decision["latency_s"]
         row = [
             round(self._heard_s - self._began_s, 2),
@@ -111,7 +114,7 @@ class Follower:
 
     def catch_up(self, run: Run) -> None:
         """For a run that was over before its feed was found."""
-        self.take(Message("run.start", run.header))
+        self.take(Message("run.start", run.header | {"frequencies_hz": run.frequencies_hz}))
         events = run.events
         faults = sum(event["kind"] == "fault" for event in events)
         self.take(Message("run.log", {"events": events[-LOG_LENGTH:], "faults": faults}))
@@ -160,7 +163,7 @@ class Follower:
     def devices(self) -> dict[str, dict[str, Any]]:
         """A device is failing from its fault until the run has made another point."""
         faults: Counter[str] = Counter()
-        failing = set()
+        failing = set(self._blind)
         for event in self._log["events"]:
             if event["kind"] == "fault":
                 name = event["text"].partition(" ")[0].rstrip(":")

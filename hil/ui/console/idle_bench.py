@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from hil.bench.bench import Bench
-from hil.bench.file import BenchFile
+from hil.bench.file import BenchFile, Geometry
 from hil.bench.lock import locked
 from hil.bench.slots import Slot, slots
 from hil.campaign.engine import Engine
@@ -29,6 +29,13 @@ def _stands_in(file: BenchFile) -> bool:
 def _addresses(file: BenchFile) -> set[str]:
     tables = [] if _stands_in(file) else [fold_keys(slot.table) for slot in slots(file)]
     return {str(table[key]).lower() for table in tables for key in _ADDRESS_KEYS if key in table}
+
+
+def _surface_only(file: BenchFile) -> Bench:
+    alone: dict[str, Any] = {"receiver": None, "source": None, "positioner": None, "camera": []}
+    if _stands_in(file):  # the plainest world will do
+        alone |= {"simulation": {}, "replay": None, "geometry": Geometry()}
+    return Bench(replace(file, tables=file.tables.model_copy(update=alone)))
 
 
 class IdleBench:
@@ -68,19 +75,13 @@ class IdleBench:
             for name, table in tables.items()
         }
 
-    def _surface_only(self, path: Path | None = None) -> Bench:
-        file = self.file if path in (None, self.path) else BenchFile.load(Path(str(path)))
-        alone: dict[str, Any] = {"receiver": None, "source": None, "positioner": None, "camera": []}
-        alone |= {"simulation": {}, "replay": None} if _stands_in(file) else {}
-        return Bench(replace(file, tables=file.tables.model_copy(update=alone)))
-
     def view(self, frequency_hz: float | None = None, path: Path | None = None) -> SurfaceView:
         """Of this bench's surface, or of the one in another bench file. Opens nothing."""
-        bench = self._surface_only(path)
-        return SurfaceView(bench.model, frequency_hz, bench.geometry.tx)
+        file = self.file if path is None or path == self.path else BenchFile.load(path)
+        return SurfaceView(_surface_only(file).model, frequency_hz, file.tables.geometry.tx)
 
     def hold(self, pattern: np.ndarray) -> None:
-        with self._surface_only() as bench:
+        with _surface_only(self.file) as bench:
             Engine(bench, Control(), _give_up).hold(pattern)
 
     def check(self) -> dict[str, dict[str, str]]:

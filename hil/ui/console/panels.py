@@ -13,7 +13,7 @@ from hil.net.messages import Message
 
 MAX_TRACE_POINTS = 400
 MAX_VOXELS = 12_000
-_FAINTEST_ECHO = 0.25
+_FAINTEST_ECHO = 0.4
 
 
 class Display:
@@ -85,12 +85,12 @@ def camera_panel(message: Message) -> dict[str, Any]:
     import cv2
 
     jpeg = cv2.imencode(".jpg", message.arrays["image"], (cv2.IMWRITE_JPEG_QUALITY, 80))[1]
-    return {"name": message.body["name"], "jpeg": as_text(jpeg)}
+    return {"jpeg": as_text(jpeg), "decision": message.body.get("decision")}
 
 
 def shape_panel(facts: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
     """Voxels as (x, y, z, shade) bytes. Shade 0 is inferred; 1 to 255 is the echo's strength."""
-    if "strength" in arrays:
+    if "visible" not in arrays:
         strength = np.nan_to_num(arrays["strength"]).clip(0, 1)
         present = strength >= _FAINTEST_ECHO
     else:
@@ -102,7 +102,7 @@ def shape_panel(facts: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> d
     voxels = np.column_stack([np.argwhere(shown), (255 * strength[shown]).astype(int)])
     strongest = np.argsort(-voxels[:, 3], kind="stable")[:MAX_VOXELS]
     return {
-        "final": "strength" not in arrays,
+        "final": "visible" in arrays,
         "facts": facts,
         "grid": present.shape,
         "voxels": as_text(voxels[strongest]),

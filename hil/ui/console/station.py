@@ -1,5 +1,6 @@
 """The console without its web page: follow whatever runs on the bench, and act for the operator."""
 
+import logging
 import tempfile
 import threading
 import time
@@ -78,6 +79,7 @@ class Station:
             try:
                 self._tick()
             except Exception as error:  # the page must never go on showing a state that has passed
+                logging.getLogger("hil.console").exception("Cannot follow the bench.")
                 problem = redact(f"The console cannot follow the bench: {error}")
                 self.display.put("status", {"phase": "failed", "rf": "unknown", "problem": problem})
             if self._feed is None:
@@ -135,8 +137,8 @@ class Station:
         assert self._feed is not None and self._follower is not None
         self._read_feed()
         self._feed.close()
-        self._ended(self._follower)
         self._live = self._feed = None
+        self._ended(self._follower)
 
     def _ended(self, follower: Follower) -> None:
         if follower.end is None and not journal_path(follower.path).exists():
@@ -151,6 +153,7 @@ class Station:
         self._forced_s, self._listed_s = None, 0.0
 
     def _reap(self, child: Child, run: Path) -> None:
+        self._child, self._listed_s = None, 0.0
         problem = child.finish()
         if self._idle["phase"] == "starting":
             self._idle = {"phase": "failed" if problem else "stopped", "run": run.name}
@@ -158,7 +161,6 @@ class Station:
                 self._ended(Follower(run, self.bench, self.display))
         if problem:
             self._idle |= {"problem": problem}
-        self._child, self._listed_s = None, 0.0
 
     @contextmanager
     def _between_runs(self) -> Iterator[None]:

@@ -7,7 +7,6 @@ const STATES = {
   steered: "steered by hand", silent: "silent",
 };
 const views = new Map();
-let decision = null;
 
 function tag(context, text, x, y, fill, ink, frame) {
   const width = context.measureText(text).width + 10;
@@ -17,7 +16,7 @@ function tag(context, text, x, y, fill, ink, frame) {
   label(context, text, left + 5, top + 9, "left", ink);
 }
 
-function drawTracks(context, camera, frame) {
+function drawTracks(context, camera, { frame, decision }) {
   context.font = "600 11px system-ui, sans-serif";
   const userOf = (track) => decision.users.findIndex((user) => user.camera === camera && user.track === track.id);
   const tracks = (decision?.tracks ?? []).filter((track) => track.camera === camera);
@@ -34,14 +33,14 @@ function drawTracks(context, camera, frame) {
 
 function newView(camera) {
   const canvas = element("canvas", { title: "Click an object to steer to it" });
-  const view = { box: element("div", {}, canvas), image: null, frame: null };
+  const view = { box: element("div", {}, canvas), image: null, frame: null, decision: null, dead: false };
   view.box.style.order = camera;
   view.redraw = painter(canvas, (context, width, height) => {
     if (!view.image) return;
     const { x, y, w, h } = (view.frame = fit(view.image.width / view.image.height, width, height));
     context.drawImage(view.image, x, y, w, h);
-    drawTracks(context, camera, view.frame);
-    if (decision?.cameras.find((each) => each.camera === camera)?.alive === false) {
+    drawTracks(context, camera, view);
+    if (view.dead) {
       tag(context, "No new frames from this camera", x, y, "#d92d3a", "white", view.frame);
     }
   });
@@ -65,19 +64,24 @@ export async function showCamera(camera, content) {
     const view = views.get(camera);
     const image = await createImageBitmap(new Blob([bytes(content.jpeg)], { type: "image/jpeg" }));
     view.image?.close();
-    view.image = image;
+    Object.assign(view, { image, decision: content.decision });
     view.redraw();
   }
 }
 
 export function showDecision(fresh) {
-  decision = fresh;
   const users = (fresh?.users ?? []).map(
     (user) => (STATES[user.state] ?? user.state) + (user.beam === null ? "" : `, beam ${user.beam}`),
   );
   say("camera-note", fresh ? [...users, `${fresh.probes} probe${fresh.probes === 1 ? "" : "s"}`].join("  ·  ") : "");
   $("release").hidden = !fresh?.users.some((user) => user.state === "steered");
-  views.forEach((view) => view.redraw());
+  for (const { camera, alive } of fresh?.cameras ?? []) {
+    const view = views.get(camera);
+    if (view?.dead === alive) {
+      view.dead = !alive;
+      view.redraw();
+    }
+  }
 }
 
 $("release").onclick = () => ask("release");

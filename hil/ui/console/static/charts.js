@@ -52,14 +52,17 @@ function chart(id, empty) {
       for (const degrees of [-180, 0, 180]) {
         label(context, `${fixed(degrees, 0)}°`, width, turn(degrees) - (degrees < 0) * 3, "right", "#9a86d8");
       }
-      context.fillStyle = "#8a76c8";
+      context.fillStyle = "#9a86d880";
       data.degrees.forEach((degrees, i) => context.fillRect(across(data.x[i]) - 1, turn(degrees) - 1, 2, 2));
     }
     for (const line of data.lines) {
-      const points = line.y.flatMap((y, i) => (Number.isFinite(y) ? [[across(data.x[i]), up(y)]] : []));
-      stroke(context, points, line.colour, 1.5);
+      const stretches = [[]]; // where nothing was measured, the line breaks
+      line.y.forEach((y, i) => (Number.isFinite(y) ? stretches.at(-1).push([across(data.x[i]), up(y)]) : stretches.push([])));
       context.fillStyle = line.colour;
-      for (const [x, y] of points.length < 30 ? points : []) context.fillRect(x - 2, y - 2, 4, 4);
+      for (const points of stretches) {
+        if (points.length > 1) stroke(context, points, line.colour, line.y.length > (right - left) / 2 ? 1 : 1.5);
+        for (const [x, y] of points.length === 1 || line.y.length < 30 ? points : []) context.fillRect(x - 1.5, y - 1.5, 3, 3);
+      }
     }
   });
   return (fresh) => {

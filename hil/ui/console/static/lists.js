@@ -34,7 +34,7 @@ export function showDevices(devices) {
 
 export function showEvents(events) {
   $("events").replaceChildren(...(events ?? []).toReversed().map((event) =>
-    row({ fault: "bad", prompt: "warn" }[event.kind] ?? "", event.text, `${clock(event.time_s)}  ·  point ${event.point}`)));
+    row({ fault: "bad", prompt: "warn", camera: "warn" }[event.kind] ?? "", event.text, `${clock(event.time_s)}  ·  point ${event.point}`)));
 }
 
 export function showFolder(folder) {

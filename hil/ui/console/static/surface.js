@@ -35,18 +35,22 @@ function picture(values, columns, palette) {
 
 const drawSurface = painter($("surface"), (context, width, height) => {
   if (!layout) return placeholder(context, width, height, "The surface is not known yet");
-  const [rows, columns] = layout.shape, palette = stateColours(), key = palette.length <= 4 ? 62 : 0;
-  const { x, y, w, h } = (board = fit((columns * layout.pitch[0]) / (rows * layout.pitch[1]), width - key, height));
+  const [rows, columns] = layout.shape, palette = stateColours();
+  // The key goes wherever it costs the board less room.
+  const aspect = (columns * layout.pitch[0]) / (rows * layout.pitch[1]), keyed = palette.length <= 4;
+  const beside = fit(aspect, width - 62 * keyed, height), above = fit(aspect, width, height - 24 * keyed);
+  const { x, y, w, h } = (board = beside.w > above.w ? beside : above);
   context.imageSmoothingEnabled = false;
   context.drawImage(picture(states(), columns, palette), x, y, w, h);
   const cell = Math.min(w / columns, h / rows), gap = cell > 12 ? 2 : cell > 5 ? 1 : 0;
   for (let column = 1; column < columns; column++) context.clearRect(Math.round(x + (column * w) / columns - gap / 2), 0, gap, height);
   for (let row = 1; row < rows; row++) context.clearRect(0, Math.round(y + (row * h) / rows - gap / 2), width, gap);
-  for (const [state, rgb] of key ? palette.entries() : []) {
-    const middle = height / 2 + (state - (palette.length - 1) / 2) * 18;
+  for (const [state, rgb] of keyed ? palette.entries() : []) {
+    const step = state - (palette.length - 1) / 2;
+    const [left, middle] = board === beside ? [x + w + 10, height / 2 + 18 * step] : [width / 2 + 62 * step - 20, y + h + 16];
     context.fillStyle = `rgb(${rgb})`;
-    context.fillRect(x + w + 10, middle - 5, 10, 10);
-    label(context, `${fixed(layout.phases[state], 0)}°`, x + w + key, middle, "right");
+    context.fillRect(left, middle - 5, 10, 10);
+    label(context, `${fixed(layout.phases[state], 0)}°`, left + 15, middle, "left");
   }
 });
 

@@ -1,0 +1,166 @@
+"""The page in real Chromium, used as an operator would."""
+
+import math
+import shutil
+import subprocess
+from contextlib import ExitStack, contextmanager
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+from support.console import chromium, console_on
+from support.core import command, write, write_bench, write_sweep
+from support.net import eventually
+
+from hil import load_bench, open_run, record
+from hil.sim.serve import emulated
+
+expect.set_options(timeout=90_000)
+PIXEL = """([id, x, y]) => {
+  const canvas = document.querySelector(id);
+  return [...canvas.getContext("2d").getImageData(x * canvas.width, y * canvas.height, 1, 1).data];
+}"""
+
+
+@pytest.fixture(scope="module")
+def browser(require):
+    require(shutil.which("chromium"), "chromium is not on PATH")
+    with chromium() as opened:
+        yield opened
+
+
+@contextmanager
+def page_of(browser, console):
+    """Fails if the page hits an error, or asks for anything from elsewhere."""
+    errors, asked = [], []
+    with browser.new_context(viewport={"width": 1366, "height": 768}) as context:
+        context.set_default_timeout(90_000)
+        context.on("weberror", lambda error: errors.append(error.error))
+        context.on("request", lambda request: asked.append(request.url))
+        page = context.new_page()
+        page.goto(console.url)
+        yield page
+    assert errors == []
+    assert [url for url in asked if not url.startswith((console.base, "data:", "blob:"))] == []
+
+
+def test_a_campaign_from_start_to_report(browser, tmp_path):
+    bench = write_bench(tmp_path, "real_time = true")
+    write_sweep(tmp_path, 'random = 9999\nprompts = "<img src=x> Close the door."')
+    write(tmp_path / "typo.toml", "[sweep]\nrandon = 3")
+    with ExitStack() as cleanup:
+        console = cleanup.enter_context(console_on(bench))
+        cleanup.callback(console.post, "stop")  # a run would outlive a failed test
+        page = cleanup.enter_context(page_of(browser, console))
+        page.select_option("#campaign", "typo.toml")
+        page.click("#start")
+        expect(page.locator("#banner")).to_contain_text('Did you mean "random"?')
+        page.select_option("#campaign", "sweep.toml")
+        page.click("#start")
+        expect(page.locator("#figures")).to_contain_text("left")
+        expect(page.locator("#events")).to_contain_text("<img src=x> Close the door.")
+        expect(page.locator("#devices")).to_contain_text("Keysight")
+        expect(page.locator("#trace-note")).to_contain_text("dB")
+        page.click("#pause")
+        expect(page.locator("#rf")).to_have_text("RF off")
+        for width, height in ((1366, 768), (1180, 820), (820, 1180), (390, 700)):
+            page.set_viewport_size({"width": width, "height": height})
+            page.locator("#folder").scroll_into_view_if_needed()
+            expect(page.locator("#rf-off")).to_be_in_viewport(ratio=1)
+            assert page.evaluate("document.documentElement.scrollWidth") == width
+        page.click("#continue")
+        expect(page.locator("#rf")).to_have_text("RF on")
+        page.click("#stop")
+        expect(page.locator("#phase")).to_have_text("Stopped")
+        with page.expect_popup() as report:
+            page.get_by_role("link", name="Report").click()
+        expect(report.value.locator(".js-plotly-plot .main-svg").first).to_be_visible()
+        report.value.close()
+        page.get_by_role("button", name="Resume").click()
+        expect(page.locator("#events")).to_contain_text("resumed")
+        page.click("#stop")
+        expect(page.locator("#phase")).to_have_text("Stopped")
+
+
+def test_a_pattern_by_hand_and_a_run_that_outlives_browser_and_console(browser, tmp_path):
+    with ExitStack() as cleanup:
+        served = cleanup.enter_context(emulated(write_bench(tmp_path, name="world.txt")))
+        bench, world = write(tmp_path / "bench.toml", served.bench_text), served.simulation.world
+        with console_on(bench) as console, page_of(browser, console) as page:
+            page.click("#check")
+            expect(page.locator("#devices")).to_contain_text("N52")
+            page.fill("#pattern-text", "0x" + "F" * 4 + "0" * 59 + "1")
+            page.click("#hold")
+            expect(page.locator("#toast")).to_contain_text("acknowledged")
+            typed = np.zeros((16, 16), int)
+            typed[0] = typed[-1, -1] = 1
+            np.testing.assert_equal(world.pattern(math.inf), typed)
+            assert world.rf_dbm.at(math.inf) is None
+
+            page.click("#surface")
+            expect(page.locator("#surface-note")).to_contain_text("draft")
+            page.click("#measure")
+            expect(page.locator("#phase")).to_have_text("Finished")
+            expect(page.locator("#trace-note")).to_contain_text("dB")
+            with open_run(next(tmp_path.glob("by-hand-*.h5"))) as run:
+                assert (run.states[0] != typed).sum() == 1
+
+            sweep = write_sweep(tmp_path, 'random = 40\nprompts = "Ready?"')
+            arguments = command("run", sweep, "--bench", bench, "--out", tmp_path / "run.h5")
+            run = cleanup.enter_context(subprocess.Popen(arguments, stdin=subprocess.PIPE))
+            cleanup.callback(run.kill)
+            expect(page.locator("#banner")).to_have_text("Ready? Then press Continue.")
+        run.communicate(b"\n")
+    with open_run(tmp_path / "run.h5") as finished:
+        assert (finished.status, len(finished)) == ("finished", 40)
+
+
+def test_tracks_are_drawn_on_the_frame_and_a_click_steers(browser, tmp_path):
+    image = np.zeros((360, 640, 3), np.uint8)
+    image[..., 2] = 200
+    decision = {
+        "latency_s": 0.012,
+        "probes": 2,
+        "cameras": [],
+        "tracks": [{"camera": 0, "id": 5, "box": [0.5, 0.75, 0.2, 0.5]}],
+        "users": [{"state": "steered", "camera": 0, "track": 5, "beam": 17, "power_db": -40.0}],
+    }
+    path = write_bench(tmp_path)
+    with load_bench(path) as bench, record(bench, tmp_path / "run.h5") as session:
+        session.publish("beam.decision", decision)
+        session.publish("beam.frame.0", {"camera": 0, "decision": decision}, {"image": image})
+        with console_on(path) as console, page_of(browser, console) as page:
+            expect(page.locator("#camera-note")).to_contain_text("beam 17")
+            expect(page.locator("#latency-note")).to_contain_text("12.0 ms")
+            eventually(lambda: page.evaluate(PIXEL, ["#cameras canvas", 0.5, 0.3])[0] > 190)
+            assert page.evaluate(PIXEL, ["#cameras canvas", 0.55, 0.5])[1] > 200  # the box's top
+            canvas = page.locator("#cameras canvas")
+            box = canvas.bounding_box()
+            canvas.click(position={"x": box["width"] / 4, "y": box["height"] / 2})
+            click = session.control.requests.get(timeout=60)["steer"]
+            assert (click["cx"], click["cy"]) == pytest.approx((0.25, 0.5), abs=0.02)
+            page.click("#release")
+            assert session.control.requests.get(timeout=60) == {"steer": None}
+
+
+def test_the_shape_grows_and_then_shows_what_was_inferred(browser, tmp_path):
+    region, solid = {"roi_size": [1, 1, 1]}, np.ones((3, 3, 3), bool)
+    path = write_bench(tmp_path)
+    with (
+        load_bench(path) as bench,
+        record(bench, tmp_path / "run.h5") as session,
+        console_on(path) as console,
+        page_of(browser, console) as page,
+    ):
+
+        def middle():
+            return page.evaluate(PIXEL, ["#shape", 0.52, 0.55])
+
+        session.publish("sense.preview", region | {"points": 9}, {"strength": 1.0 * solid})
+        expect(page.locator("#shape-note")).to_contain_text("9 points")
+        eventually(lambda: middle()[2] > middle()[0] + 50)
+        counts = {"visible_voxels": 0, "complete_voxels": 27}
+        arrays = {"visible": ~solid, "complete": solid, "strength": 0.0 * solid}
+        session.publish("sense.result", region | counts, arrays)
+        expect(page.locator("#shape-note")).to_contain_text("27 in the whole shape")
+        assert middle()[0] > middle()[2] + 50
