@@ -3,6 +3,7 @@
 Each talks to the same emulator on a loopback socket. CPU is that of the calling thread alone.
 """
 
+import logging
 import time
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -72,6 +73,7 @@ def timed(driver, slot):
 
 
 def main():
+    logging.getLogger("skrf").setLevel(logging.ERROR)  # it warns of every model but two
     peers = {"pyvisa, no checks": plain_pyvisa, "PyMeasure": pymeasure, "scikit-rf": scikit_rf}
     print("| Points | Driver | Wall, ms | CPU, ms | Wall over ours | CPU over ours |")
     print("|---|---|---|---|---|---|")

@@ -48,6 +48,11 @@ class SoapyRadio(Radio):
         super().__init__(settings, settings.device, context)
         self.settings = settings
         self._make = context.in_memory.get(settings.device)
+        if self._make is None and settings.device.startswith("memory://"):
+            raise context.place.within("device").error(
+                "a simulated SoapySDR radio exists only inside the process that simulates it. "
+                'To serve a radio to another process, simulate profile = "gnuradio".'
+            )
         self._radio: Any = None
         self._stream: Any = None
         self._timed = False

@@ -55,7 +55,7 @@ def test_a_trace_is_of_the_pattern_shown_when_it_was_acquired(profile, keys, rou
 
 @every_receiver
 def test_no_row_is_wrong_or_lost_through_random_faults(profile, keys):
-    with simulated(profile, keys, more="[limits]\ntries = 40") as bench:
+    with simulated(profile, keys) as bench:
         faults, events = bench.stand_in.faults, []
         faults.rates = {kind: 0.002 * weight for kind, weight in RATES.items()} | {"stale": 0.05}
         for kind in ("lost", "garbled", "invalid"):
@@ -70,7 +70,7 @@ def test_no_row_is_wrong_or_lost_through_random_faults(profile, keys):
 @pytest.mark.parametrize("name", ["keysight-pna", "librevna", "rs-fsw", "nanovna", "nanovna-v2"])
 def test_faults_on_real_sockets_and_ptys(name):
     profile, keys = RECEIVERS[name]
-    with simulated(profile, f'{keys}\ntimeout = "0.4 s"', "wire", "[limits]\ntries = 20") as bench:
+    with simulated(profile, f'{keys}\ntimeout = "0.4 s"', "wire") as bench:
         faults, events = bench.stand_in.faults, []
         breakage = "unplug" if profile.startswith("nano") else "drop"
         for after, kind in enumerate(["split", "garbled", "invalid", breakage]):

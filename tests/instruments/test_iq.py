@@ -123,6 +123,7 @@ def test_an_instrument_that_restarts_during_a_run_costs_no_row(profile, measure,
 @pytest.mark.parametrize(
     ("module", "keys", "message"),
     [
+        (soapy, {"device": "memory://receiver"}, "only inside the process"),
         (soapy, {"device": "serial=123"}, "name the driver"),
         (soapy, {"device": "driver=uhd", "offset": "1 MHz"}, "keep the tone in band"),
         (soapy, {"device": "driver=uhd", "samples": 10**8}, "1048576"),

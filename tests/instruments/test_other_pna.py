@@ -95,7 +95,8 @@ def test_a_power_change_that_is_clamped_upwards_is_never_transmitted(connect):
     vna.set_rf(True)
     with pytest.raises(DeviceError, match="limit"):
         vna.set_power(-50)
-    assert pna.heard[pna.heard.index("SOUR1:POW -50") - 2] == "OUTP OFF"
+    before = pna.heard[: pna.heard.index("SOUR1:POW -50")]
+    assert [line for line in before if line.startswith("OUTP ")][-1] == "OUTP OFF"
     with pytest.raises(DeviceError, match="limit"):
         vna.set_rf(True)
     assert not pna.rf
