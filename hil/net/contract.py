@@ -82,8 +82,8 @@ def pack_model(model: SurfaceModel) -> dict[str, Any]:
 
 def unpack_model(values: dict[str, Any]) -> SurfaceModel:
     values = values | {"states": StateTable(values["state_frequencies_hz"], values["state_values"])}
-    given = {field.name: values[field.name] for field in fields(SurfaceModel)}
-    return SurfaceModel(**{k: tuple(v) if isinstance(v, list) else v for k, v in given.items()})
+    values |= {name: tuple(value) for name, value in values.items() if isinstance(value, list)}
+    return SurfaceModel(**{field.name: values[field.name] for field in fields(SurfaceModel)})
 
 
 def pack_frame(frame: Frame, jpeg: bool) -> dict[str, Any]:

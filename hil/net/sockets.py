@@ -51,10 +51,11 @@ class Channel:
         return self.send_frames(encode(message), peer)
 
     def send_frames(self, frames: list[Any], peer: bytes | None = None) -> bool:
+        if self._put(frames, peer):
+            return True
         # ZeroMQ learns up to a millisecond late that a queue has emptied, unless it is asked.
-        return self._put(frames, peer) or bool(
-            self.socket.get(_EVENTS) & zmq.POLLOUT and self._put(frames, peer)
-        )
+        self.socket.get(_EVENTS)
+        return self._put(frames, peer)
 
     def _put(self, frames: list[Any], peer: bytes | None) -> bool:
         socket = self.socket
@@ -149,7 +150,7 @@ def bind(
             socket.bind(address.replace("//localhost:", "//127.0.0.1:"))
         except zmq.ZMQError as error:
             raise InputError(
-                f"Cannot listen on {address}: {zmq.strerror(error.errno)}. "
+                f"Cannot listen on {address}: {zmq.strerror(error.errno or 0)}. "
                 "Choose a free port on one of this machine's own addresses."
             ) from None
         return Channel(socket, socket.get_string(zmq.LAST_ENDPOINT), cleanup.pop_all())

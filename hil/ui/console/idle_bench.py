@@ -17,6 +17,7 @@ from hil.devices import Source
 from hil.errors import DeviceError, InputError
 from hil.files.secrets import redact
 from hil.files.settings import fold_keys
+from hil.net.remote import RemoteDevice
 from hil.ui.console.surface_view import SurfaceView
 
 _ADDRESS_KEYS = ("port", "usb_serial", "resource", "remote")
@@ -108,8 +109,10 @@ class IdleBench:
 
 
 def _switch_off(slot: Slot) -> None:
-    if slot.role in ("source", "receiver"):
-        with locked(slot.context.name, slot.table), closing(slot.create()) as device:
+    device: Any = slot.create() if slot.role in ("source", "receiver") else None
+    # Whether a remote receiver transmits is known only once it is open.
+    if hasattr(device, "set_rf") or isinstance(device, RemoteDevice):
+        with locked(slot.context.name, slot.table), closing(device):
             device.open()
             if isinstance(device, Source):
                 device.set_rf(False)
