@@ -21,13 +21,21 @@ class ShadowTable(NamedTuple):
     blocker: np.ndarray
     bits: np.ndarray  # (pairs, words) uint64: the viewpoints that `blocker` hides from `target`
 
-    def hidden(self, occupied: np.ndarray) -> np.ndarray:
-        """(voxels, words): the viewpoints that the occupied voxels hide from each voxel."""
+    def hidden(self, occupied: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
+        """(voxels, words): the viewpoints that the occupied voxels hide from each voxel.
+
+        `rows`, in rising order, limits the work to that part of the table.
+        """
         hidden = np.zeros((len(occupied), self.bits.shape[1]), np.uint64)
-        rows = np.flatnonzero(occupied[self.blocker])
-        targets, starts = np.unique(self.target[rows], return_index=True)
+        rows = (
+            np.flatnonzero(occupied[self.blocker])
+            if rows is None
+            else rows[occupied[self.blocker[rows]]]
+        )
+        targets = self.target[rows]
+        starts = np.flatnonzero(targets != np.concatenate([[-1], targets[:-1]]))
         if len(rows):
-            hidden[targets] = np.bitwise_or.reduceat(self.bits[rows], starts)
+            hidden[targets[starts]] = np.bitwise_or.reduceat(self.bits[rows], starts)
         return hidden
 
 
@@ -46,8 +54,10 @@ class View:
     """The voxels as seen from some viewpoints outside the region."""
 
     def __init__(self, viewpoints_m: np.ndarray, region: Region, threshold_m: float) -> None:
-        self.viewpoints_m, self.centres_m = viewpoints_m, region.centres_m
-        self.threshold_m = threshold_m
+        # Single precision is twice as fast, and enough about the region's centre.
+        self.viewpoints_m = (viewpoints_m - region.center_m).astype(np.float32)
+        self.centres_m = (region.centres_m - region.center_m).astype(np.float32)
+        self.threshold_m = float(threshold_m)
 
     @cached_property
     def table(self) -> ShadowTable:
@@ -55,7 +65,7 @@ class View:
 
     def shadows_of(self, blockers: np.ndarray) -> ShadowTable:
         count = len(self.centres_m)
-        step = max(1, _BLOCK_VALUES // (4 * max(len(self.viewpoints_m), len(blockers))))
+        step = max(1, _BLOCK_VALUES // (8 * max(len(self.viewpoints_m), len(blockers))))
         parts = [
             self._shadows_on(np.arange(start, min(start + step, count)), blockers)
             for start in range(0, count, step)
@@ -70,19 +80,24 @@ class View:
         # A blocker at distance d hides a cone of rays: those along which it lies at least
         # sqrt(d^2 - threshold^2) away. Only cones that touch the bundle of rays need testing.
         apart_m2 = (here_m**2).sum(1)[:, None] + (there_m**2).sum(1) - 2 * here_m @ there_m.T
-        reach_m = np.sqrt(np.maximum(apart_m2 - self.threshold_m**2, 0)) + 1e-9
         axis = rays.sum(axis=2)
         axis /= np.linalg.norm(axis, axis=1, keepdims=True)
         cosine = np.clip((axis[:, None] @ rays).min(axis=2), -1, 1)
         along_m = axis @ there_m.T - (axis * here_m).sum(axis=1, keepdims=True)
-        edge_m = reach_m * cosine - self.threshold_m * np.sqrt(1 - cosine**2)
-        near = (along_m > edge_m - 1e-6) | (cosine <= 0)
-        rows, columns = np.nonzero(near & (targets[:, None] != blockers))
-        offset_m, reach_m = there_m[columns] - here_m[rows], reach_m[rows, columns, None]
+        generous_m = 1.01 * self.threshold_m
+        edge_m = np.sqrt(np.maximum(apart_m2 - generous_m**2, 0)) * cosine
+        near = (along_m >= edge_m - generous_m * np.sqrt(1 - cosine**2)) | (cosine <= 0)
+        rows, columns = np.divmod(
+            np.flatnonzero(near & (targets[:, None] != blockers)), len(blockers)
+        )
+        offset_m = there_m[columns] - here_m[rows]
+        reach_m = np.sqrt(
+            np.maximum(np.sum(offset_m**2, 1, keepdims=True) - self.threshold_m**2, 1e-10)
+        )
         hidden = np.empty((len(rows), len(self.viewpoints_m)), bool)
         edges = np.searchsorted(rows, np.arange(len(targets) + 1)).tolist()
-        furthest_m2 = np.max(apart_m2, axis=1, where=near, initial=0)
-        may_overshoot = furthest_m2 >= length_m.min(axis=1) ** 2
+        far = np.linalg.norm(offset_m, axis=1) >= length_m.min(axis=1)[rows]
+        may_overshoot = np.bincount(rows, far, len(targets)) > 0
         for row in np.unique(rows).tolist():
             pairs = slice(edges[row], edges[row + 1])
             along_m = offset_m[pairs] @ rays[row]

@@ -1,20 +1,27 @@
 """The default solver for one frequency: soft beliefs and an exact search, in turn."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from hil.sensing.beliefs import Beliefs, first_gain
+from hil.sensing.beliefs import Beliefs, first_gains
 from hil.sensing.check import fitted_rows, judge
 from hil.sensing.measurement import Measurement, unit_rms
 from hil.sensing.result import UNCHECKED, Check, Sensed
-from hil.sensing.search import EXACT, Guess, Search
-from hil.sensing.shading import Shading
+from hil.sensing.search import EXACT, Search
+from hil.sensing.shading import Guess, Shading
 
-NEEDED = 0.6  # of the held-out power
+NEEDED = 0.75  # of the held-out power
 ADVICE = (
     "One frequency suits only objects that scatter alike from voxel centres: "
     "measure a real object at several frequencies."
 )
-ROUNDS = 3
+EXACTLY = 0.97
+CAVEAT = "The rest is noise or an error of the model, so single voxels may be misplaced or missed."
+ROUNDS = 6
+QUICK_PATTERNS = 100
+LOST = 0.05  # a misfit from which it is better to begin again
+HOPELESS = 0.7
 MAX_BELIEF_PATTERNS = 512  # their cost is cubic; the search uses every pattern
 # What a wrong model leaves over is not white noise, so the likelihood overstates the evidence.
 CAUTION = 4.0
@@ -31,47 +38,56 @@ def solve_voxels(measurement: Measurement, check: bool = True) -> Sensed:
     response = measurement.response[order, 0]
     data = unit_rms(response - response[:used].mean())
     shading = Shading(layout, float(measurement.frequencies_hz[0]), reflection)
-    beliefs = Beliefs(shading)
-    guess, verdict = _alternate(beliefs, data[:used], None, ROUNDS), UNCHECKED
+    guess, verdict = _solve(shading, data[:used]), UNCHECKED
     if check:
         predicted = guess.gain * (guess.field @ shading.mixing[:, used:])
         verdict = judge(data[used:], predicted, NEEDED, ADVICE)
         if not verdict.trusted:
             return Sensed.nothing(layout.region, "voxel", verdict)
+        if (verdict.explained or 0) < EXACTLY:
+            verdict = replace(verdict, message=f"{verdict.message} {CAVEAT}")
         if guess.misfit > EXACT:
-            guess = _alternate(beliefs, data, guess, 1)
-    return _sensed(beliefs, guess, verdict)
+            guess = Search(shading, data).improve(guess.bright, guess.dark)
+    return _sensed(shading, guess, verdict)
 
 
-def _alternate(beliefs: Beliefs, data: np.ndarray, guess: Guess | None, rounds: int) -> Guess:
-    search, some = Search(beliefs.shading, data), data[:MAX_BELIEF_PATTERNS]
-    if guess is None:
-        none = np.zeros(beliefs.shading.count, bool)
-        beliefs.settle(some, first_gain(beliefs.columns[:, : len(some)], some), none, 20)
-        guess, rounds = search.improve(beliefs.probability > 0.5, none), rounds - 1
-    else:
-        guess = search.improve(guess.bright, guess.dark)
-    best = guess
-    for _ in range(rounds):
-        if best.misfit < EXACT or not guess.bright.any():
+def _solve(shading: Shading, data: np.ndarray) -> Guess:
+    """Most objects yield to a quick look at some of the patterns; the rest get more rounds."""
+
+    some, quick = data[:MAX_BELIEF_PATTERNS], max(QUICK_PATTERNS, shading.count // 10)
+
+    def attempt(seen: np.ndarray, start: Guess | complex, patience: int) -> Guess:
+        beliefs = Beliefs(shading, seen, start)
+        return Search(shading, data).improve(beliefs.settle(patience), beliefs.dark)
+
+    none = np.zeros(shading.count, bool)
+    best = Search(shading, data).guess(none, none)
+    for seen, patience, tries in ((some[:quick], 2, 1), (some, 4, None)):
+        for gain in first_gains(shading, seen)[:tries] if best.misfit > LOST else ():
+            if best.misfit > LOST:
+                best = min(best, attempt(seen, gain, patience), key=lambda guess: guess.misfit)
+    guess, stuck = best, 0
+    for _ in range(ROUNDS):
+        if not EXACT < best.misfit < HOPELESS or stuck == 2:
             break
-        beliefs.shade(guess.bright | guess.dark)
-        beliefs.restart(np.where(guess.bright, 0.9, 0.01), guess.misfit)
-        beliefs.settle(some, guess.gain, guess.dark, 8)
-        guess = search.improve(beliefs.probability > 0.5, guess.dark)
-        if np.array_equal(guess.bright, best.bright):
+        if shading.learn_illumination(best):
+            best = guess = Search(shading, data).improve(best.bright, best.dark)
+        before, guess = guess, attempt(some, guess, 3)
+        stuck = 0 if guess.misfit < 0.9 * best.misfit else stuck + 1
+        best = min(best, guess, key=lambda guess: guess.misfit)
+        if np.array_equal(guess.bright, before.bright) and stuck:
             break
-        best = min(best, guess, key=lambda g: g.nats)
     return best
 
 
-def _sensed(beliefs: Beliefs, guess: Guess, verdict: Check) -> Sensed:
+def _sensed(shading: Shading, guess: Guess, verdict: Check) -> Sensed:
     """Confidence comes from how much worse the fit would be with each voxel changed."""
-    shading = beliefs.shading
-    beliefs.shade(guess.bright | guess.dark)
-    columns = beliefs.columns[:, : len(guess.residual)] * guess.gain
-    energy = np.sum(abs(columns) ** 2, axis=1)
-    pull = 2 * (columns @ guess.residual.conj()).real
+    fields = shading.fields(
+        np.arange(shading.count), shading.table.hidden(guess.bright | guess.dark)
+    )
+    mixing = shading.mixing[:, : len(guess.residual)]
+    energy = abs(fields) ** 2 @ np.sum(abs(mixing) ** 2, axis=1) * abs(guess.gain) ** 2
+    pull = 2 * (guess.gain * (fields @ (mixing @ guess.residual.conj()))).real
     evidence = (pull + np.where(guess.bright, energy, -energy)) / (guess.misfit + EXACT)
     odds = evidence / CAUTION + shading.echo_odds(guess.bright.astype(float))
     odds = np.where(guess.bright, np.maximum(odds, 0.01), np.minimum(odds, -0.01))

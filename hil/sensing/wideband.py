@@ -81,7 +81,8 @@ class _Fit:
         rows = (
             self.projector.rows(self.lattice.points_m[kept])[0] if stored is None else stored[kept]
         )
-        self.predicted = self.predict(rows, strengths)
+        if self.strengths.any():
+            self.predicted = self.predict(rows, strengths)
         direction, before = np.zeros_like(strengths), 1.0
         for _ in range(STEPS):
             slope = self.image(rows, self.residual(used)) - noise * strengths / variance
