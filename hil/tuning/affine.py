@@ -75,7 +75,7 @@ def _times(real: np.ndarray, columns: np.ndarray) -> np.ndarray:
 def _from_amplitudes(
     design: np.ndarray, inverse: np.ndarray, amplitudes: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Phase retrieval: at the central frequency from random starts, then each from its neighbour."""
+    """Phase retrieval: the central frequency from random starts, each other from its neighbour."""
     (count, size), middle = design.shape, amplitudes.shape[1] // 2
     solved = np.zeros((size, amplitudes.shape[1]), np.complex64)
     noise = np.zeros(amplitudes.shape[1])
@@ -91,7 +91,7 @@ def _from_amplitudes(
         if abs(before @ found[1:]) > abs(before.conj() @ found[1:]) and f != middle:
             found = found.conj()
         solved[:, f] = found * np.exp(-1j * np.angle(before.conj() @ found[1:]))
-        # Under a strong static path every value has much the same phase, and little shows across it.
+        # Under a strong static path all values have much the same phase; little shows across it.
         alike = abs(np.mean(np.exp(2j * np.angle(predicted))))
         misfit = ((abs(predicted) - amplitudes[:, f]) ** 2).sum() / (count - 2 * size)
         noise[f] = misfit / (count - 2 * size) * 4 / max(1 - alike**2, 1e-4)

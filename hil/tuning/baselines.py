@@ -7,7 +7,7 @@ import numpy as np
 from hil.tuning.history import History
 
 
-def one_at_a_time(history: History, by_columns: bool) -> Iterator[np.ndarray]:
+def one_at_a_time(history: History, by_columns: bool, once: bool = False) -> Iterator[np.ndarray]:
     """From all off, in reading order, pass after pass until one brings nothing."""
     lines = history.lines
     columns = lines.leaders % lines.model.shape[1]
@@ -22,3 +22,5 @@ def one_at_a_time(history: History, by_columns: bool) -> Iterator[np.ndarray]:
                 choice = np.where(members, np.uint8(state), start)
                 if (choice != start).any() and lines.allows(choice):
                     yield choice[None]
+        if once:
+            return

@@ -27,6 +27,7 @@ class Belief:
         self._states = lines.states[aimed] / np.float32(np.sqrt(lines.count))
         self.static = fit.gains[aimed, 0].copy()
         field = fitter.field(fit)[aimed].astype(np.complex64)
+        smooth = float(np.mean(abs(field) ** 2))
         self._remainders = []
         weights = lines.pick(self._states, history.choices)
         for f, measured in enumerate(values[aimed]):
@@ -43,6 +44,8 @@ class Belief:
             field[f] += change
             self._remainders.append(remainder)
         self.table = self._states * field[..., None]  # (F, G, S)
+        # The wavefronts' share of the field's power.
+        self.explained = smooth / (smooth + float(np.mean([r.power for r in self._remainders])))
 
     def predict(self, choices: np.ndarray) -> np.ndarray:
         """(F, K)."""

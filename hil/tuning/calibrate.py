@@ -106,8 +106,8 @@ class Calibrate(Job):
             and error_db > -1
         ):
             raise DeviceError(
-                f"{model.name}: patterns change the signal no more than noise does. Check the "
-                "surface's supply and the antennas' aim, raise the power, or narrow the IF bandwidth."
+                f"{model.name}: patterns change the signal no more than noise does. Check its "
+                "supply and the antennas' aim, raise the power, or narrow the IF bandwidth."
             )
         _save_surface(session, readings, link, coherent, settled, error_db)
 
@@ -153,8 +153,6 @@ def _save_fit(
     }
     arrays = {
         "levels_db": levels_db[..., values.shape[1] // 2],
-        "drift_db": gain_db,
-        "drift_deg": phase_deg,
         "settling_s": settled.times_s,
         "settling_remaining": settled.remaining,
     }

@@ -32,10 +32,17 @@ def field_of(contributions: np.ndarray, states: np.ndarray) -> np.ndarray:
 
 
 def failures(count: int) -> np.ndarray:
-    """(H, S) state taken for each state told: working, dead, then each bit stuck low or high."""
+    """(H, S) state taken for each state told: working, dead, then each diode stuck off or on.
+
+    Diodes may follow the state's number or its Gray code.
+    """
     told = np.arange(count)
-    bits = 1 << np.arange(count.bit_length() - 1) if count > 2 and count.bit_count() == 1 else []
-    return np.array([told, 0 * told, *(s for bit in bits for s in (told & ~bit, told | bit))])
+    found = [told, 0 * told]
+    if count > 2 and count.bit_count() == 1:
+        for code in (told, told ^ told >> 1):
+            for bit in 1 << np.arange(count.bit_length() - 1):
+                found += [np.argsort(code)[stuck] for stuck in (code & ~bit, code | bit)]
+    return np.array(list(dict.fromkeys(map(tuple, found))))
 
 
 def find_broken(

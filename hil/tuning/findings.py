@@ -24,8 +24,8 @@ def findings(inspection: Inspection, settling: Settling, error_db: float) -> lis
     if settling.bounds_s and settling.bounds_s[1]:
         least_ms, most_ms = (1e3 * bound_s for bound_s in settling.bounds_s)
         found.append(
-            f"The surface needs {least_ms:.3g} to {most_ms:.3g} ms longer to settle than its driver "
-            "waits, so other campaigns would pair traces with the wrong pattern. "
+            f"The surface needs {least_ms:.3g} to {most_ms:.3g} ms longer to settle than its "
+            "driver waits, so other campaigns would pair traces with the wrong pattern. "
             f"Add {most_ms:.3g} ms to `settling` under [surface]."
         )
     if error_db > _POOR_FIT_DB:
@@ -68,10 +68,11 @@ def _broken(inspection: Inspection) -> list[str]:
         if np.mean(kinds[here] == 1) >= _DEAD_PART:
             found.append(f"Board {board} is dead. Check its supply and connectors.")
             kinds = np.where(here, 0, kinds)
-    for kind in range(1, len(elements.failures(model.state_count))):
+    for kind, taken in enumerate(elements.failures(model.state_count)[1:], 1):
         if places := np.argwhere(kinds.reshape(model.shape) == kind).tolist():
-            bit, level = divmod(kind - 2, 2)
-            fault = "Dead or stuck in one state" if kind == 1 else f"Bit {bit} stuck at {level}"
+            fault = "Dead or stuck in one state"
+            if kind > 1:
+                fault = f"A stuck diode, so that the states act as {', '.join(map(str, taken))}"
             listed = ", ".join(f"({row}, {column})" for row, column in places[:_LISTED])
             more = f" and {len(places) - _LISTED} more" if len(places) > _LISTED else ""
             found.append(f"{fault}, at (row, column) from 0: {listed}{more}.")

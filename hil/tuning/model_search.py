@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from hil.tuning.baselines import one_at_a_time
 from hil.tuning.belief import Belief
 from hil.tuning.history import History
 from hil.tuning.nulling import descend
@@ -15,7 +16,8 @@ from hil.tuning.wavefronts import Fitter, Wavefronts
 MOST_PATTERNS = 2048  # the belief's cost grows as the cube of this
 _MOST_WAVEFRONTS = 5
 _MOST_FITTED = 384  # patterns in a wavefront fit, which has few unknowns
-_RICH_BELOW = 0.6  # share of the signal that wavefronts explain
+_RICH_BELOW = 0.75  # share of the signal that wavefronts explain
+_FEW_LINES = 32  # so few that trying each is cheap, and that the belief's statistics are weak
 _SETTLED = 10 ** (0.02 / 10)
 
 
@@ -27,7 +29,7 @@ class ModelSearch:
         self._fit: Wavefronts | None = None
         self._scale = 0.0
         self._explained = 0.0
-        self.random_count = 1
+        self.random_count = 0  # patterns at the start
 
     def summary(self) -> dict[str, Any]:
         return {
@@ -39,12 +41,18 @@ class ModelSearch:
     def __iter__(self) -> Iterator[np.ndarray]:
         """Batches of choices. Each is in the history by the time the next is asked for."""
         history, windows = self.history, self.lines.windows()
-        resting = self._rng.normal(size=(self.lines.count, self.lines.model.state_count))
-        for window, count in zip(windows, self._random_counts(len(windows)), strict=True):
-            merit = self._rng.normal(size=(count, *resting.shape))
-            yield self.lines.best(np.where(window[:, None], merit, resting))
-            self._refit(window)
-        self.random_count = len(history)
+        changes = self.lines.count * (self.lines.model.state_count - 1)
+        hard = not history.coherent or history.budget < 2 * changes
+        if changes <= _FEW_LINES and changes < history.budget and hard and not history.null:
+            yield from one_at_a_time(history, by_columns=False, once=True)
+            self._refit(windows[-1])
+        else:
+            resting = self._rng.normal(size=(self.lines.count, self.lines.model.state_count))
+            for window, count in zip(windows, self._random_counts(len(windows)), strict=True):
+                merit = self._rng.normal(size=(count, *resting.shape))
+                yield self.lines.best(np.where(window[:, None], merit, resting))
+                self._refit(window)
+            self.random_count = len(history)
         if history.null:
             yield from descend(history, self._belief(), self._scale, self._rng)
         else:
@@ -75,12 +83,22 @@ class ModelSearch:
             count = max(1, min(max(4, len(history) // 4), left - 1))
             others = belief.plausible(best, count, self._rng)
             batch = history.unseen(np.vstack([best, others]))[:count]
+            if not len(batch) and self.lines.count <= _FEW_LINES:
+                batch = history.unseen(self._nearby())[:count]
             if not len(batch):
                 return
             yield batch
             if not history.left or self._settled():
                 return
             self._refit(whole)
+
+    def _nearby(self) -> np.ndarray:
+        """The best so far with about two lines drawn anew, then wholly random choices."""
+        shape = (4 * _FEW_LINES, self.lines.count, self.lines.model.state_count)
+        kept = self._rng.random(shape[:2]) > 2 / self.lines.count
+        kept[-_FEW_LINES:] = False
+        best = np.eye(shape[2])[self.history.best_choice]
+        return self.lines.best(np.where(kept[..., None], best, self._rng.random(shape)))
 
     def _settled(self) -> bool:
         """Whether doubling the measurements has brought nothing, in a room that is understood."""
@@ -103,4 +121,7 @@ class ModelSearch:
 
     def _belief(self) -> Belief:
         assert self._fit is not None
-        return Belief(self.history, self.history.values / self._scale, self._fitter, self._fit)
+        belief = Belief(self.history, self.history.values / self._scale, self._fitter, self._fit)
+        if not self.history.coherent:  # amplitudes can flatter a wavefront that only sets phases
+            self._explained = min(self._explained, belief.explained)
+        return belief

@@ -25,7 +25,6 @@ MAX_LINES = 16_384
 _MOST_AIMED = 13  # frequencies of a band that the model follows; all of them count in the score
 _HELPERS = 5  # frequencies beside a single one, where echoes and the static path add up otherwise
 _HELPER_SPAN = 0.015
-_ROUNDING = 1e-6  # instruments read their frequencies back rounded
 
 
 class Optimise(Job):
@@ -44,7 +43,7 @@ class Optimise(Job):
 
     def prepare(self, bench: Bench, place: Place) -> Plan:
         readings, model = Readings(bench.receiver), bench.model
-        target = self._target(readings.frequencies_hz, place)
+        target = self._target(readings, place)
         if self.method == "model" and model.group_of.max() >= MAX_LINES:
             raise place.error(f"the model search takes at most {MAX_LINES:,} control lines.")
         if self.method == "columns":
@@ -54,10 +53,10 @@ class Optimise(Job):
         facts = {"frequencies_hz": np.unique(readings.frequencies_hz[target[[0, -1]]]).tolist()}
         return Plan(partial(self._run, readings, target), self.budget, facts=facts)
 
-    def _target(self, swept_hz: np.ndarray, place: Place) -> np.ndarray:
+    def _target(self, readings: Readings, place: Place) -> np.ndarray:
         """Numbers of the measured frequencies that count."""
         asked_hz = sorted(self.band or [self.frequency or 0.0])
-        slack_hz = _ROUNDING * swept_hz[-1]
+        swept_hz, slack_hz = readings.frequencies_hz, readings.slack_hz
         if asked_hz[0] < swept_hz[0] - slack_hz or asked_hz[-1] > swept_hz[-1] + slack_hz:
             asked, swept = (
                 " to ".join(f"{hz / 1e9:.9g}" for hz in sorted({ends[0], ends[-1]}))
@@ -111,13 +110,15 @@ class Optimise(Job):
         (power,) = measure(history.best_choice[None], "check")[1]
         (pattern,) = lines.patterns(history.best_choice[None])
         session.hold(pattern)
-        start = np.mean(history.powers[: search.random_count if search else 1])
+        random_count = search.random_count if search else 0
+        start = np.mean(history.powers[: random_count or 1])
         summary = {
             "goal": self.goal,
             "method": self.method,
             "frequencies_hz": np.unique(swept_hz[target[[0, -1]]]).tolist(),
             "measurements": len(history) + 1,
             "level_db": decibels(power),
+            "start": "a random pattern" if random_count else "all off",
             "start_db": decibels(start),
             "change_db": decibels(power) - decibels(start),
             "used_phase": coherent and bool(search),

@@ -5,6 +5,7 @@ the wrong way, which shows only against the antennas' positions or against the o
 """
 
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,13 @@ _BETTER = 1.25  # by which another order must beat the profile's
 _WHOLE = 0.3  # least share of the power in one wavefront, for its direction to mean anything
 _AIM = 0.15  # error in a direction's sine that rough antenna positions may cause: about 9 degrees
 _MOST_SWAPPED = 6  # boards
+_SCANNED = 16  # lines across a board's middle, beyond which a near antenna's wave curves too much
+
+
+class _Part(NamedTuple):
+    name: str
+    grid: np.ndarray  # its lines, as seen from the front
+    scan: Scan
 
 
 class Order:
@@ -30,15 +38,19 @@ class Order:
         self.unchecked: list[str] = []  # turns that would look the same from here
         self.has_direct_wave = False
         board_of = lines.model.board_of[lines.leaders]
-        self._grids = [self._grid(board_of == board) for board in np.unique(board_of)]
-        self._scans = [Scan(lines, board_of == board) for board in np.unique(board_of)]
+        self._whole = self._part("The surface", np.ones(lines.count, bool))
+        self._boards = [self._whole]
+        if board_of.any():
+            self._boards = [self._part(f"Board {n}", board_of == n) for n in np.unique(board_of)]
 
-    def _grid(self, members: np.ndarray) -> np.ndarray:
-        """A board's lines as seen from the front."""
+    def _part(self, name: str, members: np.ndarray) -> _Part:
         numbers = np.flatnonzero(members)
         x, y = self._lines.xy_m[numbers].round(6).T
         rows = len(np.unique(y))
-        return numbers[np.lexsort((x, -y))].reshape(rows if len(x) % rows == 0 else 1, -1)
+        grid = numbers[np.lexsort((x, -y))].reshape(rows if len(x) % rows == 0 else 1, -1)
+        top, left = (max(side - _SCANNED, 0) // 2 for side in grid.shape)
+        middle = grid[top : len(grid) - top, left : grid.shape[1] - left]
+        return _Part(name, grid, Scan(self._lines, np.isin(np.arange(len(members)), middle)))
 
     def positions_m(self) -> np.ndarray:
         """(elements, 3)."""
@@ -63,58 +75,66 @@ class Order:
         most = abs(placed[0, scan.window]).sum() ** 2 + 1e-300
         return float(scores.max() / most), peak[:2] + 2 * peak[2:] * centre_m
 
-    def _subject(self, board: int) -> str:
-        return "The surface" if len(self._grids) == 1 else f"Board {board}"
-
     def unshuffle(self, either_way: bool) -> None:
         """`either_way` where the field may still be the conjugate of the truth."""
-        for board, (grid, scan) in enumerate(zip(self._grids, self._scans, strict=True)):
-            flat = grid.ravel()
-            options = {n: self._moved(flat, flat[to]) for n, to in shuffles(*grid.shape).items()}
+        for name, grid, scan in self._boards:
+            options = self._options(grid, shuffles(*grid.shape))
             least = max(_WHOLE, _BETTER * self._peak(scan, self.sites, either_way)[0])
-            shares = {name: self._peak(scan, to, either_way)[0] for name, to in options.items()}
+            shares = {way: self._peak(scan, to, either_way)[0] for way, to in options.items()}
             if shares and max(shares.values()) > least:
-                name = max(shares, key=shares.__getitem__)
-                self.sites = options[name]
-                self.findings.append(f"{self._subject(board)} is wired in another order: {name}.")
+                way = max(shares, key=shares.__getitem__)
+                self.sites = options[way]
+                self.findings.append(f"{name} is wired in another order: {way}.")
+
+    def _options(self, grid: np.ndarray, orders: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        return {way: self._moved(grid.ravel(), grid.ravel()[to]) for way, to in orders.items()}
 
     def unturn(self, antennas_m: np.ndarray | None) -> None:
-        peaks = [self._peak(scan, self.sites) for scan in self._scans]
-        tilts = [tilt for share, tilt in peaks if share > _WHOLE]
-        self.has_direct_wave = bool(tilts)
-        for board, (grid, scan) in enumerate(zip(self._grids, self._scans, strict=True)):
-            flat, options = grid.ravel(), turns(*grid.shape)
-            if peaks[board][0] <= _WHOLE or (antennas_m is None and len(tilts) < 3):
-                self.unchecked += options
-                continue
+        tiled = len(self._boards) > 1
+        if tiled and antennas_m is not None and self._peak(self._whole.scan, self.sites)[0] > 0.7:
+            self._turn(self._whole, self._expected(self._whole.grid, antennas_m), _AIM)
+        peaks = [self._peak(board.scan, self.sites) for board in self._boards]
+        clear = [
+            (b, tilt)
+            for b, (share, tilt) in zip(self._boards, peaks, strict=True)
+            if share > _WHOLE
+        ]
+        self.has_direct_wave = bool(clear)
+        if antennas_m is None or not clear:
+            self.unchecked += turns(*self._whole.grid.shape)
+        for board, _ in clear:
             if antennas_m is not None:
-                expected, allowed = self._expected(flat, antennas_m), _AIM
-            else:  # the most typical board's, which differs a little where an antenna is near
-                expected = min(tilts, key=lambda t: sum(self._apart(grid, t, u) for u in tilts))
-                allowed = 2 * _AIM
-            off = self._apart(grid, peaks[board][1], expected)
-            moved = {name: self._moved(flat, flat[to]) for name, to in options.items()}
-            offs = {
-                n: self._apart(grid, self._peak(scan, to)[1], expected) for n, to in moved.items()
-            }
-            fitting = [name for name in options if offs[name] < allowed]
-            if off < allowed:
-                self.unchecked += fitting
-            elif better := [name for name in fitting if offs[name] < off / 2]:
-                self.sites = moved[better[0]]
-                self.findings.append(
-                    f"{self._subject(board)} is not the way round that its profile says: "
-                    f"{', or '.join(better)}."
-                )
-            elif antennas_m is not None and off > 2 * allowed:
-                self.findings.append(
-                    f"{self._subject(board)} sees the antennas in another direction than [geometry] "
-                    "says, and no turn explains it. Check their positions and the profile's pitch."
-                )
+                if self._turn(board, self._expected(board.grid, antennas_m), _AIM) > 2 * _AIM:
+                    self.findings.append(
+                        f"{board.name} sees the antennas in another direction than [geometry] "
+                        "says, and no turn explains it. Check their positions and the pitch."
+                    )
+            elif len(clear) > 2:
+                # The most typical board's, which differs a little where an antenna is near.
+                apart = [sum(self._apart(board.grid, t, u) for _, u in clear) for _, t in clear]
+                self._turn(board, clear[np.argmin(apart)][1], 2 * _AIM)
         self.unchecked = list(dict.fromkeys(self.unchecked))
 
-    def _expected(self, members: np.ndarray, antennas_m: np.ndarray) -> np.ndarray:
-        centre_m = self._lines.positions_m[members].mean(axis=0, keepdims=True)
+    def _turn(self, part: _Part, expected: np.ndarray, allowed: float) -> float:
+        """Turn a part whose tilt is not as expected. Returns how far off it still is."""
+        name, grid, scan = part
+        options = self._options(grid, turns(*grid.shape))
+        off, *offs = (
+            self._apart(grid, self._peak(scan, sites)[1], expected)
+            for sites in (self.sites, *options.values())
+        )
+        fitting = {way: by for way, by in zip(options, offs, strict=True) if by < allowed}
+        if off < allowed:
+            self.unchecked += fitting
+        elif ways := [way for way, by in fitting.items() if by < off / 2]:
+            self.sites, off = options[ways[0]], fitting[ways[0]]
+            self.findings.append(
+                f"{name} is not the way round that its profile says: {', or '.join(ways)}."
+            )
+        return off
+
+    def _expected(self, grid: np.ndarray, antennas_m: np.ndarray) -> np.ndarray:
+        centre_m = self._lines.positions_m[grid.ravel()].mean(axis=0, keepdims=True)
         sines = (centre_m - antennas_m) / leg(centre_m, antennas_m)[1]
         return self._lines.wavenumbers[0] * sines.sum(axis=0)[:2]
 
@@ -124,19 +144,20 @@ class Order:
         pitch_m = np.ptp(self._lines.xy_m[grid.ravel()], axis=0) / np.maximum(counts - 1, 1)
         turn = np.angle(np.exp(1j * (one - other) * pitch_m))
         # The scan knows a small board's tilt only roughly.
-        turn = np.maximum(abs(turn) - np.pi / 2 / counts, 0)
+        turn = np.maximum(abs(turn) - np.pi / 2 / np.minimum(counts, _SCANNED), 0)
         return float(np.hypot(*turn / np.maximum(pitch_m, 1e-9)) / self._lines.wavenumbers[0])
 
     def unswap(self) -> None:
         """Boards whose ports were mixed up."""
-        if not 1 < len(self._grids) <= _MOST_SWAPPED:
+        grids = [board.grid for board in self._boards]
+        if not 1 < len(grids) <= _MOST_SWAPPED:
             return
         scan = Scan(self._lines, np.ones(self._lines.count, bool))
-        for _ in self._grids:
+        for _ in grids:
             least = max(2 * _WHOLE, _BETTER * self._peak(scan, self.sites)[0])
             options = {
                 (a, b): self._moved(np.r_[one, other], np.r_[other, one])
-                for (a, one), (b, other) in combinations(enumerate(self._grids), 2)
+                for (a, one), (b, other) in combinations(enumerate(grids), 2)
                 if one.shape == other.shape
             }
             shares = {pair: self._peak(scan, sites)[0] for pair, sites in options.items()}

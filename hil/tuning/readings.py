@@ -10,11 +10,13 @@ class Readings:
         self.frequencies_hz, self._number, self._repeats = np.unique(
             receiver.frequencies_hz, return_inverse=True, return_counts=True
         )
-        # The tone within IQ samples turns at a rate that is not known here, so only its size counts.
+        # The tone within IQ samples turns at an unknown rate, so only its size counts.
         self.phase = "none" if receiver.sample_rate_hz else receiver.phase
+        # Instruments read their frequencies back rounded, and samples cover a band.
+        self.slack_hz = max(1e-6 * self.frequencies_hz[-1], (receiver.sample_rate_hz or 0) / 2)
 
     def values(self, traces: np.ndarray) -> np.ndarray:
-        """(K, F) for (K, values) traces, by rising frequency; amplitudes where there is no phase."""
+        """(K, F) for (K, values) traces, by rising frequency; amplitudes if there is no phase."""
         traces = traces[:, np.argsort(self._number, kind="stable")]
         starts = np.cumsum(self._repeats) - self._repeats
         if self.phase == "none":

@@ -44,7 +44,7 @@ class Remainder:
         return floor + static, field
 
     def _parts(self, measured: np.ndarray, power: float) -> tuple[np.ndarray, np.ndarray]:
-        """Each value's size along the strongest pattern's phase, and its unknown power across it."""
+        """Each value's size along the strongest pattern's phase, and the unseen power across."""
         own, top = self._likeness.diagonal().real, measured.argmax()
         across = power / 2 * (own + own[top] - 2 * self._likeness[top].real).clip(0)
         return np.sqrt(np.maximum(measured**2 - across, 0)), across
@@ -79,6 +79,11 @@ class Remainder:
         field = (self._weights.T @ pull.conj().astype(np.complex64)).conj()
         return self._static * pull.sum(), field
 
+    @property
+    def power(self) -> float:
+        """Of the field at one line. An amplitude sees half of it."""
+        return self._power * (1 if self._coherent else 2)
+
     def doubts(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """(G, count) draws of the field's error: a prior draw, less what the data would reveal."""
         patterns, lines = self._weights.shape
@@ -87,4 +92,4 @@ class Remainder:
         seen = self._weights @ field + np.sqrt(self._static) * static
         seen = seen * self._phases.conj()[:, None] + np.sqrt(self._noise)[:, None] * noise
         error = field - self._change(seen if self._coherent else seen.real)[1]
-        return error * np.sqrt(self._power / (1 + self._coherent))
+        return error * np.sqrt(self.power / 2)

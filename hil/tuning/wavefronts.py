@@ -79,7 +79,7 @@ class Fitter:
         return self._refined(probes, np.zeros((0, self._basis.shape[2])), static, 2)
 
     def fit(self, probes: Probes, window: np.ndarray, start: Wavefronts | None) -> Wavefronts:
-        """Refine `start`, then add wavefronts for as long as they explain more than chance would."""
+        """Refine `start`, then add wavefronts while they explain more than chance would."""
         scan, fit = Scan(self.lines, window), self.none(probes)
         if start:
             kept = self._refined(probes, start.shapes, start.gains)
@@ -97,7 +97,7 @@ class Fitter:
         independent = independent_count(fewer.misfit)
         spare = self._spare(probes, len(more), independent) * independent
         evidence = spare / 2 * np.log(fewer.power / more.power)
-        # What the best of so many candidates gains from noise alone, once shape and gains are fitted.
+        # What the best of so many candidates gains from noise alone, once it is refined.
         chance = np.log(scan.size) + (4 if probes.coherent else 8) + 1.5 * independent
         return evidence > (len(more) - len(fewer)) * chance
 
@@ -207,7 +207,7 @@ class Fitter:
 def _step(
     normal: np.ndarray, pull: np.ndarray, n: int, shapes: np.ndarray, prior: float, damping: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each frequency's `n` gain parts are eliminated, which leaves one small system for the shapes."""
+    """Eliminating each frequency's `n` gain parts leaves one small system for the shapes."""
     normal = normal * (1 + (damping + 1e-8) * np.eye(normal.shape[1]))
     mixed = normal[:, :n, n:]
     solved = np.linalg.solve(

@@ -1,0 +1,26 @@
+"""Plots that several reports draw."""
+
+from typing import Any
+
+import numpy as np
+import plotly.graph_objects as go
+
+LEVEL_UNITS = {"1": "dB", "sqrt(mW)": "dBm", "full scale": "dBFS"}  # by the receiver's unit
+
+
+def figure(title: str, x_title: str, y_title: str) -> go.Figure:
+    return go.Figure(layout={"title": title, "xaxis_title": x_title, "yaxis_title": y_title})
+
+
+def surface_map(title: str, values: np.ndarray, bar: dict[str, Any], **style: Any) -> go.Figure:
+    """A (rows, columns) value for each element, seen from the front. `style` is the heatmap's."""
+    plot = figure(title, "Column", "Row")
+    plot.add_heatmap(z=values, xgap=1, ygap=1, colorbar=bar | {"thickness": 12}, **style)
+    plain = {"constrain": "domain", "showgrid": False, "zeroline": False}
+    return plot.update_xaxes(**plain).update_yaxes(autorange="reversed", scaleanchor="x", **plain)
+
+
+def pattern_map(title: str, pattern: np.ndarray, state_count: int) -> go.Figure:
+    top = state_count - 1
+    bar = {"title": "State", "dtick": 1 + top // 8}
+    return surface_map(title, pattern, bar, zmin=0, zmax=top, colorscale=["#d5e3f5", "#0b3d91"])
