@@ -15,7 +15,8 @@ MAX_SAMPLES = 1 << 20
 SEARCH = 1 / 8  # of the sample rate, each way: 23 ppm at 5.5 GHz and 1 MS/s
 _PADDING = 4
 
-Measure = Annotated[Literal["tone", "power", "samples"], BeforeValidator(lambda v: str(v).lower())]
+ANY_CASE = BeforeValidator(lambda word: str(word).lower())
+Measure = Annotated[Literal["tone", "power", "samples"], ANY_CASE]
 
 
 class IqSettings(Settings):

@@ -36,7 +36,7 @@ class Subscription:
     """Gets nothing that was published before it was made."""
 
     def __init__(self, address: str, key: bytes) -> None:
-        self._socket = zmq.Context.instance().socket(zmq.SUB)
+        self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.SUB)
         self._socket.linger, self._socket.maxmsgsize = 0, MAX_MESSAGE_BYTES
         self._socket.subscribe(key)
         try:

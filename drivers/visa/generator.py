@@ -1,8 +1,9 @@
 """SCPI signal generators, sending one unmodulated tone."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from hil.devices import Context
+from hil.drivers.iq import ANY_CASE
 from hil.drivers.visa.instrument import Transmitter, TransmitterSettings
 from hil.files.settings import validate
 from hil.files.units import Hertz
@@ -21,7 +22,7 @@ REFERENCE = {
 
 class GeneratorSettings(TransmitterSettings):
     frequency: Hertz | None = None
-    reference: Literal["internal", "external"] | None = None
+    reference: Annotated[Literal["internal", "external"], ANY_CASE] | None = None
 
 
 class Generator(Transmitter):

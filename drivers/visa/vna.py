@@ -1,5 +1,6 @@
 """SCPI network analysers. They are never preset, so the operator's calibration stays."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from pydantic import Field
 from hil.devices import Context, Phase
 from hil.drivers.sweep import SweepSettings, mean_if_single
 from hil.drivers.visa.instrument import Transmitter, TransmitterSettings
-from hil.drivers.visa.vna_dialects import DIALECTS
+from hil.drivers.visa.vna_dialects import DIALECTS, Sign
 from hil.errors import DeviceFault
 from hil.files.settings import validate
 from hil.files.units import Hertz, Seconds
@@ -16,6 +17,8 @@ from hil.files.units import Hertz, Seconds
 MAX_TRIGGERS = 1601  # the most points that every model offers
 SWEEP_MARGIN = 4  # correction can sweep from each port, and the reported time omits retrace
 REARM_S = 50e-6
+POLL_S = 1e-3
+LAST_POINT_S = 0.5  # from the last pulse until the sweep must have ended
 _ENDS = "SENS1:FREQ:STAR", "SENS1:FREQ:STOP"
 
 
@@ -45,6 +48,7 @@ class Vna(Transmitter):
         self._points = 0  # that the instrument sweeps for one trace
         self._block_points = 0  # that it is set up to take from trigger pulses instead
         self._triggers = 0
+        self._armed: Sign | None = None
         self._has_swept = False
         if settings.single_hz:
             self._asked["frequency"] = settings.single_hz
@@ -75,15 +79,19 @@ class Vna(Transmitter):
             # A block shorter than the shortest sweep is one pattern, so one pulse sweeps it all.
             link = dialect.per_point if points == count else dialect.per_sweep
             self.scpi.set(*dialect.external, link)
+            sign = dialect.armed
+            if sign and (sign.on_every_model or self.scpi.optional(sign.query) is not None):
+                self._armed = sign
         for command in dialect.arm:
             self.scpi.write(command)
-        if dialect.armed:
-            self.scpi.complete(dialect.armed)
+        if self._armed:
+            self._await(self._armed, self.scpi.timeout_s, "it did not arm its trigger")
         self.scpi.check("arming its trigger")
 
     def collect(self) -> np.ndarray:
         try:
-            self.scpi.complete("*OPC?")
+            limit_s = LAST_POINT_S + 2 * self.trigger_interval_s
+            self._await(self.dialect.finished, limit_s, "its sweep did not end")
         except DeviceFault as fault:
             raise DeviceFault(
                 f"{fault} If it missed one of its {self._triggers} triggers, check the trigger "
@@ -95,6 +103,16 @@ class Vna(Transmitter):
         # An operator expects to find it sweeping. RF stays off.
         stepping = [self.dialect.per_sweep] if self._block_points else []
         return [*super()._parting(), *stepping, *self.dialect.free_run]
+
+    def _await(self, sign: Sign, limit_s: float, failure: str) -> None:
+        deadline_s = self.clock.now() + limit_s
+        while True:
+            overdue = self.clock.now() > deadline_s  # before asking, as the host may be busy
+            if re.fullmatch(sign.reply, self.scpi.query(sign.query)):
+                return
+            if overdue:
+                raise self.scpi.fault(f"{failure}.")
+            self.clock.sleep(POLL_S)
 
     def _read(self, points: int) -> np.ndarray:
         # Selecting fails after a preset, and undoes a selection made at the front panel.

@@ -4,6 +4,15 @@ from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
+class Sign:
+    """A query, and a pattern for the reply that shows a state to have been reached."""
+
+    query: str
+    reply: str = r"\+?1"
+    on_every_model: bool = True
+
+
+@dataclass(frozen=True)
 class Dialect:
     catalogue: str | None  # None where traces have numbers instead of names
     define: str
@@ -26,7 +35,8 @@ class Dialect:
     per_point: str  # one point for each pulse
     per_sweep: str
     arm: tuple[str, ...]
-    armed: str  # a query that is answered once the first pulse is awaited
+    armed: Sign | None  # the first pulse is awaited
+    finished: Sign  # every pulse has come
     free_run: tuple[str, ...]
 
 
@@ -53,7 +63,8 @@ PNA = Dialect(
     per_point="SENS1:SWE:TRIG:MODE POIN",
     per_sweep="SENS1:SWE:TRIG:MODE CHAN",
     arm=("SENS1:SWE:MODE SING",),
-    armed="",
+    armed=Sign("TRIG:STAT:READ? MEAS", on_every_model=False),
+    finished=Sign("SENS1:SWE:MODE?", "HOLD"),
     free_run=("TRIG:SOUR IMM", "SENS1:SWE:MODE CONT"),
 )
 
@@ -79,7 +90,8 @@ ROHDE_SCHWARZ = Dialect(
     per_point="TRIG1:LINK 'POIN'",
     per_sweep="TRIG1:LINK 'SWE'",
     arm=("INIT1:IMM",),
-    armed="",
+    armed=None,
+    finished=Sign("*OPC?"),
     free_run=("TRIG1:SOUR IMM", "INIT1:CONT ON"),
 )
 
@@ -105,13 +117,22 @@ COPPER_MOUNTAIN = Dialect(
     per_point="TRIG:POIN ON",
     per_sweep="TRIG:POIN OFF",
     arm=("INIT1:IMM",),
-    armed="TRIG:WAIT WAIT;*OPC?",
+    armed=Sign("TRIG:WAIT WAIT;*OPC?"),
+    finished=Sign("TRIG:WAIT HOLD;*OPC?"),  # *OPC? alone waits only for TRIG:SING
     free_run=("TRIG:SOUR INT", "INIT1:CONT ON"),
+)
+
+# In the operation register, 16 is "measuring" and 32 "waiting for a trigger".
+ENA = replace(
+    COPPER_MOUNTAIN,
+    binary_on_socket=True,
+    armed=Sign("STAT:OPER:COND?", r"\+?(32|48)"),
+    finished=Sign("STAT:OPER:COND?", r"\+?0"),
 )
 
 DIALECTS = {
     "keysight-pna": PNA,
-    "keysight-ena": replace(COPPER_MOUNTAIN, binary_on_socket=True, armed=""),
+    "keysight-ena": ENA,
     "rs-znb": ROHDE_SCHWARZ,
     "rs-zva": ROHDE_SCHWARZ,
     "rs-znl": ROHDE_SCHWARZ,

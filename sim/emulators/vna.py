@@ -91,8 +91,10 @@ class VnaEmulator(ScpiEmulator):
     def axis_hz(self) -> np.ndarray:
         if self._axis_hz is None:
             kind, points = self.state["type"], self.state["points"]
-            ends = [self.state["cw"]] * 2 if kind in self.cw_types else self._span()
-            self._axis_hz = (np.geomspace if kind == "LOG" else np.linspace)(*ends, points)
+            low_hz, high_hz = [self.state["cw"]] * 2 if kind in self.cw_types else self._span()
+            self._axis_hz = (np.geomspace if kind == "LOG" else np.linspace)(
+                low_hz, high_hz, points
+            )
         return self._axis_hz
 
     def read_axis(self, _: str) -> bytes:
@@ -123,6 +125,9 @@ class VnaEmulator(ScpiEmulator):
         if self._armed_s is not None:
             self._take_pulses(self._armed_s)
         return self._done_s if self._armed_s is None else math.inf
+
+    def awaits_pulse(self) -> bool:
+        return self.done_at_s() == math.inf
 
     def busy(self) -> bool:
         return self.done_at_s() > self.now_s

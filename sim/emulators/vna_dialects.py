@@ -74,6 +74,7 @@ class Pna(_NamedTraces):
         self.on("[SENSe#:]SWEep:MODE", self._set_mode)
         self.on("[SENSe#:]SWEep:MODE?", self._mode)
         self.on("INITiate#[:IMMediate]", self._initiate)
+        self.on("TRIGger:STATus:READy?", lambda _: f"{self.awaits_pulse():d}")
         self.on("[SENSe#:]X[:VALues]?", self.read_axis)
         self.on("CALCulate#[:MEASure#]:X[:VALues]?", self.read_axis)
         self.on("CALCulate#:MEASure#:DATA:SDATA?", lambda _: self.read_trace(self._measurement()))
@@ -211,6 +212,7 @@ class Ena(VnaEmulator):
         self.on("[SENSe#:]FREQuency:DATA?", self.read_axis)
         self.on("INITiate#[:IMMediate]", self._initiate)
         self.on("TRIGger[:SEQuence]:SINGle", self._trigger)
+        self.on("STATus:OPERation:CONDition?", self._operation)
 
     def free_running(self) -> bool:
         return bool(self.state["continuous"] and self.state["source"] == "INT")
@@ -220,6 +222,13 @@ class Ena(VnaEmulator):
 
     def _data(self, _: str) -> bytes:
         return self.read_trace(self.state["parameter"])
+
+    def wait(self) -> bool:
+        """*OPC? does not wait for a sweep that pulses trigger."""
+        return self.state["source"] == "EXT" or super().wait()
+
+    def _operation(self, _: str) -> str:
+        return "+32" if self.awaits_pulse() else "+16" if self.busy() else "+0"
 
     def _formatted(self, _: str) -> bytes:
         """Always two numbers a point, the second being zero unless the view is polar."""
@@ -245,15 +254,15 @@ class CopperMountain(Ena):
 
     def __init__(self, name: str, rig: Rig, identity: str) -> None:
         super().__init__(name, rig, identity)
-        self._awaiting = False
+        self._until_hold = False
         self.on("TRIGger[:SEQuence]:WAIT", self._await_trigger)
 
     def dtype(self) -> None:
         """Binary needs HiSLIP, and this is the socket."""
 
     def wait(self) -> bool:
-        awaiting, self._awaiting = self._awaiting, False
-        return awaiting or super().wait()
+        until_hold, self._until_hold = self._until_hold, False
+        return VnaEmulator.wait(self) if until_hold else super().wait()
 
     def _await_trigger(self, text: str) -> None:
-        self._awaiting = parse_choice(text, "WAIT|HOLD|MEASure|ENDM") == "WAIT"
+        self._until_hold = parse_choice(text, "WAIT|HOLD") == "HOLD"
