@@ -41,7 +41,8 @@ class Guess(NamedTuple):
     velocity: np.ndarray
     gain: float
     gain_spread: float
-    columns: int = 11  # of its lattice
+    columns: int  # of its lattice
+    measured: bool = False  # the gain comes from readings of this place's best beam
 
 
 @cache
@@ -50,7 +51,11 @@ def _lattice(columns: int, rows: int) -> tuple[np.ndarray, np.ndarray, np.ndarra
     axes = [np.linspace(-r, r, n) if n > 1 else [0.0] for n, r in ((columns, 2.6), (rows, 2.0))]
     points = np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, 2)
     weights = np.exp(-(points**2).sum(axis=1) / 2)
-    return points, weights / weights.sum(), np.array([5.2 / columns, 4.0 / rows])
+    weights /= weights.sum()
+    cell = np.array([5.2 / columns, 4.0 / rows])
+    # Exactly unit variance, or a frame that taught nothing would still narrow the guess.
+    scale = (weights @ points**2 + cell**2 / 12) ** -0.5
+    return points * scale, weights, cell * scale
 
 
 def heard(signal: np.ndarray, floor: float) -> np.ndarray:
@@ -64,6 +69,7 @@ class Advice:
     hold: int  # the best beam on present knowledge
     power: float  # expected of it
     regret: float  # expected power lost against the best beam of all
+    worth: float  # power that the next probe is expected to win back
     probe: int | None  # the most telling one that has not been tried
 
 
@@ -77,13 +83,19 @@ class Belief:
         lattices = [_lattice(g.columns, 5 if response.free[1] else 1) for g in guesses]
         sizes = [len(lattice[0]) for lattice in lattices]
         self.guess_of = np.repeat(np.arange(len(guesses)), sizes)
-        chance, place, spread, velocity, gain, gain_spread, _ = (
+        chance, place, spread, velocity, gain, gain_spread, _, measured = (
             np.array(column)[self.guess_of] for column in zip(*guesses, strict=True)
         )
         points, weights = (np.concatenate([each[n] for each in lattices]) for n in range(2))
         self.places, self._velocities = place + spread * points, velocity
         self._cells = spread * np.array([each[2] for each in lattices])[self.guess_of]
         self._blur = (_SLOPE * self._cells[:, 0]) ** 2
+        if response.free[1]:
+            # Readings in one row cannot tell a user in that row from a stronger one beside it.
+            centre = response.entries(place)
+            shifted = response.entries(np.column_stack([place[:, 0], self.places[:, 1]]))
+            here, there = response.amplitudes[[centre, shifted], response.ranked[centre, 0]]
+            gain = gain * np.where(measured, np.minimum(here / (there + 1e-6), 2), 1)
         self.gains, self._gain_variances = gain, gain_spread**2
         total = chance @ weights + silence
         self.weights, self.silence = chance * weights / total, silence / total
@@ -99,11 +111,17 @@ class Belief:
         expected = heard(signal, floor.amplitude)
         # Even under the floor, a loud reading must be able to raise the gain.
         slope = shape * np.maximum(signal / expected, min(amplitude / floor.amplitude - 1, 1)) ** 3
-        misfit = self._response.misfit**2 + (_OFF_PEAK_MISFIT * (1 - shape) ** 2) ** 2 + self._blur
+        misfit = self._response.misfit**2 + (_OFF_PEAK_MISFIT * (1 - shape) ** 2) ** 2
+        misfit = self.gains * np.sqrt(misfit + self._blur * np.minimum(4 * shape, 1))
+        # What stays under the floor is not heard, or a probe elsewhere would count against a guess.
+        misfit = (
+            heard(signal + misfit, floor.amplitude)
+            - heard(np.maximum(signal - misfit, 0), floor.amplitude)
+        ) / 2
         noise = (
             max(reading.noise, 1e-4) ** 2 + (floor.spread * (floor.amplitude / expected) ** 2) ** 2
         )
-        variance = slope**2 * self._gain_variances + misfit * self.gains**2 + noise
+        variance = slope**2 * self._gain_variances + misfit**2 + noise
         miss = amplitude - expected
         self.weights = self.weights * _likelihood(miss, variance)
         self.silence *= _likelihood(amplitude - floor.amplitude, floor.spread**2 + reading.noise**2)
@@ -139,9 +157,16 @@ class Belief:
         unlisted = (gains * response.amplitudes[entries, ranked[:, 0]]) ** 2
         unlisted[(ranked[:, :1] == beams).any(axis=1)] = 0
         regret = weights @ (np.maximum(drawn.max(axis=1), unlisted) - drawn[:, best])
-        worth = self._worth(values, doubt, weights, live) + 1e-3 * powers
-        probe = None if tried.all() else int(beams[np.where(tried, -np.inf, worth).argmax()])
-        return Advice(int(beams[best]), float(powers[best]), float(regret), probe)
+        if self.silence > 0.5:  # no beam is worth anything until the radio has been heard
+            regret, worth = regret + powers[best], powers
+        else:
+            worth = 2 * np.sqrt(powers[best]) * self._worth(values, doubt, weights, live)
+            worth += 1e-5 * powers
+        worth = np.where(tried, -np.inf, worth)
+        probe = None if tried.all() else int(beams[worth.argmax()])
+        return Advice(
+            int(beams[best]), float(powers[best]), float(regret), float(worth.max()), probe
+        )
 
     def _correct(self, values: np.ndarray, reading: Reading, live: np.ndarray) -> None:
         """Trust a beam's own reading over the table, as far as its noise allows."""

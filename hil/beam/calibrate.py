@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import tomli_w
 from pydantic import Field
 
 from hil.beam.codebook import Codebook, beam_places
@@ -16,13 +18,14 @@ from hil.beam.radio import BenchRadio
 from hil.beam.ranking import Ranking
 from hil.beam.response import Response
 from hil.beam.search import floor_of, stands_out
+from hil.beam.select import SelectBeams
 from hil.beam.sweeps import Sweep, model_from_sweeps
 from hil.bench.bench import Bench
-from hil.campaign.job import Plan
+from hil.campaign.job import Campaign, Plan
 from hil.campaign.runfile import open_run
 from hil.campaign.session import Session
 from hil.errors import InputError
-from hil.files.settings import Place
+from hil.files.settings import Place, fold_keys, read_toml, validate
 from hil.files.units import Seconds
 
 _LOOK_S = 0.06  # of probing between two looks at the cameras
@@ -110,6 +113,19 @@ class CalibrateBeams(BeamJob):
             _paired(number, user, heard, times_s, rankings, codebook, response)
             for user, heard in enumerate(amplitudes.T)
         ]
+
+
+def calibration_for(campaign: Path | None, sweeps: int | None = None) -> Campaign:
+    """The calibration that suits a [beam] campaign file, whose model need not exist yet."""
+    tables, place = read_toml(campaign) if campaign else ({"beam": {}}, Place(Path("beam.toml")))
+    name = "beam_calibrate" if "beam_calibrate" in tables else "beam"
+    if not isinstance(tables.get(name), dict):
+        raise place.error("this campaign has no [beam] table.")
+    others = SelectBeams.model_fields.keys() - CalibrateBeams.model_fields.keys()
+    table = {key: value for key, value in fold_keys(tables[name]).items() if key not in others}
+    table |= {"sweeps": sweeps} if sweeps else {}
+    validate(CalibrateBeams, table, place.within(name))  # so that errors point into the real file
+    return Campaign.parse(Place(place.path, tomli_w.dumps({"beam_calibrate": table})))
 
 
 def _paired(

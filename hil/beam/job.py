@@ -129,7 +129,7 @@ class Watch:
             yield Ranking.from_message(message), message.body["cameras"]
             self._session.checkpoint()
 
-    def show(self, frame: int) -> None:
+    def show(self, frame: int, decision: dict[str, Any] | None = None) -> None:
         """Call once the board is set, since this is no part of the decision."""
         session, every = self._session, self._job.image_every
         now_s = session.bench.clock.now()
@@ -142,7 +142,7 @@ class Watch:
                 if preview:
                     step = -(-newest.image.shape[1] // _PREVIEW_WIDTH)
                     body = {"camera": feed.number, "name": feed.camera.name}
-                    body["sequence"] = newest.sequence
+                    body |= {"sequence": newest.sequence, "decision": decision}
                     image = newest.image[::step, ::step]
                     session.publish(f"beam.frame.{feed.number}", body, {"image": image})
 

@@ -63,6 +63,10 @@ class Mapping:
         """(N, 2) expected error in beams, which is larger where there were no samples."""
         return np.sqrt(self.scatter**2 + ((terms @ self.covariance) * terms).sum(axis=2).T)
 
+    def pace(self, terms: np.ndarray) -> np.ndarray:
+        """(N,) roughly how many beams a box would cross in the image's width."""
+        return self.span * terms[:, len(_GEOMETRY) - 2]
+
     def learn(self, features: np.ndarray, place: np.ndarray, variance: np.ndarray) -> None:
         """Take in one more sample, measured with that variance on each axis."""
         terms = self.terms(features[None])[0]

@@ -6,14 +6,16 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from hil.beam.belief import Reading
 from hil.beam.radio import Radio
 from hil.beam.ranking import Ranking, Sighting
 from hil.beam.response import Response
-from hil.beam.search import Search
+from hil.beam.search import Search, floor_of
 from hil.beam.user import Choice, User
 
-TOLERANCE = 0.005
+TOLERANCE = 0.003
 MAX_PROBES = 8
 _SIGHTING_S = 0.1
 
@@ -33,6 +35,14 @@ class Prober:
         self._sighted_s = [-math.inf] * users
         self._turn = 0
 
+    def expect(self, sweep_powers: np.ndarray) -> None:
+        """Start from the floor and level of earlier sweeps, until the first new one is through."""
+        if len(sweep_powers):
+            amplitudes = np.sqrt(sweep_powers)
+            for user in self.users:
+                user.floor = floor_of(amplitudes)
+                user.level = float(np.median(amplitudes.max(axis=1)))
+
     def decide(
         self, ranking: Ranking, steered: Mapping[int, int] = {}, listening: bool = True
     ) -> list[dict[str, Any]]:
@@ -51,7 +61,7 @@ class Prober:
             if (row := steered.get(number)) is not None:
                 choice = Choice("steered", int(ranking.beams[row, 0]), track=ranking.key(row))
                 if listening:
-                    probe(int(ranking.beams[row, 0]))
+                    choice = replace(choice, amplitude=probe(int(ranking.beams[row, 0])).amplitude)
             elif listening:
                 choice = free[number].serve(ranking, probe, radio.now)
             if swept and choice.state in ("search", "silent"):
@@ -87,7 +97,7 @@ def _outcome(choice: Choice, held_s: float, probes: list[list[float]]) -> dict[s
         "track": track,
         "beam": choice.beam,
         "held_s": held_s,
-        "power_db": dict(map(tuple, probes)).get(choice.beam),
+        "power_db": choice.amplitude and _decibels(choice.amplitude),
         "confidence": round(choice.confidence, 4),
         "probes": probes,
     }

@@ -59,6 +59,13 @@ class Ranker:
             places, ahead = (terms @ view.mapping.weights.T).reshape(2, count, 2)
             velocities = (ahead - places) / _AHEAD_S
             guessed = 0.3 * velocities * (time_s - tracks["seen_s"])[:, None]
+            # A box that shrinks or grows is being hidden or revealed, and its centre is off.
+            # So is that of a box cut by the edge of the picture.
+            resized = abs(tracks["box"][:, 2] - tracks["usual_size"][:, 0])
+            cut = abs(features[:, 0] - 0.5) + features[:, 2] / 2 > 0.5 - _OVERHANG / 2
+            guessed[:, 1] = abs(guessed[:, 1]) + 0.5 * cut
+            resized += 0.3 * cut * features[:, 2]
+            guessed[:, 0] = abs(guessed[:, 0]) + resized * view.mapping.pace(terms[:count])
             spreads = np.hypot(view.mapping.spreads(terms[:count]), guessed)
             beams = self._response.ranked[self._response.entries(places)]
         earlier = self._relearned[camera]

@@ -13,7 +13,7 @@ from hil.rf.surface import SurfaceModel
 RANKED = 4
 _STEPS = np.array([8, 4])  # table entries from one beam to the next: across, and up
 _MARGIN = np.array([2.0, 1.5])  # beams beyond the codebook's edge
-_DRAWN_MISFIT = 0.02
+_DRAWN_MISFIT = 0.015
 _COVERED = 0.6  # of the best beam's amplitude
 
 
@@ -31,6 +31,8 @@ class Response:
     shape: tuple[int, int]
     amplitudes: np.ndarray  # (entries, beams), about 1 at a beam's peak
     misfit: float  # rms error of an amplitude near its peak
+    # The sine of the azimuth at column 0 and its step to the next, where they are known.
+    sine: tuple[float, float] = (0.0, 0.0)
 
     @cached_property
     def places(self) -> np.ndarray:
@@ -49,11 +51,14 @@ class Response:
         steps = np.minimum(np.maximum(np.rint((places - self.places[0]) * _STEPS), 0), self._last)
         return (steps[..., 0] + steps[..., 1] * (self._last[0] + 1)).astype(np.intp)
 
-    def reaches(self, places: np.ndarray) -> np.ndarray:
-        """Whether some beam points near each place."""
-        return (((places >= self.places[0]) & (places <= self.places[-1])) | ~self.free).all(
-            axis=-1
-        )
+    def reaches(self, places: np.ndarray, margin: float) -> np.ndarray:
+        """Whether each place is within that many beams of the codebook's columns."""
+        return (places[..., 0] >= -margin) & (places[..., 0] <= self.shape[1] - 1 + margin)
+
+    def acceleration(self, column: float, speed: float) -> float:
+        """In beams per second squared, of a user who passes the surface in a straight line."""
+        sine = min(max(self.sine[0] + self.sine[1] * column, -0.95), 0.95)
+        return -3 * sine * self.sine[1] * speed**2 / (1 - sine**2)
 
     @cached_property
     def ranked(self) -> np.ndarray:
@@ -99,7 +104,9 @@ def drawn_response(
         phase = (wavenumber(frequency_hz) * further_m).astype(np.float32)
         rows.append(abs((np.cos(phase) - 1j * np.sin(phase)) @ apertures))
     amplitudes = np.concatenate(rows)
-    return Response(codebook.shape, amplitudes / amplitudes.max(), _DRAWN_MISFIT)
+    first, second = codebook.directions(np.array([[0.0, 0.0], [1.0, 0.0]]))[:, 0].tolist()
+    sine = first, second - first
+    return Response(codebook.shape, amplitudes / amplitudes.max(), _DRAWN_MISFIT, sine)
 
 
 def measured_response(shape: tuple[int, int], places: np.ndarray, powers: np.ndarray) -> Response:
@@ -133,5 +140,6 @@ def measured_response(shape: tuple[int, int], places: np.ndarray, powers: np.nda
         amplitudes[block] = np.maximum(lobe[bins(entries[block])] + local, 0)
     expected = amplitudes[Response(shape, amplitudes, 0).entries(places)]
     errors = (sweeps - expected)[expected > 0.85]
-    misfit = 1.25 * float(abs(errors).mean()) if len(errors) > 20 else 0.1
+    # In-sample errors understate new ones a little.
+    misfit = 1.45 * float(abs(errors).mean()) if len(errors) > 20 else 0.1
     return Response(shape, amplitudes, max(misfit, 0.01))

@@ -12,7 +12,8 @@ from hil.beam.user import User
 
 _PATIENCE_S = (0.1, 1.5)  # before sweeping: with no help from a camera, and with it
 _LONGEST_WAIT = 8  # times that, between sweeps that find nothing
-_SHARE = 0.6  # of a frame period
+_SHARE = 0.6  # of a frame period, for a sweep on which all hope rests
+_TRICKLE = 3  # probes a frame, for one that only backs up the cameras
 _ENOUGH = 0.7  # of the usual amplitude, to end a sweep early
 
 
@@ -35,7 +36,7 @@ class Search:
         self._heard: dict[int, np.ndarray] = {}
         self._enough: dict[int, float] = {}  # by user: the amplitude that ends the sweep
         self._ended_s, self._wait = -math.inf, 1
-        self._is_second = False
+        self._first, self._is_second = True, False
 
     def go_on(self, users: dict[int, User], guided: bool) -> list[tuple[int, np.ndarray]]:
         """This frame's probes: each one's beam, and every user's amplitude."""
@@ -43,8 +44,8 @@ class Search:
         lost = {
             number: user
             for number, user in users.items()
-            # A radio whose track goes on is most likely behind something.
-            if began_s - user.strong_s > patience_s * (3 if user.fix and user.fix.track else 1)
+            # The first sweep is whole, since the floor and the level may have changed.
+            if began_s - user.strong_s > patience_s or self._first
         }
         if not lost:
             self._left, self._wait = [], 1
@@ -52,11 +53,15 @@ class Search:
             self._begin(next(iter(lost.values())).last_place)
             self._enough = {
                 n: max(_ENOUGH * (user.level or math.inf), 1.3 * user.amplitude)
+                if not self._first
+                else math.inf
                 for n, user in lost.items()
             }
+        hurry = not guided or any(user.floor is None for user in lost.values())
         probes: list[tuple[int, np.ndarray]] = []
         while self._left:
-            if len(probes) >= 4 and self._radio.now() - began_s > _SHARE * self._period_s:
+            late = self._radio.now() - began_s > _SHARE * self._period_s
+            if len(probes) >= _TRICKLE and (late or not hurry):
                 break
             beam = self._left.pop(0)
             amplitudes, _, time_s = self._radio.probe(beam, "sweep")
@@ -89,4 +94,4 @@ class Search:
                 user.level = math.sqrt(peak * (user.level or peak))
                 self._enough[number] = max(_ENOUGH * peak, (peak + user.floor.amplitude) / 2)
                 self._begin(self._grid[beams[heard.argmax()]])
-        self._is_second = bool(self._enough)
+        self._first, self._is_second = False, bool(self._enough)

@@ -104,6 +104,7 @@ class SelectBeams(BeamJob):
     ) -> None:
         period_s, saved_s = watch.stages.period_s, tally.elapsed_s
         prober = Prober(radio, response, period_s, self.users, self.tolerance, self.max_probes)
+        prober.expect(model.sweep_powers)
         steering = Steering(session, self.users, follow_unasked=not session.bench.has_receiver)
         began_s = radio.now() - tally.elapsed_s
         for ranking, cameras in watch:
@@ -111,13 +112,15 @@ class SelectBeams(BeamJob):
                 return
             radio.commanded_s, points = None, session.count
             users = prober.decide(ranking, steering.tracks(ranking), session.bench.has_receiver)
-            decision = _decision(tally.frames, ranking, cameras, users, radio.commanded_s)
+            # In lock step a frame waits for the loop, so there is no latency to speak of.
+            commanded_s = radio.commanded_s if watch.stages.live else None
+            decision = _decision(tally.frames, ranking, cameras, users, commanded_s)
             decision |= {"probes": session.count - points, "elapsed_s": radio.now() - began_s}
             for sighting in prober.sightings(ranking):
                 watch.stages.teach(sighting)
             session.note("decision", decision)
             session.publish("beam.decision", decision)
-            watch.show(tally.frames)
+            watch.show(tally.frames, decision)
             tally.add(decision)
             if tally.elapsed_s - saved_s >= _SAVE_S:
                 saved_s = tally.elapsed_s
@@ -166,10 +169,11 @@ class Tally:
     def summary(self) -> dict[str, Any]:
         user_frames, counts = max(self.frames * self._users, 1), self._latencies.cumsum()
         latencies_s = _LATENCY_EDGES_S[np.searchsorted(counts, counts[-1] * np.array([0.5, 0.99]))]
+        median_ms, p99_ms = (1000 * latencies_s).round(1).tolist() if counts[-1] else (None, None)
         return {
             "frames": self.frames,
             "probes_per_user_and_frame": round(self._probes / user_frames, 2),
             "states": {state: round(n / user_frames, 3) for state, n in self._states.most_common()},
-            "median_latency_ms": round(1000 * latencies_s[0], 1),
-            "p99_latency_ms": round(1000 * latencies_s[1], 1),
+            "median_latency_ms": median_ms,
+            "p99_latency_ms": p99_ms,
         }

@@ -6,6 +6,7 @@ from scipy.optimize import linear_sum_assignment
 COAST_S = 0.7  # how long a track outlives its last box
 MAX_TRACKS = 128
 _MEMORY_S = 0.15  # of the velocity
+_SIZE_MEMORY_S = 0.3
 _UNKNOWN_SPEED = 0.6  # images per second that a new object may cross
 _TRACK = np.dtype(
     [
@@ -13,6 +14,7 @@ _TRACK = np.dtype(
         ("class", "i8"),
         ("box", "f8", 4),  # as last seen
         ("seen_s", "f8"),
+        ("usual_size", "f8", 2),
         ("moved", "f8", 2),  # and
         ("elapsed_s", "f8"),  # both fading with time: their ratio is the velocity
     ]
@@ -23,7 +25,7 @@ class Tracker:
     def __init__(self) -> None:
         self.tracks = np.zeros(0, _TRACK)
         self.updated_s = -np.inf
-        self._count = 0
+        self._count, self._gap_s = 0, np.inf
 
     def features(self, time_s: float) -> np.ndarray:
         """(N, 6) boxes as they should be at that moment, and velocities: NaN on a first sight."""
@@ -38,7 +40,9 @@ class Tracker:
         if captured_s <= self.updated_s:
             return
         # A slow detector's tracks must last from one of its answers to the next but one.
-        self.forget(captured_s - min(captured_s - self.updated_s, 5.0) - COAST_S)
+        gap_s = captured_s - self.updated_s
+        self.forget(captured_s - min(gap_s, 2 * self._gap_s) - COAST_S)
+        self._gap_s = gap_s
         rows, found = self._match(boxes, captured_s)
         tracks = self.tracks
         step_s = captured_s - tracks["seen_s"][rows]
@@ -48,10 +52,13 @@ class Tracker:
         tracks["elapsed_s"][rows] = tracks["elapsed_s"][rows] * fade + step_s
         tracks["box"][rows], tracks["class"][rows] = boxes[found, :4], boxes[found, 5]
         tracks["seen_s"][rows] = captured_s
+        growth = boxes[found, 2:4] - tracks["usual_size"][rows]
+        tracks["usual_size"][rows] += growth * -np.expm1(-step_s / _SIZE_MEMORY_S)[:, None]
         unmatched = np.delete(boxes, found, axis=0)
         born = np.zeros(len(unmatched), _TRACK)
         born["id"] = self._count + np.arange(len(born))
         born["box"], born["class"], born["seen_s"] = unmatched[:, :4], unmatched[:, 5], captured_s
+        born["usual_size"] = unmatched[:, 2:4]
         self._count += len(born)
         # A box seen once and then missed was most likely a false one.
         kept = (tracks["seen_s"] == captured_s) | (tracks["elapsed_s"] > 0)

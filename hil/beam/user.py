@@ -1,7 +1,6 @@
 """Serve one radio: guess where it is, probe until sure enough, and choose its beam."""
 
 import math
-from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -11,16 +10,19 @@ from hil.beam.belief import Advice, Belief, Floor, Guess, Reading
 from hil.beam.fix import Fix
 from hil.beam.ranking import Key, Ranking
 from hil.beam.response import Response
+from hil.beam.suspects import Suspects
 
-U = dict(norm=0.5, haz=0.1, wob=0.03, wide=0.02, fade=0.04, back=0.3, wmin=0.03, bd=10, ht=0.2, fresh=0.3)
 # Below this share of the usual amplitude the signal may be a side lobe or a reflection, so the
 # search goes on: for a radio that no track vouches for, and for one that a track does.
 _WEAK = (0.7, 0.3)
 _STEADY, _FADED, _STRAYED = range(3)  # the guesses made from a fix
+_CHANCES = (0.965, 0.02, 0.005)  # of those; the rest is that the radio falls silent
+_RETURN_CHANCE = 0.3  # that a radio which was just lost is back where it should be
+_GAIN_MEMORY = 0.65
+_LEAST_STAKE = 0.67  # of the usual power: a weak signal is not worth more probes than this
 _STRAY_SPREAD = np.array([1.5, 0.7])
-_SUSPECTS = 24  # tracks considered in one frame
-_COAST_S = 0.5  # how long a fix outlives its signal
-_COAST_WITH_TRACK_S = 4.0
+_COAST_S = 4.0  # how long a fix outlives its signal, unless it grows
+_VAGUE = 4.0**2  # to this variance
 _LEVEL_MEMORY_S = 10.0
 
 
@@ -30,6 +32,7 @@ class Choice:
     beam: int | None = None
     confidence: float = 0.0  # expected share of the best beam's power
     track: Key | None = None
+    amplitude: float | None = None  # expected of that beam, which need not have been probed
 
 
 class User:
@@ -44,8 +47,7 @@ class User:
         self._heard = False
         self._gain, self._fading = 1.0, 0.2**2
         self._wobble = np.array([0.2, 0.2]) ** 2 * response.free + 1e-6
-        self._suspicion: dict[Key, float] = {}
-        self._entrances: deque[tuple[float, float]] = deque(maxlen=32)  # column and its velocity
+        self._suspects = Suspects(response)
         self._served_s = -math.inf
 
     @property
@@ -56,9 +58,9 @@ class User:
     def found(self, place: np.ndarray, amplitude: float, time_s: float) -> None:
         """A sweep heard the radio near that place."""
         assert self.level is not None
-        self.fix = Fix(place, _STRAY_SPREAD**2 * self._response.free + 1e-6, time_s)
+        self.fix = Fix(place, _STRAY_SPREAD**2 * self._response.free + 1e-6, time_s, self._response)
         self._gain, self._heard = amplitude / self.level, False
-        self.heard_s = time_s
+        self.heard_s, self._missed = time_s, 0
 
     def serve(
         self, ranking: Ranking, probe: Callable[[int], Reading], now: Callable[[], float]
@@ -68,92 +70,71 @@ class User:
         level, time_s = self.level or 4 * self.floor.amplitude, now()
         guesses = self._following(ranking, time_s)
         followed = len(guesses)
-        rows = self._suspects(ranking, time_s, guesses)
+        if self._missed == 0 and self.fix and self.fix.vouched:
+            self._suspects.clear()
+            suspects = {}
+        else:
+            suspects = self._suspects.guesses(ranking, time_s, self._missed)
+        guesses += suspects.values()
         if not guesses:
             return Choice("silent")
         floor = Floor(self.floor.amplitude / level, self.floor.spread / level)
         silence = max(1 - sum(guess.chance for guess in guesses), 0.005)
         belief = Belief(self._response, guesses, silence, floor, time_s)
         advice = belief.advise(time_s)
-        while advice.probe is not None and self._unsure(advice, len(belief.readings), followed):
+        while advice.probe is not None and self._unsure(advice, len(belief.readings)):
             beam, amplitude, noise, read_s = probe(advice.probe)
             belief.update(Reading(beam, amplitude / level, noise / level, read_s))
             advice = belief.advise(now())
-        chances = belief.chances()
-        self._suspicion |= {
-            ranking.key(r): c for r, c in zip(rows, chances[followed:], strict=True)
-        }
-        self._conclude(belief, followed, ranking, rows, time_s, level)
+        self._suspects.update(dict(zip(suspects, belief.chances()[followed:], strict=True)))
+        self._conclude(belief, followed, ranking, list(suspects), time_s, level)
         if self.fix is None:
             return Choice("search" if belief.readings else "silent")
         state = "search" if not self._heard else "camera" if self.fix.track else "coast"
         confidence = advice.power / (advice.power + advice.regret + 1e-12) * (1 - belief.silence)
-        return Choice(state, advice.hold, confidence, self.fix.track)
+        amplitude = level * math.sqrt(advice.power) if self._heard else None
+        return Choice(state, advice.hold, confidence, self.fix.track, amplitude)
 
-    def _unsure(self, advice: Advice, probes: int, followed: int) -> bool:
+    def _unsure(self, advice: Advice, probes: int) -> bool:
         if probes >= self._max_probes:
             return False
-        at_stake = max(advice.power + advice.regret, U["norm"] ** 2)
-        return (followed > 0 and probes == 0) or advice.regret > self._tolerance * at_stake
+        if not probes and self._heard:
+            return True
+        allowed = self._tolerance * max(advice.power + advice.regret, _LEAST_STAKE)
+        # Some of the regret may be past curing, as when noise hides which of two beams is better.
+        return advice.regret > allowed and advice.worth > 0.3 * allowed
 
     def _following(self, ranking: Ranking, time_s: float) -> list[Guess]:
         fix = self.fix
         if fix is None:
             return []
-        fix.watch(ranking)
+        fix.watch(ranking, self._heard)
         fix.advance(time_s)
-        patience_s = _COAST_WITH_TRACK_S if fix.track else _COAST_S
-        if not self._heard and (
-            time_s - self.heard_s > patience_s or not self._response.reaches(fix.place)
-        ):
+        gone = time_s - self.heard_s > _COAST_S or not self._response.reaches(fix.place, 0.5)
+        if (gone and not self._heard) or fix.variance[0] > _VAGUE:
             self.fix = None
             return []
         spread = np.sqrt(fix.variance + self._wobble)
         strayed = np.hypot(2 * spread, _STRAY_SPREAD * self._response.free)
         gain, fading = self._gain, math.sqrt(self._fading)
-        chances = (0.99 - U["fade"] - U["wide"], U["fade"], U["wide"])
+        chances = _CHANCES
         if not self._heard:
-            back = U["back"] / (1 + self._missed / U["bd"])
+            back = _RETURN_CHANCE / (1 + self._missed / 10)
             fading, chances = 0.4, (back, back / 2, back / 10)
         return [
-            Guess(chances[0], fix.place, spread, fix.velocity, gain, fading * gain, 13),
+            Guess(chances[0], fix.place, spread, fix.velocity, gain, fading * gain, 13, True),
             Guess(chances[1], fix.place, spread, fix.velocity, 0.3 + 0.4 * gain, 0.4, 7),
-            Guess(chances[2], fix.place, strayed, fix.velocity, gain, (fading + 0.1) * gain, 17),
+            Guess(
+                chances[2], fix.place, strayed, fix.velocity, gain, (fading + 0.1) * gain, 17, True
+            ),
         ]
-
-    def _suspects(self, ranking: Ranking, time_s: float, guesses: list[Guess]) -> list[int]:
-        """Add a guess for each track that may have taken up the radio. Returns their rows."""
-        if self._missed == 0 and self.fix and self.fix.track:
-            self._suspicion.clear()
-            return []
-        rows = np.flatnonzero(self._response.reaches(ranking.places) & (ranking.beams[:, 0] >= 0))
-        places = ranking.places + ranking.velocities * (time_s - ranking.time_s)
-        # Radios tend to turn up where, and heading the way, that earlier ones did.
-        entrances = np.reshape(self._entrances, (-1, 2))
-        alike = np.exp(-(((places[rows, :1] - entrances[:, 0]) / 2) ** 2) / 2)
-        alike *= ranking.velocities[rows, :1] * entrances[:, 1] >= 0
-        shares = (1 + 10 * alike.sum(axis=1)) / (1 + len(entrances))
-        hazard = U["haz"] / (1 + self._missed / 60) * shares / max(len(rows), 5)
-        hazard *= U["ht"] if self.fix and self.fix.track else 1
-        keys = [ranking.key(row) for row in rows]
-        fresh = U["fresh"] / max(len(rows), 1)
-        self._suspicion = {
-            key: min(self._suspicion.get(key, fresh * share) + more, 0.3)
-            for key, more, share in zip(keys, hazard, shares, strict=True)
-        }
-        chances = np.array(list(self._suspicion.values()))
-        likeliest = np.argsort(-chances)[:_SUSPECTS]
-        for row, chance in zip(rows[likeliest], chances[likeliest], strict=True):
-            spread = (1.2 * ranking.spreads[row] + 0.1) * self._response.free + 1e-3
-            guesses.append(Guess(chance, places[row], spread, ranking.velocities[row], 0.9, 0.4, 7))
-        return rows[likeliest].tolist()
 
     def _conclude(
         self,
         belief: Belief,
         followed: int,
         ranking: Ranking,
-        rows: list[int],
+        suspects: list[Key],
         time_s: float,
         level: float,
     ) -> None:
@@ -173,18 +154,21 @@ class User:
         if not self._heard:
             return
         if best >= followed:
-            self.fix = Fix(place, variance, time_s)
-            self.fix.bind(ranking, rows[best - followed])
-            self._entrances.append((place[0], self.fix.velocity[0]))
+            self.fix = Fix(place, variance, time_s, self._response)
+            if (row := ranking.row_of(suspects[best - followed])) is not None:
+                self.fix.bind(ranking, row)
+            self._suspects.note_entrance(place, self.fix.velocity)
         elif self.fix and steady:
             if was_heard:
                 self._adapt(place - self.fix.place, variance, gain)
+                if chances[_STEADY] > chances[_FADED]:  # fading is brief, so it is averaged out
+                    gain += _GAIN_MEMORY * (self._gain - gain)
             self.fix.settle(place, variance, self._wobble)
         elif self.fix:
             self.fix.jump(place, variance + self._wobble)
         self._gain, self.heard_s, self.last_place, self.level = gain, time_s, place, level
         assert self.fix is not None
-        if gain > _WEAK[self.fix.track is not None]:
+        if gain > _WEAK[self.fix.vouched]:
             self._missed, self.strong_s = 0, time_s
         if gain > min(_WEAK):
             change = gain ** (min(step_s, 0.2) / _LEVEL_MEMORY_S)
@@ -194,7 +178,7 @@ class User:
         """Learn how much this site's place and gain flicker from one frame to the next."""
         assert self.fix is not None
         surprise = miss**2 + variance - self.fix.variance - self._wobble
-        wobble = np.clip(self._wobble + U["wob"] * surprise, U["wmin"] ** 2, 2.0)
+        wobble = np.clip(self._wobble + 0.03 * surprise, 1e-3, 2.0)
         self._wobble = np.where(self._response.free, wobble, 1e-6)
         change = min(abs(gain / max(self._gain, 1e-6) - 1), 0.4)
         self._fading += 0.05 * (1.2 * change**2 + 0.02**2 - self._fading)

@@ -39,6 +39,7 @@ def replay(model: BeamModel, frames: Samples, **settings: float) -> Replayed:
     response = measured_response(model.shape, model.sweep_places, model.sweep_powers)
     radio, ranker = _Recording(), Ranker(1, model.views, response)
     prober = Prober(radio, response, float(np.median(np.diff(frames.times_s))), **settings)
+    prober.expect(model.sweep_powers)
     beams, probes = np.zeros((2, len(frames)), int)
     for frame, box in enumerate(frames.boxes):
         radio.powers, radio.time_s, radio.probes = frames.powers[frame], frames.times_s[frame], 0

@@ -1,6 +1,6 @@
 """Score the beam loop on the simulated street, against the truth and the no-camera baselines."""
 
-import copy
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from hil.bench.bench import Bench, load_bench
 from hil.campaign.job import Campaign
 from hil.campaign.runfile import open_run
 from hil.campaign.runner import run_campaign
+from hil.files.output import new_file
 
 BENCH: dict[str, Any] = {
     "surface": {"profile": "pin-32x8"},
@@ -21,28 +22,14 @@ BENCH: dict[str, Any] = {
         "profile": "keysight-pna",
         "start": "27.95 GHz",
         "stop": "28.05 GHz",
-        "points": 256,
         "if_bandwidth": "1 MHz",
     },
-    "camera": [{}],
     "geometry": {"tx": [20, 4, 35]},
-    "simulation": {"scene": {"kind": "street"}},
 }
 JOB: dict[str, Any] = {"detector": "street", "codebook": {"elevation": [-22, -7], "elevations": 4}}
+LATER_S = 3600.0
+_BLOCKED_RATE = 0.1  # bit/s/Hz: about 11 dB under the street's usual best beam
 _RATE_POINTS = 16  # subcarriers on which the true rate is worked out, for each user
-
-
-def write_bench(path: Path, seed: int, cameras: int = 1, points: int = 256, **scene: Any) -> Path:
-    bench = copy.deepcopy(BENCH) | {"camera": [{}] * cameras}
-    bench["receiver"]["points"] = points
-    bench["simulation"] = {"seed": seed, "scene": {"kind": "street", **scene}}
-    path.write_text(tomli_w.dumps(bench), encoding="utf-8")
-    return path
-
-
-def write_campaign(path: Path, job: str, **keys: Any) -> Path:
-    path.write_text(tomli_w.dumps({job: JOB | keys}), encoding="utf-8")
-    return path
 
 
 @dataclass(frozen=True)
@@ -69,11 +56,27 @@ class Truth:
 
     @property
     def probes_each(self) -> float:
-        """For a user and frame. Probes spent on silent radios are charged to the active frames."""
-        return self.probes / int(self.active.sum())
+        """For a user and frame."""
+        return self.probes / self.active.size
+
+    def summary(self) -> dict[str, Any]:
+        best, achieved = self.rates.max(axis=2), self.achieved
+        clear = best > _BLOCKED_RATE
+        return {
+            "rate_percent": round(100 * self.share, 2),
+            "probes": round(self.probes_each, 2),
+            "probes_over_frames_with_a_radio": round(self.probes / self.active.sum(), 2),
+            "rate_percent_unblocked": round(100 * achieved[clear].sum() / best[clear].sum(), 2),
+            "blocked_percent": round(100 * (1 - clear.sum() / self.active.sum()), 1),
+            "optimal_beams": len(np.unique(self.rates[clear].argmax(axis=1))),
+            "no_camera": {
+                name: [f"{100 * share:.1f}% with {probes:.1f} probes" for probes, share in points]
+                for name, points in self.baselines((3, 12)).items()
+            },
+        }
 
     def baselines(self, counts: tuple[int, ...]) -> dict[str, list[tuple[float, float]]]:
-        """(probes, share) of each method. They are spared noise and the time that probes take."""
+        """(probes, share) of each method. They are spared noise, probing time and silent radios."""
         users = [
             (self.rates[on, user], np.diff(on, prepend=False)[on])
             for user, on in enumerate(self.active.T)
@@ -96,10 +99,54 @@ class Truth:
         }
 
 
-def run_and_score(campaign: Path, bench_file: Path, out: Path) -> Truth:
-    with load_bench(bench_file) as bench:
-        run_campaign(campaign, bench, out, overwrite=True)
-        return truth_of(out, campaign, bench)
+class Trial:
+    """Writes a street's bench and campaign files in a folder, and runs them."""
+
+    def __init__(
+        self,
+        folder: Path,
+        seed: int,
+        cameras: int = 1,
+        users: int = 1,
+        points: int = 512,  # for each user
+        overwrite: bool = False,
+        job: Mapping[str, Any] = {},
+    ) -> None:
+        self.folder, self._overwrite = folder, overwrite
+        self._job = JOB | {"users": users} | dict(job)
+        self._bench = BENCH | {
+            "receiver": BENCH["receiver"] | {"points": points * users},
+            "camera": [{}] * cameras,
+            "simulation": {"seed": seed, "scene": {"kind": "street", "users": users}},
+        }
+        self.bench_file = self._write("beam-bench", self._bench)
+
+    def _write(self, name: str, tables: dict[str, Any]) -> Path:
+        with new_file(self.folder / f"{name}.toml", self._overwrite) as scratch:
+            scratch.write_text(tomli_w.dumps(tables), encoding="utf-8")
+        return self.folder / f"{name}.toml"
+
+    def calibrate(self, sweeps: int, **keys: Any) -> dict[str, Any]:
+        table = self._job | {"sweeps": sweeps} | keys
+        campaign = self._write("beam-calibration", {"beam_calibrate": table})
+        out = self.folder / "beam-calibration.h5"
+        return run_campaign(campaign, self.bench_file, out, overwrite=self._overwrite)
+
+    def run(
+        self, frames: int, name: str = "beam", simulation: Mapping[str, Any] = {}, **keys: Any
+    ) -> Truth:
+        """On the traffic of an hour later. `simulation` changes that table for this run alone."""
+        table = self._job | {"model": "beam-calibration.h5", "frames": frames} | keys
+        campaign = self._write(name, {"beam": {k: v for k, v in table.items() if v is not None}})
+        usual, bench_file = self._bench["simulation"], self.bench_file
+        if simulation:
+            scene = usual["scene"] | simulation.get("scene", {})
+            changed = self._bench | {"simulation": usual | dict(simulation) | {"scene": scene}}
+            bench_file = self._write(f"{name}-bench", changed)
+        with load_bench(bench_file) as bench:
+            bench.clock.sleep(LATER_S)
+            run_campaign(campaign, bench, self.folder / f"{name}.h5", overwrite=self._overwrite)
+            return truth_of(self.folder / f"{name}.h5", campaign, bench)
 
 
 def truth_of(run_file: Path, campaign: Path, bench: Bench) -> Truth:

@@ -5,7 +5,6 @@ from typing import Annotated
 
 import typer
 
-from hil.ui.commands import runs
 from hil.ui.commands.beam_paper import paper
 from hil.ui.commands.common import AsJson, BenchOption, Overwrite, show
 
@@ -50,26 +49,24 @@ def predict(
 
 @group.command()
 def calibrate(
-    campaign: Annotated[
-        Path, typer.Argument(help="The [beam] campaign that the model is for. It names the model.")
-    ],
     bench: BenchOption,
-    out: Annotated[Path, typer.Option(help="The run file for the sweeps.")],
-    sweeps: Annotated[int, typer.Option(min=6, max=10_000)] = 100,
+    out: Annotated[Path, typer.Option(help="The run file, which also serves as the model.")],
+    campaign: Annotated[
+        Path | None, typer.Argument(help="A [beam] campaign: its codebook and detector are used.")
+    ] = None,
+    sweeps: Annotated[int | None, typer.Option(min=6, max=10_000, help="100 by default.")] = None,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
     """Sweep while users move about, say where sweeps are lacking, and learn the model."""
-    from hil.beam.calibrate import write_calibration
-    from hil.campaign.recording import check_unused
+    from hil.beam.calibrate import calibration_for
+    from hil.campaign.runner import run_campaign
+    from hil.ui.progress import watching
 
-    check_unused(out, overwrite)
-    derived = out.with_name(f"{out.name}.toml")
-    write_calibration(campaign, derived, sweeps)
-    try:
-        runs.run(derived, bench, out, overwrite=overwrite, as_json=as_json)
-    finally:
-        derived.unlink()
+    derived = calibration_for(campaign, sweeps)
+    with watching(out) as progress:
+        summary = run_campaign(derived, bench, out, overwrite=overwrite, listeners=[progress])
+    show(summary, as_json)
 
 
 @group.command()
@@ -85,6 +82,25 @@ def deepsense(
     from hil.studies import beam_real
 
     show(beam_real.convert(data, out, overwrite) if out else beam_real.scores(data), as_json)
+
+
+@group.command()
+def street(
+    out: Annotated[Path, typer.Option(help="A folder for the bench, campaign and run files.")],
+    seed: Annotated[int, typer.Option(min=0)] = 1,
+    frames: Annotated[int, typer.Option(min=30, max=100_000)] = 3600,
+    sweeps: Annotated[int, typer.Option(min=6, max=10_000)] = 100,
+    users: Annotated[int, typer.Option(min=1, max=8)] = 1,
+    cameras: Annotated[int, typer.Option(min=1, max=3)] = 1,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+) -> None:
+    """Calibrate and run on the simulated street; score the rate beside the baselines."""
+    from hil.studies.beam_street import Trial
+
+    trial = Trial(out, seed, cameras, users, overwrite=overwrite)
+    trial.calibrate(sweeps)
+    show(trial.run(frames).summary(), as_json)
 
 
 group.command()(paper)

@@ -1,0 +1,58 @@
+"""The report of a [beam_calibrate] run."""
+
+import numpy as np
+import plotly.graph_objects as go
+
+from hil.beam.coverage import COLUMNS, ROWS, Coverage
+from hil.beam.sweeps import Sweep
+from hil.campaign.runfile import Run
+from hil.ui.report.page import Section, Table
+
+_PLOTTED_BOXES = 3000
+
+
+def sections(run: Run) -> list[Section]:
+    sweeps = [Sweep.from_note(note) for note in run.notes("sweep")]
+    if not sweeps:
+        return [Section("Beam calibration", "No sweep was finished.")]
+    coverage = Coverage.of(sweeps)
+    summary = coverage.summary()
+    facts = {
+        "Sweeps": str(summary["sweeps"]),
+        "Radios heard": str(summary["radios_heard"]),
+        "Matched to a box": str(summary["samples"]),
+        "A sweep takes": f"{np.median([sweep.duration_s for sweep in sweeps]):.2f} s",
+    }
+    for name, camera in run.summaries.get("model", {}).get("cameras", {}).items():
+        facts[f"Held-out error, {name}"] = f"{camera['error_beams']} beams"
+    cameras = range(len(coverage.covered))
+    tables = [
+        Table(
+            ["", *COLUMNS],
+            [[name, *counts] for name, counts in zip(ROWS, coverage.covered[n], strict=True)],
+            f"Camera {n}: samples in each part of the view",
+        )
+        for n in cameras
+    ]
+    figures = [_view(coverage, camera) for camera in cameras]
+    return [Section("Beam calibration", summary["advice"], facts, figures, tables=tables)]
+
+
+def _view(coverage: Coverage, camera: int) -> go.Figure:
+    boxes = np.concatenate([s.features[s.keys[:, 0] == camera] for s in coverage.sweeps])
+    cx, cy = boxes[:: len(boxes) // _PLOTTED_BOXES + 1, :2].T
+    marker = {"color": "#c5ccd3", "size": 4}
+    figure = go.Figure(go.Scatter(x=cx, y=cy, name="any object", mode="markers", marker=marker))
+    if coverage.samples is not None:
+        own = coverage.samples[coverage.samples.camera_of == camera]
+        assert own.places is not None
+        bar = {"title": "Azimuth index", "thickness": 12}
+        marker = {"color": own.places[:, 0], "colorscale": "Turbo", "size": 9, "colorbar": bar}
+        cx, cy = own.boxes[:, :2].T
+        figure.add_scatter(x=cx, y=cy, name="carrying a radio", mode="markers", marker=marker)
+    return figure.update_layout(
+        title=f"Camera {camera}: where the sweeps are",
+        xaxis={"title": "cx", "range": [0, 1]},
+        yaxis={"title": "cy", "range": [1, 0]},
+        legend={"orientation": "h", "y": 1.12, "x": 1, "xanchor": "right"},
+    )
