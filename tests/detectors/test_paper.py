@@ -1,0 +1,61 @@
+import json
+
+import numpy as np
+import pytest
+import torch
+
+from hil.beam.detectors.onnx_model import open_session
+from hil.studies.vision_networks import BeamSetNetwork, train_variant
+from hil.studies.vision_scenes import FEATURES, Scenes
+from hil.studies.vision_scores import score_baselines, score_ranking, set_scores
+from hil.ui.commands.beam_paper import paper
+
+
+def toy_scenes(count=600, split=500):
+    """One user a scene, whose best of 8 beams is the eighth of the picture that it is in."""
+    best = np.random.default_rng(0).integers(8, size=count)
+    inputs = np.zeros((count, 2, FEATURES), np.float32)
+    inputs[:, 0, 0], inputs[:, 0, 4] = 1, (best + 0.5) / 8
+    rates = 1 / (1 + abs(np.arange(8) - best[split:, None]))
+    users = np.arange(count - split)
+    return Scenes(
+        inputs, np.eye(8, dtype=bool)[best], split, best[:split], users, rates, rates, (1, 8)
+    )
+
+
+def test_accuracy_and_recall_are_averaged_over_images():
+    wanted = np.array([[1, 1, 0, 0], [0, 0, 1, 0], [1, 0, 0, 0]], bool)
+    predicted = np.array([[1, 0, 1, 1], [0, 0, 1, 0], [0, 0, 0, 0]], bool)
+    assert set_scores(predicted, wanted) == pytest.approx(
+        {"accuracy": (1 / 3 + 1) / 3, "recall": (1 / 2 + 1) / 3, "empty": 1 / 3}
+    )
+
+
+@pytest.mark.parametrize(
+    ("variant", "same"), [("summed", True), ("joined", False), ("plain", False)]
+)
+def test_only_the_sum_ignores_the_order_of_the_boxes(variant, same):
+    boxes = torch.rand(4, 5, FEATURES, generator=torch.Generator().manual_seed(0))
+    network = BeamSetNetwork(variant, boxes, 16).eval()
+    assert torch.allclose(network(boxes), network(boxes.flip(1)), atol=1e-5) == same
+
+
+def test_the_exported_network_has_learned_the_beams(tmp_path):
+    scenes = toy_scenes()
+    curves = train_variant("summed", scenes, tmp_path / "m.onnx", 30, 0)
+    assert curves["test"][-1] < curves["test"][0] / 5
+    scores = open_session(tmp_path / "m.onnx").run(None, {"boxes": scenes.inputs[500:]})[0]
+    found = score_ranking(scores, scenes)
+    assert (found["accuracy"], found["recall"], found["rate"][0]) == (1, 1, 1)
+    assert score_baselines(scenes)["most frequent beams"]["rate"][0] < 0.6
+
+
+def test_one_command_gives_the_table_with_every_baseline(tmp_path, capsys):
+    paper(tmp_path, scenes=20, epochs=2, as_json=True)
+    table = json.loads(capsys.readouterr().out)["table"]
+    assert len(table) == 12
+    assert [row["paper_recall"] for row in table[6:]] == [0.255, 0.713, 0.864, None, None, None]
+    methods = json.loads((tmp_path / "results.json").read_text())["cameras"]["camera 5"]["methods"]
+    rates = methods["shared layers and sum"]["rate"]
+    assert rates == sorted(rates) and rates[0] < rates[-1] == pytest.approx(1)
+    assert "Learning curves" in (tmp_path / "report.html").read_text(encoding="utf-8")
