@@ -49,6 +49,7 @@ class _Feed:
         self._state_due_s = 0.0
 
     def listen(self, message: Message) -> None:
+        self._latest.pop(message.topic, None)  # so that topics go out in the order published
         self._latest[message.topic] = message
         if message.topic == "run.event":
             self._log.append(message.body)

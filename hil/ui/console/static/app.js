@@ -25,30 +25,45 @@ const PHASES = {
 };
 const RF = { on: ["RF on", "warn"], off: ["RF off", ""], unknown: ["RF unknown", ""] };
 const SILENCE_MS = 5000;
-let status = { phase: "offline", rf: "unknown" }, rfFailure = null;
+let status = { phase: "offline", rf: "unknown" },
+  rfFailure = null;
 
 function warning({ phase, rf, prompt, problem }) {
   if (rfFailure) return [rfFailure, "bad"];
-  if (phase === "offline") return ["The console does not answer, so nothing here is up to date. A run carries on without it.", "bad"];
+  if (phase === "offline")
+    return [
+      "The console does not answer, so nothing here is up to date. A run carries on without it.",
+      "bad",
+    ];
   if (phase === "prompt") return [`${prompt} Then press Continue.`, "warn"];
-  if (phase === "silent") return ["The run does not answer. RF OFF ends it and keeps its points.", "bad"];
-  if (phase === "killed" && rf !== "off") return ["The run was killed, and RF may still be on. Press RF OFF.", "bad"];
+  if (phase === "silent")
+    return ["The run does not answer. RF OFF ends it and keeps its points.", "bad"];
+  if (phase === "killed" && rf !== "off")
+    return ["The run was killed, and RF may still be on. Press RF OFF.", "bad"];
   return problem ? [problem, "bad"] : null;
 }
 
 function showStatus(fresh) {
   status = fresh;
   const { phase, count, total, rate_hz: rate, left_s: left, faults } = status;
-  const [name, tone, buttons] = PHASES[phase], free = buttons === "start";
+  const [name, tone, buttons] = PHASES[phase],
+    free = buttons === "start";
   if (status.rf === "off") rfFailure = null;
   say("bench", status.bench ? status.bench + (status.simulated ? " · simulated" : "") : "");
   say("phase", name, tone);
   say("run-name", status.run ?? "");
-  say("figures", [
-    total ? `${count.toLocaleString("en")} of ${total.toLocaleString("en")}` : count && plural(count, "point"),
-    rate && `${rate.toLocaleString("en")}/s`,
-    Number.isFinite(left) && `${clock(left)} left`,
-  ].filter(Boolean).join("  ·  "));
+  say(
+    "figures",
+    [
+      total
+        ? `${count.toLocaleString("en")} of ${total.toLocaleString("en")}`
+        : count && plural(count, "point"),
+      rate && `${rate.toLocaleString("en")}/s`,
+      Number.isFinite(left) && `${clock(left)} left`,
+    ]
+      .filter(Boolean)
+      .join("  ·  "),
+  );
   const percent = phase === "finished" ? 100 : total ? Math.min(100, (100 * count) / total) : 0;
   $("progress").dataset.tone = tone;
   $("progress").ariaValueNow = Math.round(percent);
@@ -66,9 +81,16 @@ function showStatus(fresh) {
 }
 
 const PANELS = {
-  status: showStatus, devices: showDevices, events: showEvents, folder: showFolder,
-  layout: showLayout, pattern: showPattern, trace: showTrace, history: showHistory,
-  decision: showDecision, shape: showShape,
+  status: showStatus,
+  devices: showDevices,
+  events: showEvents,
+  folder: showFolder,
+  layout: showLayout,
+  pattern: showPattern,
+  trace: showTrace,
+  history: showHistory,
+  decision: showDecision,
+  shape: showShape,
 };
 
 function show(news) {
@@ -76,7 +98,9 @@ function show(news) {
     if (name.startsWith("camera")) showCamera(Number(name.slice("camera".length)), content);
     else PANELS[name](content);
   }
-  document.querySelector("main").classList.toggle("with-hero", Boolean(document.querySelector(".hero:not([hidden])")));
+  document
+    .querySelector("main")
+    .classList.toggle("with-hero", Boolean(document.querySelector(".hero:not([hidden])")));
 }
 
 function connect() {
@@ -90,11 +114,12 @@ function connect() {
     setTimeout(connect, 1000);
   };
   // The next update is asked for once this one is on screen, so a hidden tab costs nothing.
-  const next = () => requestAnimationFrame(() => {
-    if (socket.readyState !== WebSocket.OPEN) return;
-    socket.send("next");
-    watchdog = setTimeout(lost, SILENCE_MS);
-  });
+  const next = () =>
+    requestAnimationFrame(() => {
+      if (socket.readyState !== WebSocket.OPEN) return;
+      socket.send("next");
+      watchdog = setTimeout(lost, SILENCE_MS);
+    });
   socket.onopen = next;
   socket.onclose = lost;
   socket.onmessage = ({ data }) => {
@@ -107,7 +132,9 @@ function connect() {
 $("rf-off").onclick = async () => {
   toast("Switching RF off…", "warn");
   const { result, error } = await post("rf-off");
-  rfFailure = error && (error.includes("by hand") ? error : `${error}\nRF MAY STILL BE ON. Switch it off by hand.`);
+  rfFailure =
+    error &&
+    (error.includes("by hand") ? error : `${error}\nRF MAY STILL BE ON. Switch it off by hand.`);
   if (error) $("toast").hidden = true;
   else toast(result, "good");
   showStatus(error ? { ...status, rf: "unknown" } : status);

@@ -3,14 +3,19 @@
 import { $, SERIES, ask, bytes, element, fit, label, painter, say, within } from "page";
 
 const STATES = {
-  camera: "following", coast: "coasting", search: "searching", sweep: "sweeping",
-  steered: "steered by hand", silent: "silent",
+  camera: "following",
+  coast: "coasting",
+  search: "searching",
+  sweep: "sweeping",
+  steered: "steered by hand",
+  silent: "silent",
 };
 const views = new Map();
 
 function tag(context, text, x, y, fill, ink, frame) {
   const width = context.measureText(text).width + 10;
-  const left = Math.max(frame.x, Math.min(x, frame.x + frame.w - width)), top = Math.max(frame.y, y - 17);
+  const left = Math.max(frame.x, Math.min(x, frame.x + frame.w - width)),
+    top = Math.max(frame.y, y - 17);
   context.fillStyle = fill;
   context.fillRect(left, top, width, 17);
   label(context, text, left + 5, top + 9, "left", ink);
@@ -18,22 +23,42 @@ function tag(context, text, x, y, fill, ink, frame) {
 
 function drawTracks(context, camera, { frame, decision }) {
   context.font = "600 11px system-ui, sans-serif";
-  const userOf = (track) => decision.users.findIndex((user) => user.camera === camera && user.track === track.id);
+  const userOf = (track) =>
+    decision.users.findIndex((user) => user.camera === camera && user.track === track.id);
   const tracks = (decision?.tracks ?? []).filter((track) => track.camera === camera);
   for (const track of tracks.sort((a, b) => userOf(a) - userOf(b))) {
-    const [cx, cy, w, h] = track.box, user = userOf(track), served = user >= 0;
-    const x = frame.x + (cx - w / 2) * frame.w, y = frame.y + (cy - h / 2) * frame.h;
+    const [cx, cy, w, h] = track.box,
+      user = userOf(track),
+      served = user >= 0;
+    if (Math.abs(cx - 0.5) > (1 + w) / 2 || Math.abs(cy - 0.5) > (1 + h) / 2) continue; // it has left the picture
+    const x = frame.x + (cx - w / 2) * frame.w,
+      y = frame.y + (cy - h / 2) * frame.h;
     context.strokeStyle = served ? SERIES[user % SERIES.length] : "#ffffffb0";
     context.lineWidth = served ? 2.5 : 1;
     context.strokeRect(x, y, w * frame.w, h * frame.h);
-    if (served) tag(context, `${track.id} · beam ${decision.users[user].beam}`, x - 1, y, context.strokeStyle, "#06130d", frame);
+    if (served)
+      tag(
+        context,
+        `${track.id} · beam ${decision.users[user].beam}`,
+        x - 1,
+        y,
+        context.strokeStyle,
+        "#06130d",
+        frame,
+      );
     else tag(context, `${track.id}`, x, y, "#0b0f14b0", "white", frame);
   }
 }
 
 function newView(camera) {
   const canvas = element("canvas", { title: "Click an object to steer to it" });
-  const view = { box: element("div", {}, canvas), image: null, frame: null, decision: null, dead: false };
+  const view = {
+    box: element("div", {}, canvas),
+    image: null,
+    frame: null,
+    decision: null,
+    dead: false,
+  };
   view.box.style.order = camera;
   view.redraw = painter(canvas, (context, width, height) => {
     if (!view.image) return;
@@ -71,9 +96,13 @@ export async function showCamera(camera, content) {
 
 export function showDecision(fresh) {
   const users = (fresh?.users ?? []).map(
-    (user) => (STATES[user.state] ?? user.state) + (user.beam === null ? "" : `, beam ${user.beam}`),
+    (user) =>
+      (STATES[user.state] ?? user.state) + (user.beam === null ? "" : `, beam ${user.beam}`),
   );
-  say("camera-note", fresh ? [...users, `${fresh.probes} probe${fresh.probes === 1 ? "" : "s"}`].join("  ·  ") : "");
+  say(
+    "camera-note",
+    fresh ? [...users, `${fresh.probes} probe${fresh.probes === 1 ? "" : "s"}`].join("  ·  ") : "",
+  );
   $("release").hidden = !fresh?.users.some((user) => user.state === "steered");
   for (const { camera, alive } of fresh?.cameras ?? []) {
     const view = views.get(camera);

@@ -6,13 +6,27 @@ const styles = getComputedStyle(document.documentElement);
 export const $ = (id) => document.getElementById(id);
 export const withToken = (path) => `${path}?token=${encodeURIComponent(token)}`;
 export const bytes = (text) => Uint8Array.from(atob(text), (c) => c.charCodeAt(0));
-export const fixed = (value, digits) => value.toFixed(digits).replace(/^-(?=[0.]*$)/, "").replace("-", "−");
+export const fixed = (value, digits) =>
+  value
+    .toFixed(digits)
+    .replace(/^-(?=[0.]*$)/, "")
+    .replace("-", "−");
 export const colour = Object.fromEntries(
-  ["ground", "panel", "line", "text", "quiet", "accent", "good", "warn", "bad"].map(
-    (name) => [name, styles.getPropertyValue(`--${name}`).trim()],
-  ),
+  ["ground", "panel", "line", "text", "quiet", "accent", "good", "warn", "bad"].map((name) => [
+    name,
+    styles.getPropertyValue(`--${name}`).trim(),
+  ]),
 );
-export const SERIES = [colour.good, colour.warn, colour.accent, "#f58ad0", "#b79cff", "#ff9466", "#d9e86b", "#ffffff"];
+export const SERIES = [
+  colour.good,
+  colour.warn,
+  colour.accent,
+  "#f58ad0",
+  "#b79cff",
+  "#ff9466",
+  "#d9e86b",
+  "#ffffff",
+];
 
 export function element(tag, properties, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
@@ -37,10 +51,16 @@ export function toast(text, tone) {
 // Gives {result} or {error}.
 export async function post(action, body = {}) {
   try {
-    const reply = await fetch(withToken(`/api/${action}`), { method: "POST", body: JSON.stringify(body) });
+    const reply = await fetch(withToken(`/api/${action}`), {
+      method: "POST",
+      body: JSON.stringify(body),
+    });
     return await reply.json();
   } catch {
-    return { error: "The console does not answer. Check that it runs, and open the address that it printed." };
+    return {
+      error:
+        "The console does not answer. Check that it runs, and open the address that it printed.",
+    };
   }
 }
 
@@ -53,7 +73,8 @@ export async function ask(action, body) {
 // Keeps a canvas sharp at its present size. Returns the function that draws it again.
 export function painter(canvas, paint) {
   const context = canvas.getContext("2d");
-  let width = 0, height = 0;
+  let width = 0,
+    height = 0;
   const redraw = () => {
     if (width < 20 || height < 20) return;
     context.save();
@@ -93,12 +114,14 @@ export function stroke(context, points, style, width = 1) {
 
 // The largest box of this shape that fits, centred.
 export function fit(aspect, width, height) {
-  const w = Math.min(width, height * aspect), h = w / aspect;
+  const w = Math.min(width, height * aspect),
+    h = w / aspect;
   return { x: (width - w) / 2, y: (height - h) / 2, w, h };
 }
 
 // Where in a box a pointer is, from 0 to 1 each way; null outside it.
 export function within(box, event) {
-  const x = (event.offsetX - box?.x) / box?.w, y = (event.offsetY - box?.y) / box?.h;
+  const x = (event.offsetX - box?.x) / box?.w,
+    y = (event.offsetY - box?.y) / box?.h;
   return x >= 0 && x < 1 && y >= 0 && y < 1 ? [x, y] : null;
 }

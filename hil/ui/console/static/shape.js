@@ -2,18 +2,30 @@
 
 import { $, bytes, colour, fixed, label, painter, say, stroke } from "page";
 
-const SEEN = [76, 201, 240], INFERRED = [255, 190, 77], FAINT = [38, 62, 92];
+const SEEN = [76, 201, 240],
+  INFERRED = [255, 190, 77],
+  FAINT = [38, 62, 92];
 const LIGHT = [0.72, 1, 0.86]; // on faces across x, y and z
-let shape = null, yaw = 2.55, pitch = 0.42, zoom = 1;
+let shape = null,
+  yaw = 2.55,
+  pitch = 0.42,
+  zoom = 1;
 
 const drawShape = painter($("shape"), (context, width, height) => {
   if (!shape) return;
-  const { grid, cells, final } = shape, size = shape.facts.roi_size ?? grid;
+  const { grid, cells, final } = shape,
+    size = shape.facts.roi_size ?? grid;
   const scale = (0.98 * zoom * Math.min(width, height)) / Math.hypot(...size);
   const [sy, cy, sp, cp] = [Math.sin(yaw), Math.cos(yaw), Math.sin(pitch), Math.cos(pitch)];
-  const right = [cy, 0, -sy], up = [-sy * sp, cp, -cy * sp], towards = [sy * cp, sp, cy * cp];
-  const along = (axis, point) => point.reduce((sum, v, i) => sum + (v / grid[i] - 0.5) * size[i] * axis[i], 0);
-  const project = (point) => [width / 2 + scale * along(right, point), height / 2 - scale * along(up, point)];
+  const right = [cy, 0, -sy],
+    up = [-sy * sp, cp, -cy * sp],
+    towards = [sy * cp, sp, cy * cp];
+  const along = (axis, point) =>
+    point.reduce((sum, v, i) => sum + (v / grid[i] - 0.5) * size[i] * axis[i], 0);
+  const project = (point) => [
+    width / 2 + scale * along(right, point),
+    height / 2 - scale * along(up, point),
+  ];
   const near = towards.map((v) => Number(v > 0));
 
   for (let axis = 0; axis < 3; axis++) {
@@ -32,19 +44,30 @@ const drawShape = painter($("shape"), (context, width, height) => {
   label(context, `x  ${fixed(size[0], 2)} m`, ...floor(0.5, near[2] ? 1.16 : -0.16));
   label(context, `z  ${fixed(size[2], 2)} m`, ...floor(near[0] ? 1.2 : -0.2, 0.5));
 
-  const key = ([x, y, z]) => ((x + 1) * 258 + y + 1) * 258 + z + 1, filled = new Set(cells.map((cell) => key(cell.at)));
+  const key = ([x, y, z]) => ((x + 1) * 258 + y + 1) * 258 + z + 1,
+    filled = new Set(cells.map((cell) => key(cell.at)));
   for (const { at, shade } of cells.sort((a, b) => along(towards, a.at) - along(towards, b.at))) {
     const rgb = shade ? FAINT.map((v, i) => v + ((SEEN[i] - v) * shade) / 255) : INFERRED;
     for (let axis = 0; axis < 3; axis++) {
       if (filled.has(key(at.with(axis, at[axis] + 2 * near[axis] - 1)))) continue;
-      const corners = [[0, 0], [1, 0], [1, 1], [0, 1], [0, 0]].map(([a, b]) =>
-        project(at.map((v, i) => v + [near[axis], a, b][(i - axis + 3) % 3])));
+      const corners = [
+        [0, 0],
+        [1, 0],
+        [1, 1],
+        [0, 1],
+        [0, 0],
+      ].map(([a, b]) => project(at.map((v, i) => v + [near[axis], a, b][(i - axis + 3) % 3])));
       stroke(context, corners, "#0b0f1470", 1.4);
       context.fillStyle = `rgb(${rgb.map((v) => Math.round(v * LIGHT[axis]))})`;
       context.fill();
     }
   }
-  const legend = final ? [["Measured", SEEN], ["Inferred", INFERRED]] : [["Echo so far", SEEN]];
+  const legend = final
+    ? [
+        ["Measured", SEEN],
+        ["Inferred", INFERRED],
+      ]
+    : [["Echo so far", SEEN]];
   legend.forEach(([text, rgb], row) => {
     context.fillStyle = `rgb(${rgb})`;
     context.fillRect(2, 6 + 18 * row, 10, 10);
@@ -76,10 +99,18 @@ export function showShape(fresh) {
   shape = fresh;
   $("shape-panel").hidden = !fresh;
   if (!fresh) return;
-  const data = bytes(fresh.voxels), { facts } = fresh;
-  shape.cells = Array.from({ length: data.length / 4 }, (_, i) => ({ at: [...data.subarray(4 * i, 4 * i + 3)], shade: data[4 * i + 3] }));
+  const data = bytes(fresh.voxels),
+    { facts } = fresh;
+  shape.cells = Array.from({ length: data.length / 4 }, (_, i) => ({
+    at: [...data.subarray(4 * i, 4 * i + 3)],
+    shade: data[4 * i + 3],
+  }));
   if (!fresh.final) say("shape-note", `from ${facts.points} points so far`);
   else if (facts.trusted === false) say("shape-note", facts.message, "warn");
-  else say("shape-note", `${facts.visible_voxels} voxels measured  ·  ${facts.complete_voxels} in the whole shape`);
+  else
+    say(
+      "shape-note",
+      `${facts.visible_voxels} voxels measured  ·  ${facts.complete_voxels} in the whole shape`,
+    );
   drawShape();
 }
