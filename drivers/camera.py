@@ -40,7 +40,7 @@ class CameraSettings(Settings):
 
 
 def source_kind(source: int | str) -> Literal["device", "stream", "file"]:
-    if re.fullmatch(r"-?[0-9]+|/dev/.*", str(source)):
+    if re.fullmatch(r"-?[0-9]{1,4}|/dev/.*", str(source)):
         return "device"
     return "stream" if "://" in str(source) else "file"
 
@@ -61,7 +61,7 @@ class _Camera:
         self.settings, self.context = settings, context
         self.name, self.clock = context.name, context.clock
         self.frame_rate_hz = settings.frame_rate or DEFAULT_RATE_HZ
-        self.address = redact(str(settings.source))
+        self.address = redact(str(settings.source).replace(" ", "%20"))  # a password may hold one
         self._size: tuple[int, ...] = ()
 
     def describe(self) -> dict[str, Any]:

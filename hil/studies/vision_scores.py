@@ -25,7 +25,7 @@ def set_scores(predicted: np.ndarray, wanted: np.ndarray) -> dict[str, float]:
 
 
 def table_scores(chances: np.ndarray, scenes: Scenes) -> dict[str, float]:
-    """`set_scores` for the beams, and for sectors of azimuth about as coarse as the paper's task."""
+    """`set_scores` for the beams, and for sectors about as coarse as the paper's task."""
     wanted = scenes.targets[scenes.split :]
     by_sector = len(wanted), scenes.codebook_shape[0], SECTORS, -1
     any_chance = 1 - (1.0 - chances).reshape(by_sector).prod(axis=(1, 3))

@@ -157,3 +157,8 @@ def test_a_password_reaches_no_error_and_no_log(url, capfd):
         with pytest.raises(DeviceFault, match="Check the address") as error:
             create_camera({"source": source}, Context()).open()
     assert "hunter2" not in str(error.value) + "".join(capfd.readouterr())
+
+
+def test_an_absent_device_says_what_to_check():
+    with pytest.raises(DeviceFault, match="Check its cable"):
+        create_camera({"source": "/dev/v4l/by-id/no-such-camera"}, Context()).open()
