@@ -29,7 +29,7 @@ def table_scores(chances: np.ndarray, scenes: Scenes) -> dict[str, float]:
     wanted = scenes.targets[scenes.split :]
     by_sector = len(wanted), scenes.codebook_shape[0], SECTORS, -1
     any_chance = 1 - (1.0 - chances).reshape(by_sector).prod(axis=(1, 3))
-    coarse = set_scores(any_chance > THRESHOLD, wanted.reshape(by_sector).any(axis=(1, 3)))
+    coarse = set_scores(any_chance > THRESHOLD, wanted.reshape(by_sector).sum(axis=(1, 3)) > 0)
     return set_scores(chances > THRESHOLD, wanted) | {f"sector_{k}": v for k, v in coarse.items()}
 
 

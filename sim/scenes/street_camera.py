@@ -62,7 +62,7 @@ class StreetCamera:
             cv2.fillConvexPoly(owner, outline.astype(np.int32), index + 1)
             left, top, right, bottom = np.r_[low, high].clip(0).astype(int)
             window = owner[top : bottom + 1, left : right + 1]
-            windows.append((index, window, max(1, np.count_nonzero(window == index + 1))))
+            windows.append((index, window, max(1, int(np.count_nonzero(window == index + 1)))))
             rows[index] = *((low + high) / 2 / frame[2]), *((high - low) / frame[2]), 0, kind
         for index, window, unhidden in windows:
             rows[index, 4] = np.count_nonzero(window == index + 1) / unhidden

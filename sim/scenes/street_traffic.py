@@ -113,7 +113,7 @@ class Traffic:
         # A vehicle that is in view as the shift changes serves for the part within the shift.
         idle_from_s, rides = np.full(self.users, -np.inf), [(-1, -1, 0.0, 0.0)]
         for index in np.argsort(starts_s, kind="stable"):
-            user = idle_from_s.argmin()
+            user = int(idle_from_s.argmin())
             if covered[:, index].any() and idle_from_s[user] < starts_s[index]:
                 rides.append((user, vehicles.ids[index], starts_s[index], ends_s[index]))
                 idle_from_s[user] = ends_s[index]

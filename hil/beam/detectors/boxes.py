@@ -19,7 +19,7 @@ class Detections(NamedTuple):
 class Detector(Protocol):
     """Serves one camera, from one thread at a time."""
 
-    names: Mapping[int, str]  # of the classes, where they are known
+    names: dict[int, str]  # of the classes, where they are known
 
     def detect(self, frame: Frame) -> Detections: ...
 

@@ -73,8 +73,9 @@ class OnnxDetector:
         trial_size = self._size or (640, 640)
         blank = np.zeros((1, 3, *trial_size[::-1]), np.float32)
         outputs = self._run(blank)
-        name = settings.layout if settings.layout != "auto" else None
-        name = name or recognise(outputs, trial_size, len(self.names))
+        name: str | None = settings.layout
+        if name == "auto":
+            name = recognise(outputs, trial_size, len(self.names))
         shapes = ", ".join(str(output.shape) for output in outputs)
         if name is None:
             raise InputError(
@@ -144,7 +145,7 @@ class OnnxDetector:
         return width, height
 
     def _run(self, tensor: np.ndarray) -> list[np.ndarray]:
-        feeds = {}
+        feeds: dict[str, np.ndarray] = {}
         for spec in self._inputs:
             value = tensor
             if len(spec.shape) == 2:  # YOLOv3 scales its boxes to this height and width
