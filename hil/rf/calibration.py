@@ -1,5 +1,6 @@
 """What a calibrate campaign stores: the surface's own behaviour, and the link that showed it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -8,7 +9,7 @@ import h5py
 import numpy as np
 
 from hil.errors import InputError
-from hil.files.jsontext import from_json
+from hil.files.jsontext import from_json, to_json
 from hil.rf.surface import StateTable, SurfaceModel
 
 VERSION = 1
@@ -23,6 +24,7 @@ class Calibration:
     """The link's propagation is divided out, so this holds wherever the antennas stand."""
 
     surface: str
+    layout: str  # see `layout_of`
     drawn_m: np.ndarray  # (elements, 3) where the profile puts each element
     positions_m: np.ndarray  # (elements, 3) where each was found
     frequencies_hz: np.ndarray  # (N,) rising, from one end of the calibrated band to the other
@@ -30,6 +32,14 @@ class Calibration:
     acts_as: np.ndarray  # (elements, states) the state that an element takes when told each
     cable_delay_s: float  # 0 where it could not be measured
     path: Path = Path("calibration")
+
+    def check_layout(self, description: Mapping[str, Any]) -> None:
+        """A profile that has since been put right must not be corrected a second time."""
+        if layout_of(description) != self.layout:
+            raise InputError(
+                f"{self.path}: the surface's profile or mounting has changed since this "
+                "calibration. Remove `calibration` from the bench file, and calibrate again."
+            )
 
     def apply(self, model: SurfaceModel) -> SurfaceModel:
         """The drawn `model`, corrected. Out of band, only order and broken elements remain."""
@@ -61,6 +71,19 @@ class MeasuredLink:
 
     def check(self, model: SurfaceModel) -> None:
         _check_surface(self.path, self.surface, self.drawn_m, self.contributions.shape[1], model)
+
+
+def layout_of(description: Mapping[str, Any]) -> str:
+    """From a surface's `describe()`: whatever decides which element a pattern's entry reaches."""
+
+    def kept(settings: Mapping[str, Any]) -> dict[str, Any]:
+        return {
+            key: kept(value) if isinstance(value, Mapping) else value
+            for key, value in sorted(settings.items())
+            if key != "settling_s"
+        }
+
+    return to_json(kept(description["settings"])).decode()
 
 
 def state_step(model: SurfaceModel, frequencies_hz: np.ndarray) -> np.ndarray:
@@ -96,7 +119,8 @@ def _load(kind: type[T], path: Path, name: str) -> T:
             if from_json(group.attrs["summary"])["version"] > VERSION:
                 raise InputError(f"{path}: a newer release wrote this. Upgrade ris-hil.")
             arrays = {key: dataset[()] for key, dataset in group.items()}
-        return kind(**arrays | {"surface": arrays["surface"].decode(), "path": path})
+        texts = {key: value.decode() for key, value in arrays.items() if isinstance(value, bytes)}
+        return kind(**arrays | texts | {"path": path})
     except (OSError, KeyError, TypeError) as error:
         raise InputError(f"{path}: this is not a calibration, or it is damaged: {error}") from None
 

@@ -12,7 +12,7 @@ from hil.campaign.session import Session
 from hil.errors import DeviceError
 from hil.files.settings import Place
 from hil.rf import drift
-from hil.rf.calibration import VERSION, MeasuredLink, stored
+from hil.rf.calibration import VERSION, MeasuredLink, layout_of, stored
 from hil.tuning import settling
 from hil.tuning.affine import Affine, fit_affine, unknowns
 from hil.tuning.findings import findings, limits
@@ -200,4 +200,5 @@ def _save_surface(
         "findings": findings(seen, settled, error_db),
         "not_checked": limits(seen, settled, antennas_m is not None),
     }
-    session.save("calibration", summary, stored(seen.calibration()))
+    calibration = seen.calibration(layout_of(bench.surface.describe()))
+    session.save("calibration", summary, stored(calibration))

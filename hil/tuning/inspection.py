@@ -129,7 +129,7 @@ class Inspection:
         slope = np.polyfit(hertz, left, 1, w=abs(gains) / abs(gains).max())[0]
         return self._wrapped_s(rough_s - slope / (2 * np.pi))
 
-    def calibration(self) -> Calibration:
+    def calibration(self, layout: str) -> Calibration:
         model, used_hz = self.model, self.lines.frequencies_hz
         low_hz, high_hz = self.frequencies_hz[[0, -1]]
         count = int(np.clip((high_hz / low_hz - 1) / _KNOT_SPAN, 1, max(len(used_hz) // 3, 1)))
@@ -141,6 +141,7 @@ class Inspection:
         deviation = np.stack([deviations[0], *deviations, deviations[-1]], axis=2)[..., first]
         return Calibration(
             model.name,
+            layout,
             model.positions_m,
             self.order.positions_m(),
             knots_hz,

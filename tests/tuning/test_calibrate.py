@@ -229,6 +229,17 @@ def test_only_this_surfaces_calibration_is_accepted(lab, tmp_path):
         load_calibration(other)
 
 
+def test_a_calibration_is_refused_once_the_mounting_has_changed(lab, tmp_path):
+    calibration = load_calibration(lab[0] / "calibration.h5")
+    slower, mirrored = (
+        load_bench(write_bench(tmp_path, surface={"profile": "open-source-ris"} | keys))
+        for keys in ({"settling": "5 ms"}, {"mirror": True})
+    )
+    calibration.check_layout(slower.surface.describe())
+    with pytest.raises(InputError, match="has changed since"):
+        calibration.check_layout(mirrored.surface.describe())
+
+
 def test_refusals(tmp_path):
     with pytest.raises(InputError, match="need at least 329 patterns"):
         calibrate(tmp_path, {"patterns": 100})
