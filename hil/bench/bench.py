@@ -90,8 +90,10 @@ class Bench:
     @cached_property
     def model(self) -> SurfaceModel:
         """The surface as measured where the bench names a calibration, otherwise as drawn."""
-        drawn = self.surface.model
-        return self.calibration.apply(drawn) if self.calibration else drawn
+        if self.calibration is None:
+            return self.surface.model
+        self.calibration.check_layout(self.surface.describe())
+        return self.calibration.apply(self.surface.model)
 
     def check_power(self, power_dbm: float) -> None:
         limit = self.file.tables.limits.max_power

@@ -12,8 +12,9 @@ import numpy as np
 
 from hil.bench.bench import Bench
 from hil.bench.retry import retry
+from hil.campaign.freshness import Freshness, FrozenReceiver
 from hil.control import Control
-from hil.devices import GuardedSource, RememberingReceiver
+from hil.devices import GuardedSource
 from hil.errors import DeviceError, DeviceFault, Stopped
 
 T = TypeVar("T")
@@ -38,10 +39,7 @@ class Engine:
         self._power_dbm: float | None = None  # where the job has changed it
         self._in_use: Any = None  # the device to reopen if a fault comes now
         self._owed_ack = False
-        self._memory_known = False
-        self._last_trace = b""
-        self._last_pattern: np.ndarray | None = None
-        self._contrast: np.ndarray | None = None  # the latest pattern with another trace than that
+        self._freshness = Freshness(bench, event)
 
     def traces(self, patterns: np.ndarray) -> Iterator[tuple[float, np.ndarray]]:
         """(bench time, trace) for each checked pattern."""
@@ -58,42 +56,15 @@ class Engine:
     ) -> tuple[float, np.ndarray]:
         # Only the first attempt may trust what the previous point left on the board.
         is_latched = bool(latched and latched.pop())
-        if not self._memory_known:
-            self._learn_memory()
-        time_s, trace = self._exchange(pattern, following, is_latched)
-        # The same pattern may give the same trace, where nothing else has changed either.
-        if trace.tobytes() == self._last_trace and (pattern != self._last_pattern).any():
-            time_s, trace = self._measure_again(pattern, following)
-        self._remember(trace, pattern)
-        return time_s, trace
-
-    def _learn_memory(self) -> None:
-        """A stale trace is known by its being the one before, so that one must be known."""
-        receiver = self._in_use = self.bench.receiver
-        if isinstance(receiver, RememberingReceiver) and (held := receiver.peek()) is not None:
-            self._remember(np.asarray(held, np.complex64), None)
-        self._memory_known = True
-
-    def _remember(self, trace: np.ndarray, pattern: np.ndarray | None) -> None:
-        if trace.tobytes() != self._last_trace and self._last_pattern is not None:
-            self._contrast = self._last_pattern
-        self._last_trace, self._last_pattern = trace.tobytes(), pattern
-
-    def _measure_again(
-        self, pattern: np.ndarray, following: np.ndarray | None
-    ) -> tuple[float, np.ndarray]:
-        """Another pattern gave the very same trace: stale, or a receiver that rounds coarsely."""
-        receiver = self.bench.receiver
-        time_s, trace = self._exchange(pattern, following, False)
-        if trace.tobytes() != self._last_trace:
-            self._event("fault", f"{receiver.name}: stale trace; measured again.")
-        elif self._contrast is not None and (len(trace) > 1 or receiver.phase != "none"):
-            # A live receiver tells apart a pattern that it has told apart before.
-            _, other = self._exchange(self._contrast, following, False)
-            if other.tobytes() == self._last_trace:
-                self._in_use = receiver
-                raise DeviceFault(f"{receiver.name}: frozen; every sweep gives the same trace.")
-        return time_s, trace
+        self._in_use = self.bench.receiver
+        self._freshness.learn_memory()
+        point = self._exchange(pattern, following, is_latched)
+        again = partial(self._exchange, following=following, latched=False)
+        try:
+            return self._freshness.fresh(point, pattern, again)
+        except FrozenReceiver:
+            self._in_use = self.bench.receiver
+            raise
 
     def _exchange(
         self, pattern: np.ndarray, following: np.ndarray | None, latched: bool
@@ -178,7 +149,7 @@ class Engine:
             return action()
 
         self.checkpoint()
-        self._last_pattern = self._contrast = None
+        self._freshness.scene_changed()
         return self.persist(attempt)
 
     def set_power(self, power_dbm: float) -> None:
@@ -194,7 +165,7 @@ class Engine:
             self._rf_on = True
 
     def switch_off(self) -> None:
-        self._last_pattern = self._contrast = None  # the room may change meanwhile
+        self._freshness.scene_changed()  # the room may change meanwhile
         self._rf_on = False
         self.bench.rf_off()
         self.control.rf_on = False
@@ -234,7 +205,7 @@ class Engine:
                 # A board that still owes an acknowledgement would give it for the wrong pattern.
                 suspects = [self._in_use, *[self._surface] * self._owed_ack]
                 broken.extend(device for device in suspects if device not in broken)
-                self._owed_ack = self._memory_known = False
+                self._owed_ack = self._freshness.memory_known = False
                 if self.control.stopped:
                     raise Stopped("Stopped by the operator.") from None
                 raise

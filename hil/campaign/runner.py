@@ -48,7 +48,7 @@ def check_room(out: Path, size_bytes: int) -> None:
 
 
 def run_campaign(
-    campaign: PathLike,
+    campaign: PathLike | Campaign,
     bench: Bench | PathLike,
     out: PathLike,
     *,
@@ -57,7 +57,8 @@ def run_campaign(
     listeners: Iterable[Listener] = (),
 ) -> dict[str, Any]:
     """Run a campaign file on a bench file, or on an open bench. Returns the run's summary."""
-    out, loaded = Path(out), Campaign.load(Path(campaign))
+    out = Path(out)
+    loaded = campaign if isinstance(campaign, Campaign) else Campaign.load(Path(campaign))
     check_unused(out, overwrite)
     with ExitStack() as cleanup:
         bench = opened(bench, cleanup)

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from support.core import rf_is_on, write_bench, write_sweep, wrong_rows
+from support.core import rf_is_on, write, write_bench, write_sweep, wrong_rows
 
 import hil
 from hil.errors import DeviceError, InputError
@@ -27,6 +27,14 @@ def test_no_fault_gives_a_wrong_or_lost_row(tmp_path):
         assert len(bench.stand_in.faults.injected) == 9 and not rf_is_on(bench)
     assert summary["points"] == 2000 and summary["faults"] > 50
     assert wrong_rows(out, bench_path) == []
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_runs_of_stale_traces_give_no_wrong_row(tmp_path, seed):
+    path = write_bench(tmp_path, "[simulation.faults.rates]\nstale = 0.25\nreboot = 0.05")
+    write(path, path.read_text().replace("seed = 3", f"seed = {seed}"))
+    hil.run_campaign(write_sweep(tmp_path, "random = 200"), path, tmp_path / "run.h5")
+    assert wrong_rows(tmp_path / "run.h5", path) == []
 
 
 def test_the_check_for_wrong_rows_can_fail(tmp_path):

@@ -26,7 +26,9 @@ def _show_lines(summary: Mapping[str, Any], indent: str) -> None:
         label = f"{indent}{str(key).replace('_', ' ')}:"
         if value is None:
             continue
-        if not isinstance(value, Mapping):
+        if isinstance(value, list) and value and all(str(v).endswith(".") for v in value):
+            print(label, *value, sep=f"\n{indent}  ")
+        elif not isinstance(value, Mapping):
             print(label, _text(value))
         elif value:
             print(label)

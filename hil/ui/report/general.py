@@ -10,6 +10,7 @@ import plotly.graph_objects as go
 
 from hil.campaign.runfile import Run
 from hil.exchange.points import blocks
+from hil.ui.report import plots
 from hil.ui.report.page import Picture, Section, Table
 
 _MAX_MARKERS = 4000
@@ -17,7 +18,6 @@ _MAX_TRACES = 24
 _MAX_TRACE_VALUES = 1000
 _MAX_EVENTS = 200
 _MAX_STILLS = 4
-_LEVEL_UNITS = {"1": "dB", "sqrt(mW)": "dBm", "full scale": "dBFS"}
 
 
 def _decibels(power: np.ndarray) -> np.ndarray:
@@ -53,9 +53,11 @@ def measurements(run: Run) -> list[Section]:
     if not len(run):
         return []
     power = [(np.abs(block) ** 2).mean(axis=1) for _, block in blocks(run.response)]
-    level, unit = _decibels(np.concatenate(power)), _LEVEL_UNITS.get(run.header["unit"], "dB")
+    level, unit = _decibels(np.concatenate(power)), plots.LEVEL_UNITS.get(run.header["unit"], "dB")
     best = int(level.argmax())
-    figures = [_levels(run, level, unit), _pattern(run, best)]
+    title = f"Strongest pattern (point {best}), from the front"
+    pattern = plots.pattern_map(title, run.states[best], run.model.state_count)
+    figures = [_levels(run, level, unit), pattern]
     if run.response.shape[1] > 1:
         figures.append(_traces(run, best, unit))
     if len(np.unique(run.angle_deg)) > 1:
@@ -73,13 +75,9 @@ def measurements(run: Run) -> list[Section]:
     return [Section("Measurements", text, facts, figures, pictures)]
 
 
-def _figure(title: str, x_title: str, y_title: str) -> go.Figure:
-    return go.Figure(layout={"title": title, "xaxis_title": x_title, "yaxis_title": y_title})
-
-
 def _levels(run: Run, level: np.ndarray, unit: str) -> go.Figure:
     thinned = "" if len(run) <= _MAX_MARKERS else f" ({_MAX_MARKERS:,} of them, and the extremes)"
-    figure = _figure(f"Level of each point{thinned}", "Point", f"Level ({unit})")
+    figure = plots.figure(f"Level of each point{thinned}", "Point", f"Level ({unit})")
     shown = np.union1d(_spread(len(run), _MAX_MARKERS), [level.argmin(), level.argmax()])
     for tag in dict.fromkeys(run.tags[shown]):
         rows = shown[run.tags[shown] == tag]
@@ -89,32 +87,13 @@ def _levels(run: Run, level: np.ndarray, unit: str) -> go.Figure:
     return figure
 
 
-def _pattern(run: Run, row: int) -> go.Figure:
-    figure = _figure(f"Strongest pattern (point {row}), from the front", "Column", "Row")
-    top = run.model.state_count - 1
-    bar = {"title": "State", "dtick": 1 + top // 8, "thickness": 12}
-    figure.add_heatmap(
-        z=run.states[row],
-        zmin=0,
-        zmax=top,
-        colorscale=["#d5e3f5", "#0b3d91"],
-        xgap=1,
-        ygap=1,
-        colorbar=bar,
-    )
-    figure.update_xaxes(constrain="domain", showgrid=False, zeroline=False)
-    return figure.update_yaxes(
-        autorange="reversed", scaleanchor="x", constrain="domain", showgrid=False, zeroline=False
-    )
-
-
 def _traces(run: Run, best: int, unit: str) -> go.Figure:
     values = _spread(run.response.shape[1], _MAX_TRACE_VALUES)
     rate_hz = run.header["sample_rate_hz"]
     x = values / rate_hz * 1e3 if rate_hz else run.frequencies_hz[values] / 1e9
     rows = [row for row in _spread(len(run), _MAX_TRACES) if row != best]
     x_title = "Time (ms)" if rate_hz else "Frequency (GHz)"
-    figure = _figure(f"The strongest trace and {len(rows)} others", x_title, f"Level ({unit})")
+    figure = plots.figure(f"The strongest trace and {len(rows)} others", x_title, f"Level ({unit})")
     for row in (*rows, best):
         line = (
             {"width": 2.5, "color": "#1f6feb"} if row == best else {"width": 1, "color": "#b6bfc9"}
@@ -126,7 +105,7 @@ def _traces(run: Run, best: int, unit: str) -> go.Figure:
 
 def _against_angle(run: Run, level: np.ndarray, unit: str) -> go.Figure:
     angles, which = np.unique(run.angle_deg.round(2), return_inverse=True)
-    figure = _figure("Level against turntable angle", "Angle (degrees)", f"Level ({unit})")
+    figure = plots.figure("Level against turntable angle", "Angle (degrees)", f"Level ({unit})")
     for name, pick, start in (("strongest", np.maximum, -np.inf), ("weakest", np.minimum, np.inf)):
         extreme = np.full(len(angles), start)
         pick.at(extreme, which, level)
@@ -143,7 +122,7 @@ def _drift(run: Run) -> go.Figure:
     _, firsts, which = np.unique(setting, axis=0, return_index=True, return_inverse=True)
     first = traces[firsts[which]]
     ratio = (traces * first.conj()).sum(axis=1) / (np.abs(first) ** 2).sum(axis=1)
-    figure = _figure("Drift of the reference pattern", "Time (s)", "Change")
+    figure = plots.figure("Drift of the reference pattern", "Time (s)", "Change")
     figure.add_scatter(x=run.time_s[rows], y=_decibels(np.abs(ratio) ** 2), name="level (dB)")
     if run.header["phase"] != "none":
         figure.add_scatter(x=run.time_s[rows], y=np.angle(ratio, deg=True), name="phase (degrees)")
