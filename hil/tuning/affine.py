@@ -51,7 +51,7 @@ def fit_affine(choices: np.ndarray, values: np.ndarray, states: int, coherent: b
     scale = np.sqrt(np.mean(abs(values).astype(float) ** 2, axis=0)) + 1e-30
     values = (values / scale).astype(np.complex64)
     if coherent:
-        pull = sum(_times(design(rows).T, values[rows]) for rows in blocks)
+        pull = np.sum([_times(design(rows).T, values[rows]) for rows in blocks], axis=0)
         solved = _complex(cho_solve(factor, pull.view(np.float32), check_finite=False))
         errors = [values[rows] - _times(design(rows), solved) for rows in blocks]
         noise = (abs(np.concatenate(errors)) ** 2).sum(axis=0) / (count - size) ** 2

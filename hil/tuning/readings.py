@@ -33,5 +33,5 @@ def central_first(numbers: np.ndarray) -> np.ndarray:
     return np.roll(numbers, -(len(numbers) // 2))
 
 
-def decibels(power: float) -> float:
-    return float(10 * np.log10(max(power, 1e-30)))
+def decibels(power: float | np.floating) -> float:
+    return float(10 * np.log10(max(float(power), 1e-30)))

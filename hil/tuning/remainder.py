@@ -17,6 +17,7 @@ class Remainder:
         self._static = 30.0  # its prior power, against the remainder's
         self._likeness = (weights @ weights.conj().T).astype(complex)
         self._phases = np.ones(len(weights), complex)
+        self._noise = np.ones(len(weights))  # of each value, against the remainder's power
 
     def from_values(self, misfit: np.ndarray) -> Change:
         self._choose_noise(self._likeness + self._static, misfit, np.zeros(len(misfit)))

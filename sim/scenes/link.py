@@ -92,7 +92,7 @@ def _scattered(
     elevation_deg: float,
 ) -> np.ndarray:
     azimuth, elevation = rng.uniform(-1, 1, (2, count)) * [[azimuth_deg], [elevation_deg]]
-    return rng.uniform(*sorted(range_m), (count, 1)) * direction(azimuth, elevation)
+    return rng.uniform(min(range_m), max(range_m), (count, 1)) * direction(azimuth, elevation)
 
 
 def _turned(point_m: np.ndarray, angle_deg: float) -> np.ndarray:
