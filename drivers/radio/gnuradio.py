@@ -37,7 +37,8 @@ class Subscription:
 
     def __init__(self, address: str, key: bytes) -> None:
         self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.SUB)
-        self._socket.linger, self._socket.maxmsgsize = 0, MAX_MESSAGE_BYTES
+        self._socket.setsockopt(zmq.LINGER, 0)
+        self._socket.setsockopt(zmq.MAXMSGSIZE, MAX_MESSAGE_BYTES)
         self._socket.subscribe(key)
         try:
             self._socket.connect(address)

@@ -74,7 +74,7 @@ class Sink:
     def __init__(self, flowgraph: Flowgraph) -> None:
         self._flowgraph = flowgraph
         self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.XPUB)
-        self._socket.linger = 0
+        self._socket.setsockopt(zmq.LINGER, 0)
         self._socket.setsockopt(zmq.XPUB_VERBOSER, 1)
         self.address = f"tcp://127.0.0.1:{self._socket.bind_to_random_port('tcp://127.0.0.1')}"
         self._closing = threading.Event()

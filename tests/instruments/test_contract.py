@@ -116,3 +116,15 @@ def test_peek_gives_the_trace_in_memory_without_measuring(name):
         bench.stand_in.faults.inject("lost", "receiver")
         with pytest.raises(DeviceFault):
             receiver.peek()
+
+
+@pytest.mark.parametrize("name", ["keysight-pna", "librevna", "rs-fsv", "rs-fsv power"])
+@pytest.mark.parametrize("count", [2, 3])
+def test_several_triggers_ignored_in_silence_cost_no_row(name, count):
+    with simulated(*RECEIVERS[name]) as bench:
+        faults, shown = bench.stand_in.faults, patterns(bench, 8)
+        faults.random.random = lambda: 0.9  # so that no error is queued
+        faults.inject("stale", "receiver", after=3, count=count)
+        for pattern, (_, trace) in zip(shown, engine_of(bench, []).traces(shown), strict=True):
+            assert is_true(bench, pattern, trace)
+        assert faults.injected["stale"] == count
