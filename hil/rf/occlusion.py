@@ -11,6 +11,7 @@ import numpy as np
 
 from hil.rf.voxels import Region
 
+_FEW_VIEWPOINTS = 40
 _BLOCK_VALUES = 1_000_000
 
 
@@ -48,6 +49,27 @@ def pack_bits(flags: np.ndarray) -> np.ndarray:
 
 def unpack_bits(bits: np.ndarray, count: int) -> np.ndarray:
     return np.unpackbits(bits.view(np.uint8), axis=-1, count=count, bitorder="little").view(bool)
+
+
+def _hidden_by_target(
+    rows: np.ndarray,
+    offset_m: np.ndarray,
+    reach_m: np.ndarray,
+    rays: np.ndarray,
+    length_m: np.ndarray,
+) -> np.ndarray:
+    """(pairs, viewpoints), a target at a time, so that its rays are not copied for each pair."""
+    hidden = np.empty((len(rows), rays.shape[2]), bool)
+    edges = np.searchsorted(rows, np.arange(len(rays) + 1)).tolist()
+    far = np.linalg.norm(offset_m, axis=1) >= length_m.min(axis=1)[rows]
+    may_overshoot = np.bincount(rows, far, len(rays)) > 0
+    for row in np.unique(rows).tolist():
+        pairs = slice(edges[row], edges[row + 1])
+        along_m = offset_m[pairs] @ rays[row]
+        np.greater(along_m, reach_m[pairs], out=hidden[pairs])
+        if may_overshoot[row]:
+            hidden[pairs] &= along_m < length_m[row]
+    return hidden
 
 
 class View:
@@ -94,16 +116,11 @@ class View:
         reach_m = np.sqrt(
             np.maximum(np.sum(offset_m**2, 1, keepdims=True) - self.threshold_m**2, 1e-10)
         )
-        hidden = np.empty((len(rows), len(self.viewpoints_m)), bool)
-        edges = np.searchsorted(rows, np.arange(len(targets) + 1)).tolist()
-        far = np.linalg.norm(offset_m, axis=1) >= length_m.min(axis=1)[rows]
-        may_overshoot = np.bincount(rows, far, len(targets)) > 0
-        for row in np.unique(rows).tolist():
-            pairs = slice(edges[row], edges[row + 1])
-            along_m = offset_m[pairs] @ rays[row]
-            np.greater(along_m, reach_m[pairs], out=hidden[pairs])
-            if may_overshoot[row]:
-                hidden[pairs] &= along_m < length_m[row]
+        if len(self.viewpoints_m) <= _FEW_VIEWPOINTS:
+            along_m = (offset_m[:, None] @ rays[rows])[:, 0]
+            hidden = (along_m > reach_m) & (along_m < length_m[rows])
+        else:
+            hidden = _hidden_by_target(rows, offset_m, reach_m, rays, length_m)
         bits = pack_bits(hidden)
         kept = bits.any(axis=1)
         return ShadowTable(targets[rows[kept]], blockers[columns[kept]], bits[kept])

@@ -38,9 +38,8 @@ def gamp(matrix: np.ndarray, data: np.ndarray, damping: float = DAMPING) -> np.n
         best = min(best, (misfit, x), key=lambda pair: pair[0])
         pull = pull + rate * ((missed + spread * pull) / (spread + noise) - pull)
         pull_precision += rate * (1 / (spread + noise) - pull_precision)
-        noise = max(
-            float(np.mean(abs(noise * pull) ** 2 + noise * spread / (spread + noise))), 1e-3
-        )
+        noise = float(np.mean(abs(noise * pull) ** 2 + noise * spread / (spread + noise)))
+        noise = min(max(noise, 1e-3), 1.0)
         doubt = 1 / (pull_precision @ power + 1e-6 / slab)
         said, trust = x + doubt * (adjoint @ pull), slab / (slab + doubt)
         odds = float(np.log(share / (1 - share))) - np.log1p(slab / doubt)

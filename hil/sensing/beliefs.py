@@ -6,10 +6,11 @@ voxels stay candidates, and the noise level and the gain are learned on the way.
 
 import numpy as np
 
-from hil.sensing.gaussian import Mixture, cavities, match
+from hil.sensing.gaussian import Mixture, cavities, match, norms
 from hil.sensing.shading import Guess, Shading
 
 GAINS = 3
+FEW, TURNS = 64, 6  # so few patterns leave the gain's phase open, and so many phases are tried
 DAMPING = 0.6
 BLOCKS_ABOVE = 0.6  # probability
 BOLDNESS = 0.7  # added to the prior odds: a false echo is easier to undo than a missed one
@@ -24,7 +25,7 @@ def first_gains(shading: Shading, data: np.ndarray) -> list[complex]:
     They come from a few steps of sparse Bayesian learning, which lets every echo have its own.
     """
     columns = shading.unshaded[:, : len(data)].copy()
-    energy = np.sum(abs(columns) ** 2, axis=1) + 1e-30
+    energy = norms(columns) + 1e-30
     variance, noise = len(data) / len(columns) / energy, 0.1
     for _ in range(5):
         cavity = cavities(columns, data, np.zeros(len(columns)), variance, noise)
@@ -40,6 +41,8 @@ def first_gains(shading: Shading, data: np.ndarray) -> list[complex]:
         # Shadows only ever weaken an echo, so the mean is too low.
         gains.append(complex(1.15 * (chosen * weights) @ values / (chosen @ weights + 1e-30)))
         weights = weights * (1 - chosen) ** 2
+    if len(data) < FEW:
+        gains += [gains[0] * np.exp(2j * np.pi * turn / TURNS) for turn in range(1, TURNS)]
     return [gain for gain in gains if gain]
 
 
@@ -56,10 +59,10 @@ class Beliefs:
         if isinstance(start, Guess):
             self.dark, self.gain, self.noise = start.dark, start.gain, max(start.misfit, MIN_NOISE)
             self.probability = np.where(start.bright, KEEP, 0.01)
-            self._shade(start.bright | start.dark)
         else:
             self.gain, self.noise = start, 0.1
             self.probability = np.full(shading.count, min(0.035, 35 / shading.count))
+        self._shade((self.probability > BLOCKS_ABOVE) | self.dark)
         # Too high a gain leaves only the voxels that seem strong, and they would raise it further.
         self._highest_gain = 1.15 * abs(self.gain)
         self.mean, self.variance = (
@@ -76,7 +79,7 @@ class Beliefs:
 
     def _step(self) -> None:
         data, gain = self.data, self.gain
-        lit = np.flatnonzero(self.shading.open_elements(self.hidden))
+        lit = np.flatnonzero(self.shading.open_elements(self.hidden) > 0)
         columns = self.columns[lit]
         cavity = cavities(
             columns.view(np.float32),

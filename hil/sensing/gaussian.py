@@ -26,7 +26,7 @@ def cavities(
 
     factorise, invert = get_lapack_funcs(("potrf", "trtri"), (columns,))
     (multiply,) = get_blas_funcs(("trmm",), (columns,))
-    energy = variance * _norms(columns)
+    energy = variance * norms(columns)
     kept = energy > 1e-3 * noise
     spread = columns[kept] * np.sqrt(variance[kept, None], dtype=np.float32)
     covariance = spread.T @ spread.conj()
@@ -35,16 +35,17 @@ def cavities(
     whiten = invert(factorise(covariance, lower=1)[0], lower=1, overwrite_c=1)[0]
     white = multiply(1, whiten, columns.T, lower=1).T
     error = whiten @ (data - mean.astype(columns.dtype) @ columns)
-    precision = _norms(white).astype(float) + 1e-12
+    precision = norms(white).astype(float) + 1e-12
     pull = error.conj() @ whiten
     return Cavity(
         mean + (white @ error.conj()).conj() / precision,
         np.maximum(1 / precision - variance, 1e-3 / precision),
-        float(np.vdot(pull, pull).real / _norms(whiten.T).sum()),
+        float(np.vdot(pull, pull).real / norms(whiten.T).sum()),
     )
 
 
-def _norms(rows: np.ndarray) -> np.ndarray:
+def norms(rows: np.ndarray) -> np.ndarray:
+    """The squared length of each row, in single precision."""
     parts = np.ascontiguousarray(rows).view(np.float32)
     return np.einsum("nk,nk->n", parts, parts)
 

@@ -15,7 +15,7 @@ from hil.rf.voxels import Region
 
 ACROSS = 1.0  # lattice steps, as shares of the resolution
 DEPTH = 0.8
-NEIGHBOUR = 0.35  # the weight in a local mean of the next point along an axis
+NEIGHBOUR = 0.25  # the weight in a local mean of the next point along an axis
 
 
 def resolution_m(layout: Layout, frequencies_hz: np.ndarray, points_m: np.ndarray) -> np.ndarray:

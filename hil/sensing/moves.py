@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hil.rf.occlusion import unpack_bits
+from hil.sensing.gaussian import norms
 from hil.sensing.shading import Guess, Shading
 
 BLOCKERS = 7  # for each voxel
@@ -43,10 +44,10 @@ def exchanges(shading: Shading, mixing: np.ndarray, guess: Guess) -> Iterator[Mo
     )
     wanted = columns + guess.residual / np.complex64(guess.gain)
     others = shading.unshaded[:, : mixing.shape[1]]
-    misfit = np.sum(abs(others) ** 2, axis=1) - 2 * (wanted.conj() @ others.T).real
-    misfit += np.sum(abs(wanted) ** 2, axis=1, keepdims=True)
+    misfit = norms(others) - 2 * (wanted.conj() @ others.T).real
+    misfit += norms(wanted)[:, None]
     misfit[:, voxels] = np.inf
-    for index in np.argsort(misfit.min(axis=1) / np.sum(abs(columns) ** 2, axis=1))[:EXCHANGES]:
+    for index in np.argsort(misfit.min(axis=1) / norms(columns))[:EXCHANGES]:
         yield Move([voxels[index], misfit[index].argmin()], [False, True])
 
 
@@ -64,7 +65,7 @@ def reshadings(
     fields = shading.fields(voxels, fixed[voxels])
     # In nats: adding the echo through one element lowers the misfit by pull - energy.
     back = np.complex64(2 * guess.gain / guess.misfit) * (mixing @ guess.residual.conj())
-    power = np.sum(abs(mixing) ** 2, axis=1) * np.float32(abs(guess.gain) ** 2 / guess.misfit)
+    power = norms(mixing) * np.float32(abs(guess.gain) ** 2 / guess.misfit)
     pull, energy = (fields * back).real, (fields.real**2 + fields.imag**2) * power
     blockers, price, bits = _likeliest_blockers(shading, guess, costs, voxels, fixed, pull + energy)
 

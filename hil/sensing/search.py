@@ -9,6 +9,7 @@ from hil.sensing.shading import Guess, Shading
 
 SCREENINGS = 12
 EXACT = 2e-7  # a share of the data's power below the faintest echo: one voxel, through one element
+MISPLACED = 1e-3  # the least misfit that a whole echo in the wrong voxel leaves
 # Costs are in nats, like the misfit. A new echo must beat the best of thousands of chance fits.
 ECHO_COST = 2.5
 DARK_COST = 0.7
@@ -43,7 +44,8 @@ class Search:
             if guess.misfit < EXACT or not guess.bright.any():
                 break
             before, costs = guess, self._costs(guess)
-            guess = self._try(guess, exchanges(self.shading, self.mixing, guess), costs)
+            if guess.misfit > MISPLACED:
+                guess = self._try(guess, exchanges(self.shading, self.mixing, guess), costs)
             for reach in (LIKELY, POSSIBLE):
                 wanted = costs.echo < ECHO_COST + reach
                 moves = reshadings(self.shading, self.mixing, guess, costs, wanted)

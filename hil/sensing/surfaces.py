@@ -9,10 +9,10 @@ from hil.rf.voxels import triple
 from hil.sensing.lattice import Lattice
 from hil.sensing.result import Check, Sensed
 
-FAINTEST = 0.12  # of the typical echo's power
-RIDGE = 0.25  # of the power nearby; below it, a voxel is only on the flank of an echo
-OVER_NOISE = 0.2
-FILL = 0.25
+FAINTEST = 0.1  # of the typical echo's power
+RIDGE = 0.22  # of the power nearby; below it, a voxel is only on the flank of an echo
+OVER_NOISE = 0.25  # of the noise in a back-projection; the fit has far less
+FILL = 0.25  # of a coarse voxel
 BEHIND = 0.5  # of a step in depth
 
 

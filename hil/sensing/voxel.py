@@ -21,7 +21,7 @@ CAVEAT = "The rest is noise or an error of the model, so single voxels may be mi
 ROUNDS = 6
 QUICK_PATTERNS = 100
 LOST = 0.05  # a misfit from which it is better to begin again
-HOPELESS = 0.7
+HOPELESS, CLOSE = 0.7, 2e-5  # misfits beyond which another round finds nothing
 MAX_BELIEF_PATTERNS = 512  # their cost is cubic; the search uses every pattern
 # What a wrong model leaves over is not white noise, so the likelihood overstates the evidence.
 CAUTION = 4.0
@@ -46,7 +46,7 @@ def solve_voxels(measurement: Measurement, check: bool = True) -> Sensed:
             return Sensed.nothing(layout.region, "voxel", verdict)
         if (verdict.explained or 0) < EXACTLY:
             verdict = replace(verdict, message=f"{verdict.message} {CAVEAT}")
-        if guess.misfit > EXACT:
+        if guess.misfit > CLOSE:
             guess = Search(shading, data).improve(guess.bright, guess.dark)
     return _sensed(shading, guess, verdict)
 
@@ -68,14 +68,14 @@ def _solve(shading: Shading, data: np.ndarray) -> Guess:
                 best = min(best, attempt(seen, gain, patience), key=lambda guess: guess.misfit)
     guess, stuck = best, 0
     for _ in range(ROUNDS):
-        if not EXACT < best.misfit < HOPELESS or stuck == 2:
+        if not CLOSE < best.misfit < HOPELESS or stuck == 2:
             break
         if shading.learn_illumination(best):
             best = guess = Search(shading, data).improve(best.bright, best.dark)
         before, guess = guess, attempt(some, guess, 3)
         stuck = 0 if guess.misfit < 0.9 * best.misfit else stuck + 1
         best = min(best, guess, key=lambda guess: guess.misfit)
-        if np.array_equal(guess.bright, before.bright) and stuck:
+        if stuck and (np.array_equal(guess.bright, before.bright) or not guess.gain):
             break
     return best
 

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 NEEDED = 0.1  # of the held-out power; imaging gathers enough gain to work well below the noise
 ADVICE = "A wrong cable delay has the same effect, and more patterns help a weak echo."
 STEPS = 3  # of conjugate gradients in a round
-SHARES = (0.35, 0.25, 0.25)  # of the lattice that each round fits
+SHARES = (0.3, 0.25, 0.2, 0.18)  # of the lattice that each round fits
 CAUTION = 0.3  # how much of the unexplained power is taken for noise, not for echoes still missed
 MIN_NOISE = 0.03
 

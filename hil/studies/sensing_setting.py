@@ -61,7 +61,19 @@ def measure_voxels(
     frequency_hz: float = PAPER_HZ,
 ) -> Measurement:
     """The paper's own model: a unit scatterer at the centre of each occupied voxel."""
-    response = _received(reflection, layout.field(occupied, frequency_hz)[:, None], rng)
+    return measure_field(
+        layout, layout.field(occupied, frequency_hz), reflection, rng, frequency_hz
+    )
+
+
+def measure_field(
+    layout: Layout,
+    field: np.ndarray,
+    reflection: np.ndarray,
+    rng: np.random.Generator,
+    frequency_hz: float = PAPER_HZ,
+) -> Measurement:
+    response = _received(reflection, field[:, None], rng)
     return Measurement(layout, np.array([frequency_hz]), reflection, response)
 
 

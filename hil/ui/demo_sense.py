@@ -40,7 +40,7 @@ def trial_sections(trial: Trial) -> list[Section]:
         + shape.summary["message"]
     )
     facts = {
-        "F-score of the visible surface": f"{scores['f_score']:.2f}",
-        "IoU of the whole shape": f"{scores['iou']:.2f}",
+        "Surface F-score": f"{scores['f_score']:.2f}",
+        "Whole-shape IoU": f"{scores['iou']:.2f}",
     }
     return [Section("Sensing an object's shape", text, facts | shape_facts(shape.summary), figures)]

@@ -28,7 +28,7 @@ class RoomSettings(Settings):
     up: Up = "z"
     center: Position = (0.0, 0.0, 2.5)  # of the box that the object is scaled to fit
     size: Length | tuple[Length, Length, Length] = 3.0
-    heading: Degrees = 25.0
+    heading: Degrees = -15.0
     finish: Literal["rough", "specular", "voxels"] = "rough"
     grid: int = Field(10, ge=1, le=32)  # of the paper's own model, finish = "voxels"
     tx: Position | None = None  # the truth, where it is not what [geometry] says

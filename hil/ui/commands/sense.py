@@ -51,7 +51,7 @@ def simulate(
     ] = None,
     pick: Annotated[str | None, typer.Option(help="Of a set: a number, id or category.")] = None,
     up: Up = "z",
-    heading: Annotated[float, typer.Option(help="Degrees about the vertical.")] = 25.0,
+    heading: Annotated[float, typer.Option(help="Degrees about the vertical.")] = -15.0,
     finish: Annotated[Literal["rough", "specular"], typer.Option()] = "rough",
     surface: Annotated[str, typer.Option(help="Or open-source-ris.")] = "pin-32x32-2bit",
     patterns: int = 200,

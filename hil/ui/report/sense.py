@@ -8,41 +8,45 @@ import plotly.graph_objects as go
 
 from hil.campaign.runfile import Run
 from hil.errors import InputError
-from hil.files.shapes import voxel_faces
+from hil.files.shapes import area_vectors, voxel_faces
 from hil.rf.voxels import Region
 from hil.sensing.inputs import SETUP, region_of, run_measurement
 from hil.sensing.reconstruct import reconstruct
-from hil.ui.report.page import COLOURS, Section
+from hil.ui.report.page import Section
 
-MEASURED, INFERRED, TRUTH = COLOURS[0], "#f2b274", "#9aa4b0"
+MEASURED, INFERRED, TRUTH = ("#0f3f91", "#7db2ff"), ("#b9681c", "#ffd9ae"), ("#525c68", "#d5dbe2")
 
 
-def mesh_trace(triangles_m: np.ndarray, name: str, colour: str) -> go.Mesh3d:
+def mesh_trace(triangles_m: np.ndarray, name: str, colours: tuple[str, str]) -> go.Mesh3d:
+    """Shaded here, from the dark colour to the light: Plotly's own lights flatten cubes."""
+    areas = area_vectors(triangles_m) ** 2
+    light = areas @ [0.1, 1, 0.55] / (areas.sum(axis=1) + 1e-30)
     corners_m, faces = np.unique(triangles_m.reshape(-1, 3), axis=0, return_inverse=True)
     (x, y, z), (i, j, k) = corners_m.T.astype(np.float32), faces.reshape(-1, 3).T.astype(np.uint32)
     # Plotly's third axis is the vertical one.
     return go.Mesh3d(
         x=x, y=z, z=y, i=i, j=j, k=k,
         name=name,
-        color=colour,
-        flatshading=True,
-        showlegend=True,
-        hoverinfo="skip",
-        lighting={"ambient": 0.55, "diffuse": 0.7, "specular": 0.05, "facenormalsepsilon": 0},
-        lightposition={"x": 3000, "y": -1000, "z": 6000},
+        intensity=light.astype(np.float32), intensitymode="cell", cmin=0, cmax=1,
+        colorscale=colours, showscale=False, showlegend=True, hoverinfo="skip",
+        lighting={"ambient": 1, "diffuse": 0, "specular": 0, "fresnel": 0},
     )  # fmt: skip
 
 
 def scene_figure(region: Region, title: str, traces: list[go.Mesh3d]) -> go.Figure:
     """Seen from between the surface and the region, a little to the side and above."""
-    axes = {"xaxis": (0, "x (m)"), "yaxis": (2, "z, from the surface (m)"), "zaxis": (1, "y (m)")}
+    axes = {"xaxis": (0, "x (m)"), "yaxis": (2, "z (m)"), "zaxis": (1, "y (m)")}
     scene: dict[str, Any] = {
-        axis: {"title": label, "range": [region.low_m[a], region.high_m[a]][:: -1 if a == 0 else 1]}
+        axis: {
+            "title": label,
+            "nticks": 4,
+            "range": [region.low_m[a], region.high_m[a]][:: -1 if a == 0 else 1],
+        }
         for axis, (a, label) in axes.items()
     }
     x, y, z = np.divide(region.size_m, max(region.size_m))
     scene |= {"aspectmode": "manual", "aspectratio": {"x": x, "y": z, "z": y}}
-    scene |= {"camera": {"eye": {"x": -1.15, "y": -1.6, "z": 0.8}, "center": {"z": -0.12}}}
+    scene |= {"camera": {"eye": {"x": -0.85, "y": -1.75, "z": 0.75}, "center": {"z": -0.2}}}
     legend = {"orientation": "h", "y": 1.0}
     return go.Figure(traces, {"title": title, "scene": scene, "height": 500, "legend": legend})
 
@@ -81,11 +85,11 @@ def _views(region: Region, arrays: Mapping[str, np.ndarray]) -> list[go.Figure]:
 def shape_facts(summary: Mapping[str, Any]) -> dict[str, str]:
     across, up, depth = (summary[f"resolution_{a}_m"] for a in ("across", "up", "depth"))
     return {
-        "Held-out power explained": f"{summary['explained']:.0%}",
+        "Self-check": f"{summary['explained']:.0%} explained",
         "Measured voxels": str(summary["visible_voxels"]),
         "Inferred voxels": str(summary["complete_voxels"] - summary["visible_voxels"]),
         "Patterns × frequencies": f"{summary['patterns']} × {summary['frequencies']}",
-        "Resolution: across, up, depth": f"{across:.2f}, {up:.2f}, {depth:.2f} m",
+        "Resolution, x y z (cm)": f"{100 * across:.0f} × {100 * up:.0f} × {100 * depth:.0f}",
     }
 
 
