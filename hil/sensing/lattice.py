@@ -13,8 +13,7 @@ from hil.rf.propagation import wavenumber
 from hil.rf.scattering import Layout
 from hil.rf.voxels import Region
 
-ACROSS = 1.0  # lattice steps, as shares of the resolution
-DEPTH = 0.8
+DEPTH = 0.8  # the step in depth, as a share of the resolution
 NEIGHBOUR = 0.25  # the weight in a local mean of the next point along an axis
 
 
@@ -31,18 +30,29 @@ def resolution_m(layout: Layout, frequencies_hz: np.ndarray, points_m: np.ndarra
     return 2 * np.pi / np.maximum(math.sqrt(12) * spread, 1e-3)
 
 
+def _steps_m(layout: Layout, frequencies_hz: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Some depths through the region, and the lattice's (depths, 3) steps there."""
+    region = layout.region
+    depths_m = np.linspace(region.low_m[2], region.high_m[2], 33)
+    # The finest detail at each depth lies on the line nearest to the surface's axis.
+    nearest_m = np.clip(layout.elements_m.mean(axis=0), region.low_m, region.high_m)[:2]
+    line_m = np.column_stack([np.tile(nearest_m, (len(depths_m), 1)), depths_m])
+    steps_m = resolution_m(layout, frequencies_hz, line_m) * [1, 1, DEPTH]
+    return depths_m, np.minimum(steps_m, np.divide(region.size_m, 6))
+
+
+def rough_count(layout: Layout, frequencies_hz: np.ndarray) -> int:
+    """Of a lattice's points, without building one that may be far too large."""
+    steps_m = _steps_m(layout, frequencies_hz)[1]
+    return int(np.prod(layout.region.size_m / steps_m + 1, axis=1).mean())
+
+
 class Lattice:
     """`inside` is a 3D array of flags; `points_m` lists the flagged points in C order."""
 
     def __init__(self, layout: Layout, frequencies_hz: np.ndarray) -> None:
-        region, middle_m = layout.region, layout.elements_m.mean(axis=0)
-        self._origin_m = middle_m[:2]
-        depths_m = np.linspace(region.low_m[2], region.high_m[2], 33)
-        # The finest detail at each depth lies on the line nearest to the surface's axis.
-        nearest_m = np.clip(middle_m[:2], region.low_m[:2], region.high_m[:2])
-        line_m = np.column_stack([np.tile(nearest_m, (len(depths_m), 1)), depths_m])
-        steps_m = resolution_m(layout, frequencies_hz, line_m) * [ACROSS, ACROSS, DEPTH]
-        steps_m = np.minimum(steps_m, np.divide(region.size_m, 6))
+        region, self._origin_m = layout.region, layout.elements_m.mean(axis=0)[:2]
+        depths_m, steps_m = _steps_m(layout, frequencies_hz)
         planes = np.concatenate([[0], np.cumsum(np.diff(depths_m) / steps_m[1:, 2])])
         wanted = np.linspace(0, planes[-1], math.ceil(planes[-1]) + 1)
         self.depths_m = np.interp(wanted, planes, depths_m)
@@ -66,18 +76,20 @@ class Lattice:
         across_m = (cells[:, :2] + self._first) * self.steps_m[cells[:, 2], :2] + self._origin_m
         return np.column_stack([across_m, self.depths_m[cells[:, 2]]])
 
+    def volume(self, values: np.ndarray | float) -> np.ndarray:
+        """The points' values in a 3D array, with zeros outside the region."""
+        volume = np.zeros(self.inside.shape, np.float32)
+        volume[self.inside] = values
+        return volume
+
     def smooth(self, values: np.ndarray) -> np.ndarray:
         """The local mean of a value at each point, over about one resolution cell."""
-        inside = self.inside
-        volume = np.zeros(inside.shape, np.float32)
-        volume[inside] = values
-        return _blur(volume)[inside] / _blur(inside.astype(np.float32))[inside]
+        total, count = (neighbourhood_sum(self.volume(v), NEIGHBOUR) for v in (values, 1.0))
+        return total[self.inside] / count[self.inside]
 
     def resample(self, values: np.ndarray, region: Region) -> np.ndarray:
         """The mean of the values over each of the region's voxels, interpolated linearly."""
-        inside = self.inside
-        volume = np.zeros(inside.shape, np.float32)
-        volume[inside] = values
+        volume = self.volume(values)
         planes = []
         for z, step_m in enumerate(self.steps_m):
             used = [np.arange(self._low[z, a], self._high[z, a] + 1) for a in (0, 1)]
@@ -88,12 +100,13 @@ class Lattice:
         return (np.stack(planes, axis=2) @ _weights(self.depths_m, region, 2).T).astype(np.float32)
 
 
-def _blur(volume: np.ndarray) -> np.ndarray:
+def neighbourhood_sum(volume: np.ndarray, weight: float) -> np.ndarray:
+    """Each value plus those around it, which count `weight` times for each axis they differ on."""
     for _ in range(3):
         source = np.moveaxis(volume, 0, 2)
         volume = source.copy()
-        volume[..., 1:] += NEIGHBOUR * source[..., :-1]
-        volume[..., :-1] += NEIGHBOUR * source[..., 1:]
+        volume[..., 1:] += weight * source[..., :-1]
+        volume[..., :-1] += weight * source[..., 1:]
     return volume
 
 

@@ -8,7 +8,7 @@ from hil.rf.propagation import LIGHT_M_S
 from hil.rf.scattering import Layout
 from hil.rf.voxels import lattice
 from hil.sensing.check import MIN_PATTERNS
-from hil.sensing.lattice import Lattice, resolution_m
+from hil.sensing.lattice import resolution_m, rough_count
 
 MAX_GRID_SIDE = 128
 MAX_VOXEL_MODEL = 32**3
@@ -62,7 +62,7 @@ def memory_bytes(layout: Layout, frequencies_hz: np.ndarray, patterns: int, wide
     if not wideband:
         # About one voxel in 25 shades each, and the table is joined from parts.
         return voxels * (elements * 24 + patterns * 64 + voxels // 25 * (elements // 4 + 32))
-    points = Lattice(layout, frequencies_hz).count
+    points = rough_count(layout, frequencies_hz)
     paths = points * elements
     return 12 * (paths // 2 + (paths < STORED_PATHS) * paths) + 200 * (voxels + 4 * points)
 

@@ -7,12 +7,12 @@ from hil.rf.propagation import LIGHT_M_S
 from hil.rf.scattering import Layout
 from hil.rf.surface import SurfaceModel
 from hil.rf.voxels import Region, lattice, triple
-from hil.sensing.lattice import Lattice
+from hil.sensing.lattice import Lattice, neighbourhood_sum
 from hil.sensing.measurement import Measurement
 from hil.sensing.projector import Mixer, Projector
 
-OVER_NOISE = 5.0
-FAINTEST = 0.04  # of the strongest echo's power
+STANDS_OUT = 100  # times the median power
+FAINT, STRONG = 0.04, 0.2  # of the strongest echo's power
 
 
 def scan_beams(model: SurfaceModel, layout: Layout, frequency_hz: float) -> np.ndarray:
@@ -36,14 +36,19 @@ def locate(scan: Measurement) -> Region | None:
     Each beam's trace is matched to the delay and direction of each point. Only the object's front
     echoes, so the box is made as deep as it is wide, away from the surface.
     """
+    from scipy.ndimage import label
+
     searched, points = scan.layout.region, Lattice(scan.layout, scan.frequencies_hz)
     projector, mixer = Projector(scan.layout, scan.frequencies_hz, points.points_m), Mixer(scan)
     image, _ = projector.image_once(points.points_m, mixer.field(mixer.response))
     power = points.smooth(abs(image) ** 2)
-    floor = OVER_NOISE * np.quantile(power, 0.5)
-    if power.max() <= 2 * floor:
+    if power.max() <= STANDS_OUT * np.median(power):
         return None
-    echoes_m = points.points_m[power > max(floor, FAINTEST * power.max())]
+    # Faint echoes count only beside a strong one. Alone, they are the ghosts of hidden clutter.
+    faint = points.volume(power > FAINT * power.max())
+    clusters = label(neighbourhood_sum(faint, 1), np.ones((3, 3, 3)))[0][points.inside]
+    kept = np.isin(clusters, clusters[power > STRONG * power.max()]) & (faint[points.inside] > 0)
+    echoes_m = points.points_m[kept]
     margin_m = np.median(points.steps_m, axis=0)
     low_m, high_m = echoes_m.min(axis=0) - margin_m, echoes_m.max(axis=0) + margin_m
     side_m = (high_m - low_m).max()

@@ -6,6 +6,7 @@ import numpy as np
 
 from hil.rf.occlusion import unpack_bits
 from hil.rf.scattering import Layout
+from hil.sensing.lattice import neighbourhood_sum
 
 NEIGHBOURS = [0, 1, 2, 4, 6]
 ODDS = [-5, -3.6, -2.6, -1.5, -0.8]  # that a voxel in view with so many neighbours is occupied
@@ -73,13 +74,7 @@ class Shading:
 
     def neighbours(self, values: np.ndarray) -> np.ndarray:
         """For each voxel, the sum of the values of the 26 around it."""
-        total = values.reshape(self.grid).astype(float)
-        for _ in range(3):
-            source = np.moveaxis(total, 0, 2)
-            total = source.copy()
-            total[..., 1:] += source[..., :-1]
-            total[..., :-1] += source[..., 1:]
-        return total.ravel() - values
+        return neighbourhood_sum(values.reshape(self.grid).astype(float), 1).ravel() - values
 
     def receiver_clear(self, probability: np.ndarray) -> np.ndarray:
         """The log of the chance that no voxel stands between each one and the receiver."""

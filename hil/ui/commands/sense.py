@@ -7,11 +7,13 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from hil.ui.commands import sense_design
 from hil.ui.commands.common import AsJson, Overwrite, show
 
 commands = typer.Typer()
 group = typer.Typer(help="Sense an object's 3D shape.", no_args_is_help=True)
 commands.add_typer(group, name="sense")
+group.add_typer(sense_design.commands)
 
 Model = Annotated[str, typer.Option(help="Completion: one-pass, diffusion or an ONNX file.")]
 Up = Annotated[Literal["x", "y", "z"], typer.Option(help="The up axis of the shape files.")]

@@ -108,7 +108,9 @@ def sections(run: Run) -> list[Section]:
         f"is from {setup['cable_delay_from']}."
     )
     if "located" in setup:
-        text += " The beam scan " + ("chose this region." if setup["located"] else "found nothing.")
+        text += " The beam scan " + (
+            "chose this region." if setup["located"] else "saw nothing stand out."
+        )
     if not summary["trusted"]:
         return [Section("No shape", text, shape_facts(summary))]
     region, visible = region_of(summary), arrays["visible"]
