@@ -12,7 +12,7 @@ from hil.sensing.measurement import Measurement
 from hil.sensing.projector import Mixer, Projector
 
 STANDS_OUT = 100  # times the median power
-FAINT, STRONG = 0.04, 0.2  # of the strongest echo's power
+FAINT, STRONG = 0.07, 0.2  # of the strongest echo's power
 
 
 def scan_beams(model: SurfaceModel, layout: Layout, frequency_hz: float) -> np.ndarray:
@@ -49,7 +49,7 @@ def locate(scan: Measurement) -> Region | None:
     clusters = label(neighbourhood_sum(faint, 1), np.ones((3, 3, 3)))[0][points.inside]
     kept = np.isin(clusters, clusters[power > STRONG * power.max()]) & (faint[points.inside] > 0)
     echoes_m = points.points_m[kept]
-    margin_m = np.median(points.steps_m, axis=0)
+    margin_m = 0.8 * np.median(points.steps_m, axis=0)
     low_m, high_m = echoes_m.min(axis=0) - margin_m, echoes_m.max(axis=0) + margin_m
     side_m = (high_m - low_m).max()
     low_m[:2] = (low_m[:2] + high_m[:2] - side_m) / 2

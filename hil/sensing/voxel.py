@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from hil.sensing.beliefs import Beliefs, first_gains
 from hil.sensing.check import fitted_rows, judge
@@ -28,6 +29,8 @@ CAUTION = 4.0
 
 
 def solve_voxels(measurement: Measurement, check: bool = True) -> Sensed:
+    import scipy.linalg  # noqa: F401  (loaded now, so that its threads can be limited)
+
     layout, count = measurement.layout, len(measurement.response)
     fitted = fitted_rows(count, 1 / 16) if check else np.ones(count, bool)
     order = np.argsort(~fitted, kind="stable")
@@ -38,7 +41,9 @@ def solve_voxels(measurement: Measurement, check: bool = True) -> Sensed:
     response = measurement.response[order, 0]
     data = unit_rms(response - response[:used].mean())
     shading = Shading(layout, float(measurement.frequencies_hz[0]), reflection)
-    guess, verdict = _solve(shading, data[:used]), UNCHECKED
+    # NumPy and SciPy each bring a pool of threads, and on such small matrices the two fight.
+    with threadpool_limits(1, "blas"):
+        guess, verdict = _solve(shading, data[:used]), UNCHECKED
     if check:
         predicted = guess.gain * (guess.field @ shading.mixing[:, used:])
         verdict = judge(data[used:], predicted, NEEDED, ADVICE)

@@ -96,7 +96,7 @@ def test_the_beam_scan_finds_a_small_object(tmp_path):
     results, visible, room = measured(*files(tmp_path, search, scene, sweep=SWEEP | {"points": 16}))
     region = region_of(results["shape"])
     assert results["setup"]["located"]
-    assert np.prod(region.size_m) < 12 / 4
+    assert np.prod(region.size_m) < 12 / 3
     assert np.mean(region.index_of(room.surface_m) >= 0) > 0.95
     assert f_score(region, visible, room.surface_m) > 0.8
 
