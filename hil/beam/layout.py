@@ -37,7 +37,7 @@ def guess_shape(features: np.ndarray, beams: np.ndarray, count: int) -> tuple[in
 
 
 def peak_places(beams: np.ndarray, powers: np.ndarray | None, shape: tuple[int, int]) -> np.ndarray:
-    """(N, 2) centres of the lobes around the best beams; without powers, those beams' own places."""
+    """(N, 2) centres of the lobes around the best beams; without powers, the beams' places."""
     grid = beam_places(shape)
     places = grid[beams]
     if powers is None:

@@ -90,7 +90,7 @@ class Learner:
             shifted[..., 0] -= shifts[:, None]
             misses = mapping.places(shifted.reshape(-1, 6)).reshape(-1, len(strays), 2) - places
             # A knock may tilt the camera too, so the row is held to less.
-            costs = ((misses / (mapping.scatter + (0.15, 0.5))) ** 2).sum(axis=2).mean(axis=1)
+            costs = ((misses / np.add(mapping.scatter, (0.15, 0.5))) ** 2).sum(axis=2).mean(axis=1)
             cost = costs.min() + (shifts[costs.argmin()] / 0.06) ** 2
             if costs.min() < 2 and (best is None or cost < best[0]):
                 best = cost, shifts[costs.argmin()], features

@@ -43,8 +43,8 @@ class BeamModel:
 
     def for_loop(self, shape: tuple[int, int]) -> "BeamModel":
         """Fitted again if its samples gave no times, or showed another shape of codebook."""
-        if self.shape == shape and self.timed:
-            return replace(self, count=math.prod(shape))
+        if (self.shape, self.count, self.timed) == (shape, math.prod(shape), True):
+            return self
         views = self.views.values()
         features = np.concatenate([view.features for view in views])
         samples = Samples(
@@ -64,7 +64,7 @@ class BeamModel:
                 f"The model knows {self.count} beams, so it cannot rank {top}. If the codebook has "
                 "more than the samples showed, fit again with --beams."
             )
-        features, grid = samples.features(), beam_places(self.shape)[: self.count]
+        features = samples.features()
         if self.timed != (samples.times_s is not None):
             features[:, 4:] = np.nan
         cameras = samples.camera_of
@@ -81,7 +81,7 @@ class BeamModel:
             step = max(1, _BLOCK_CHANCES // max(self.count, 500))
             for start in range(0, len(rows), step):
                 block = rows[start : start + step]
-                ranked[block] = _best(view.chances(features[block], grid), top)
+                ranked[block] = _best(view.chances(features[block]), top)
         return ranked
 
     def summary(self) -> dict[str, Any]:
@@ -126,7 +126,7 @@ def fit_model(
     columns: int | None = None,
     codebook: str | None = None,
 ) -> BeamModel:
-    """Learn from labelled samples. The codebook's size and row length are worked out unless given."""
+    """From labelled samples. The codebook's size and row length are worked out unless given."""
     assert samples.beams is not None
     cameras = np.flatnonzero(np.bincount(samples.camera_of) >= MIN_SAMPLES).tolist()
     if not cameras:

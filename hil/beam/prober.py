@@ -17,6 +17,7 @@ from hil.beam.user import Choice, User
 
 TOLERANCE = 0.003
 MAX_PROBES = 8
+_FRAME_SHARE = 0.95
 _SIGHTING_S = 0.1
 
 
@@ -30,8 +31,9 @@ class Prober:
         tolerance: float = TOLERANCE,
         max_probes: int = MAX_PROBES,
     ) -> None:
-        self.users = [User(response, tolerance, max_probes) for _ in range(users)]
-        self._radio, self._search = radio, Search(radio, response, period_s)
+        self.users = [User(response, tolerance) for _ in range(users)]
+        self._radio, self._search = radio, Search(radio, response)
+        self._period_s, self._max_probes = period_s, max_probes
         self._sighted_s = [-math.inf] * users
         self._turn = 0
 
@@ -52,10 +54,15 @@ class Prober:
         """
         count, radio = len(self.users), self._radio
         free = {n: user for n, user in enumerate(self.users) if listening and n not in steered}
-        swept = self._search.go_on(free, guided=bool((ranking.beams[:, 0] >= 0).any()))
+        # Probes that overran the frame would leave every user on a stale beam for the next.
+        room = max(int(_FRAME_SHARE * self._period_s / max(radio.probe_s, 1e-4)), 2 * count)
+        guided = bool((ranking.beams[:, 0] >= 0).any())
+        swept = self._search.go_on(free, guided, max(room - 2 * count, 1))
+        room -= len(swept)
         outcomes: list[dict[str, Any]] = [{}] * count
         self._turn += 1
-        for number in ((n + self._turn) % count for n in range(count)):
+        for waiting in reversed(range(count)):
+            number = (self._turn - waiting) % count
             probes = [[beam, _decibels(heard[number])] for beam, heard in swept]
             probe, choice = partial(self._probe, number, probes), Choice("silent")
             if (row := steered.get(number)) is not None:
@@ -63,7 +70,9 @@ class Prober:
                 if listening:
                     choice = replace(choice, amplitude=probe(int(ranking.beams[row, 0])).amplitude)
             elif listening:
-                choice = free[number].serve(ranking, probe, radio.now)
+                most = min(max(room - 3 * waiting // 2, 1), self._max_probes)
+                choice = free[number].serve(ranking, probe, radio.now, most)
+            room -= len(probes) - len(swept)
             if swept and choice.state in ("search", "silent"):
                 choice = replace(choice, state="sweep")
             if choice.beam is not None:

@@ -10,6 +10,8 @@ from hil.campaign.session import Session
 
 
 class Radio(Protocol):
+    probe_s: float  # how long a probe has been taking
+
     def now(self) -> float: ...
 
     def probe(self, beam: int, tag: str) -> tuple[np.ndarray, np.ndarray, float]:
@@ -25,6 +27,7 @@ class BenchRadio:
         self.now = session.bench.clock.now
         self.commanded_s: float | None = None  # the first use of the board since this was cleared
         self._session, self._patterns, self._users = session, codebook.patterns, users
+        self.probe_s = session.bench.receiver.sweep_time_s if session.bench.has_receiver else 0.0
         self._shown: int | None = None
 
     def _command(self, beam: int) -> float:
@@ -36,8 +39,11 @@ class BenchRadio:
     def probe(self, beam: int, tag: str) -> tuple[np.ndarray, np.ndarray, float]:
         began_s, receiver = self._command(beam), self._session.bench.receiver
         trace = self._session.measure(self._patterns[beam], tag)
+        took_s = self.now() - began_s
+        # A probe that met a fault and was retried says little about the next.
+        self.probe_s += 0.2 * (min(took_s, 3 * self.probe_s + 1e-3) - self.probe_s)
         matched = receiver.phase != "none" and receiver.sample_rate_hz is None
-        return *strengths(trace, self._users, matched), (began_s + self.now()) / 2
+        return *strengths(trace, self._users, matched), began_s + took_s / 2
 
     def hold(self, beam: int) -> None:
         # A probe in this very frame has already left its beam on the board, and vouched for it.

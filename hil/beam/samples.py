@@ -39,12 +39,12 @@ class Samples:
         return np.zeros(len(self), int) if self.cameras is None else self.cameras
 
     def features(self) -> np.ndarray:
-        """(N, 6): the box, then its velocity, per second or, without times, per row of its track."""
+        """(N, 6): the box, then its velocity: per second or, without times, per row of a track."""
         velocities = self._velocities() if self.velocities is None else self.velocities
         return np.column_stack([self.boxes, velocities])
 
     def _velocities(self) -> np.ndarray:
-        """Fitted to rows that come earlier both in the file and in time, so it never looks ahead."""
+        """From rows that come earlier both in the file and in time: it never looks ahead."""
         velocities = np.full((len(self), 2), np.nan)
         if self.tracks is None:
             return velocities

@@ -1,4 +1,4 @@
-"""The last resort for radios that are lost: a short sweep, spread over as many frames as it needs."""
+"""The last resort for lost radios: a short sweep, spread over as many frames as it needs."""
 
 import math
 
@@ -12,8 +12,7 @@ from hil.beam.user import User
 
 _PATIENCE_S = (0.1, 1.5)  # before sweeping: with no help from a camera, and with it
 _LONGEST_WAIT = 8  # times that, between sweeps that find nothing
-_SHARE = 0.6  # of a frame period, for a sweep on which all hope rests
-_TRICKLE = 3  # probes a frame, for one that only backs up the cameras
+_TRICKLE = 3  # probes a frame, for a sweep that only backs up the cameras
 _ENOUGH = 0.7  # of the usual amplitude, to end a sweep early
 
 
@@ -29,8 +28,8 @@ def stands_out(amplitude: float, floor: Floor) -> bool:
 
 
 class Search:
-    def __init__(self, radio: Radio, response: Response, period_s: float) -> None:
-        self._radio, self._cover, self._period_s = radio, response.cover, period_s
+    def __init__(self, radio: Radio, response: Response) -> None:
+        self._radio, self._cover = radio, response.cover
         self._grid = beam_places(response.shape)
         self._left: list[int] = []
         self._heard: dict[int, np.ndarray] = {}
@@ -38,8 +37,10 @@ class Search:
         self._ended_s, self._wait = -math.inf, 1
         self._first, self._is_second = True, False
 
-    def go_on(self, users: dict[int, User], guided: bool) -> list[tuple[int, np.ndarray]]:
-        """This frame's probes: each one's beam, and every user's amplitude."""
+    def go_on(
+        self, users: dict[int, User], guided: bool, room: int
+    ) -> list[tuple[int, np.ndarray]]:
+        """This frame's probes, `room` at most: each one's beam, and every user's amplitude."""
         began_s, patience_s = self._radio.now(), _PATIENCE_S[guided]
         lost = {
             number: user
@@ -59,10 +60,7 @@ class Search:
             }
         hurry = not guided or any(user.floor is None for user in lost.values())
         probes: list[tuple[int, np.ndarray]] = []
-        while self._left:
-            late = self._radio.now() - began_s > _SHARE * self._period_s
-            if len(probes) >= _TRICKLE and (late or not hurry):
-                break
+        while self._left and len(probes) < (room if hurry else min(room, _TRICKLE)):
             beam = self._left.pop(0)
             amplitudes, _, time_s = self._radio.probe(beam, "sweep")
             self._heard[beam] = amplitudes

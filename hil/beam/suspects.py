@@ -31,9 +31,9 @@ class Suspects:
         self._entrances: deque[np.ndarray] = deque(maxlen=32)  # place, then velocity
 
     def guesses(self, ranking: Ranking, time_s: float, missed: int) -> dict[Key, Guess]:
-        """After `missed` frames without a good signal. A guess's chance here is this frame's."""
-        patience = 1 / (1 + missed / _PATIENCE)
-        found = self._on_tracks(ranking, time_s) | self._at_entrances()
+        """After `missed` frames without a good signal: 0 if it is good, but fits no track."""
+        patience = 1 / (1 + missed / _PATIENCE) if missed else 0.3
+        found = self._on_tracks(ranking, time_s) | (self._at_entrances() if missed else {})
         self._chances = {
             key: min(self._chances.get(key, _NEW_CHANCE) + patience * guess.chance, 0.3)
             for key, guess in found.items()

@@ -36,14 +36,14 @@ class Choice:
 
 
 class User:
-    def __init__(self, response: Response, tolerance: float, max_probes: int) -> None:
-        self._response, self._tolerance, self._max_probes = response, tolerance, max_probes
+    def __init__(self, response: Response, tolerance: float) -> None:
+        self._response, self._tolerance = response, tolerance
         self.floor: Floor | None = None  # known after the first sweep
         self.level: float | None = None  # the usual amplitude, once the radio has been heard
         self.fix: Fix | None = None
         self.heard_s = self.strong_s = -math.inf
         self.last_place: np.ndarray | None = None
-        self._missed = 0  # frames in a row without a strong signal
+        self._missed = 1  # frames in a row without a strong signal
         self._heard = False
         self._gain, self._fading = 1.0, 0.2**2
         self._wobble = np.array([0.2, 0.2]) ** 2 * response.free + 1e-6
@@ -63,7 +63,7 @@ class User:
         self.heard_s, self._missed = time_s, 0
 
     def serve(
-        self, ranking: Ranking, probe: Callable[[int], Reading], now: Callable[[], float]
+        self, ranking: Ranking, probe: Callable[[int], Reading], now: Callable[[], float], most: int
     ) -> Choice:
         if self.floor is None:
             return Choice("silent")
@@ -82,7 +82,7 @@ class User:
         silence = max(1 - sum(guess.chance for guess in guesses), 0.005)
         belief = Belief(self._response, guesses, silence, floor, time_s)
         advice = belief.advise(time_s)
-        while advice.probe is not None and self._unsure(advice, len(belief.readings)):
+        while advice.probe is not None and self._unsure(advice, len(belief.readings), most):
             beam, amplitude, noise, read_s = probe(advice.probe)
             belief.update(Reading(beam, amplitude / level, noise / level, read_s))
             advice = belief.advise(now())
@@ -95,8 +95,8 @@ class User:
         amplitude = level * math.sqrt(advice.power) if self._heard else None
         return Choice(state, advice.hold, confidence, self.fix.track, amplitude)
 
-    def _unsure(self, advice: Advice, probes: int) -> bool:
-        if probes >= self._max_probes:
+    def _unsure(self, advice: Advice, probes: int, most: int) -> bool:
+        if probes >= most:
             return False
         if not probes and self._heard:
             return True
@@ -112,7 +112,7 @@ class User:
         fix.advance(time_s)
         gone = time_s - self.heard_s > _COAST_S or not self._response.reaches(fix.place, 0.5)
         if (gone and not self._heard) or fix.variance[0] > _VAGUE:
-            self.fix = None
+            self.fix, self._heard, self._missed = None, False, max(self._missed, 1)
             return []
         spread = np.sqrt(fix.variance + self._wobble)
         strayed = np.hypot(2 * spread, _STRAY_SPREAD * self._response.free)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from hil.beam.mapping import Mapping, block_folds, fit_mapping
-from hil.beam.votes import Votes, ballots, fit_votes
+from hil.beam.votes import Votes, ballots, fit_votes, points_of
 
 MIN_SAMPLES = 5
 _MIN_SCATTER = 0.35  # beams; a user midway between two may be served by either
@@ -31,7 +31,7 @@ class View:
     @cached_property
     def column_range(self) -> tuple[float, float]:
         """The codebook's columns in which this camera saw radios."""
-        low, high = np.quantile(self.votes.places[:, 0], [0.03, 0.97]) * _unit(self.mapping)[0]
+        low, high = np.quantile(self.votes.points[:, 0], [0.03, 0.97]) * _unit(self.mapping)[0]
         return low, high
 
     def completed(self, features: np.ndarray) -> np.ndarray:
@@ -45,11 +45,11 @@ class View:
         features[:, 2:] = features[:, 2:].clip(*self._limits)
         return features
 
-    def chances(self, features: np.ndarray, grid: np.ndarray) -> np.ndarray:
-        """(N, beams): that each is the best, for beams at the places `grid`."""
-        features, unit = self.completed(features), _unit(self.mapping)
-        places = self.mapping.places(features)
-        return self.votes.chances(places / unit, self.mapping.scaled(features), grid / unit)
+    def chances(self, features: np.ndarray) -> np.ndarray:
+        """(N, beams): that each is the best."""
+        features = self.completed(features)
+        places = self.mapping.places(features) / _unit(self.mapping)
+        return self.votes.chances(points_of(places, self.mapping.scaled(features), features))
 
 
 def _unit(mapping: Mapping) -> np.ndarray:
@@ -79,6 +79,6 @@ def fit_view(
 ) -> View:
     features, folds = _filled(features), block_folds(len(beams), tracks)
     mapping, held_out = fit_mapping(features, places, folds)
-    unit, even = _unit(mapping), np.full(3, 1 / 3)
-    votes = Votes(held_out / unit, mapping.scaled(features), *ballots(beams, powers), even)
-    return View(features, mapping, fit_votes(votes, folds, grid / unit))
+    points = points_of(held_out / _unit(mapping), mapping.scaled(features), features)
+    votes = fit_votes(points, *ballots(beams, powers), grid / _unit(mapping), folds)
+    return View(features, mapping, votes)

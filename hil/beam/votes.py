@@ -1,8 +1,9 @@
-"""The chance that each beam is the best for a box, from three opinions.
+"""The chance that each beam is the best for a box, from four opinions.
 
 A curve around the mapped place needs only a few samples. Samples that were mapped to the same
-place know which beams really win there. Samples nearby in the image know what no smooth mapping
-can, such as a mirror lobe. Held-out samples decide how much each opinion counts.
+place know which beams really win there. Samples with a similar box, and samples at the same spot
+of the image, know what no smooth mapping can, such as a mirror lobe. Held-out samples decide how
+much each opinion counts.
 """
 
 from dataclasses import dataclass
@@ -15,10 +16,13 @@ _DOUBT = 0.7  # wins granted to every beam, so that one never seen to win is not
 _SHARPNESS = 40  # a beam with 98% of the best power gets half of the best one's vote
 _VOTES = 4  # beams that one sweep votes for
 _TRIAL_ROWS = 3000
+_NEIGHBOURS = (1.0, 0.6, 0.6)  # asked for each opinion, times the root of the samples' number
+_FIRST_TRUST = np.array([0.8, 0.1, 0.05, 0.05])
+_FIRST_TRUST_WORTH = 6.0  # samples
 
 
 def ballots(beams: np.ndarray, powers: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-    """(N, V) beams that each sample votes for, and their shares of its vote."""
+    """(N, V) beams that each sample votes for, its own first, and their shares of its vote."""
     if powers is None:
         return beams[:, None], np.ones((len(beams), 1), np.float32)
     heard = np.nan_to_num(powers)
@@ -30,72 +34,72 @@ def ballots(beams: np.ndarray, powers: np.ndarray | None) -> tuple[np.ndarray, n
     return np.column_stack([beams, top]), shares.astype(np.float32)
 
 
+def points_of(places: np.ndarray, scaled: np.ndarray, features: np.ndarray) -> np.ndarray:
+    """(N, 10): the mapped place in units of its scatter, the scaled features, and cx and cy."""
+    return np.column_stack([places, scaled, features[:, :2]])
+
+
+def _spaces(points: np.ndarray) -> tuple[np.ndarray, ...]:
+    return np.column_stack([points[:, :2], 0.15 * points[:, 2:8]]), points[:, 2:8], points[:, 8:]
+
+
+def _curve(points: np.ndarray, grid: np.ndarray) -> np.ndarray:
+    across, up = ((points[:, n, None] - grid[:, n]).astype(np.float32) for n in range(2))
+    curve = 1 / (5 + across * across + up * up)
+    curve *= curve * curve
+    return curve / curve.sum(axis=1, keepdims=True)
+
+
 @dataclass(frozen=True)
 class Votes:
-    places: np.ndarray  # (N, 2) where each sample was mapped to, in units of the scatter
-    scaled: np.ndarray  # (N, 6) its features
+    points: np.ndarray  # of the samples
     beams: np.ndarray  # (N, V)
     shares: np.ndarray  # (N, V)
-    trust: np.ndarray  # (3,) in the opinions
+    grid: np.ndarray  # (beams, 2) the beams' places, in units of the scatter
+    trust: np.ndarray  # in each opinion
 
     @cached_property
     def _trees(self) -> list[KDTree]:
-        return [KDTree(points) for points in _spaces(self.places, self.scaled)]
+        return [KDTree(space) for space in _spaces(self.points)]
 
-    def _favour(self, grid: np.ndarray) -> np.ndarray:
+    @cached_property
+    def _favour(self) -> np.ndarray:
         """How much more often each beam wins than the curve expects: real beams are unequal."""
-        some = slice(None, None, len(self.places) // _TRIAL_ROWS + 1)
-        won = np.bincount(self.beams[some].ravel(), self.shares[some].ravel(), len(grid))
-        return (won + _DOUBT) / (_curve(self.places[some], grid).sum(axis=0) + _DOUBT)
+        some = slice(None, None, len(self.points) // _TRIAL_ROWS + 1)
+        won = np.bincount(self.beams[some].ravel(), self.shares[some].ravel(), len(self.grid))
+        return (won + _DOUBT) / (_curve(self.points[some], self.grid).sum(axis=0) + _DOUBT)
 
-    def opinions(
-        self, places: np.ndarray, scaled: np.ndarray, grid: np.ndarray
-    ) -> list[np.ndarray]:
-        """Each is (N, beams). `grid` is the beams' places, in units of the scatter too."""
-        curve = _curve(places, grid) * self._favour(grid)
+    def opinions(self, points: np.ndarray) -> list[np.ndarray]:
+        """Each is (N, beams)."""
+        curve, count = _curve(points, self.grid) * self._favour, len(self.points)
         found = [curve / curve.sum(axis=1, keepdims=True)]
-        root = np.sqrt(len(self.places))
-        for tree, points, reach in zip(
-            self._trees, _spaces(places, scaled), (1.0, 0.6), strict=True
-        ):
-            count = int(np.clip(reach * root, min(2, len(self.places)), 100))
-            distance, near = tree.query(points, list(range(1, count + 1)))
-            weight = np.exp(-((distance / (distance[:, -1:] + 1e-9)) ** 2) * 1.5)
+        for tree, space, share in zip(self._trees, _spaces(points), _NEIGHBOURS, strict=True):
+            asked = int(np.clip(share * np.sqrt(count), min(2, count), 64 * share))
+            distance, near = tree.query(space, list(range(1, asked + 1)))
+            weight = np.exp(-1.5 * (distance / (distance[:, -1:] + 1e-9)) ** 2)
             weight /= weight.sum(axis=1, keepdims=True)
-            cells = np.arange(len(points))[:, None, None] * len(grid) + self.beams[near]
+            cells = np.arange(len(points))[:, None, None] * len(self.grid) + self.beams[near]
             votes = weight[..., None] * self.shares[near]
             found.append(np.bincount(cells.ravel(), votes.ravel(), curve.size).reshape(curve.shape))
         return found
 
-    def chances(self, places: np.ndarray, scaled: np.ndarray, grid: np.ndarray) -> np.ndarray:
-        return np.tensordot(self.trust, self.opinions(places, scaled, grid), 1)
+    def chances(self, points: np.ndarray) -> np.ndarray:
+        return np.tensordot(self.trust, self.opinions(points), 1)
 
 
-def _curve(places: np.ndarray, grid: np.ndarray) -> np.ndarray:
-    squares = sum((places[:, axis, None] - grid[:, axis]) ** 2 for axis in range(2))
-    curve = (1 + squares / 5) ** -3
-    return curve / curve.sum(axis=1, keepdims=True)
-
-
-def _spaces(places: np.ndarray, scaled: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return np.column_stack([places, 0.15 * scaled]), scaled
-
-
-def fit_votes(untrusted: Votes, folds: np.ndarray, grid: np.ndarray) -> Votes:
-    """The trust that makes held-out samples' own beams most likely."""
-    likelihoods = []
+def fit_votes(
+    points: np.ndarray, beams: np.ndarray, shares: np.ndarray, grid: np.ndarray, folds: np.ndarray
+) -> Votes:
+    """With the trust that gives held-out samples the best Brier score."""
+    gram = _FIRST_TRUST_WORTH * np.eye(len(_FIRST_TRUST))
+    hits = _FIRST_TRUST_WORTH * _FIRST_TRUST
     for fold in np.unique(folds):
-        others = Votes(*(v[folds != fold] for v in _per_sample(untrusted)), untrusted.trust)
-        held = np.flatnonzero(folds == fold)[:: len(folds) // _TRIAL_ROWS + 1]
-        opinions = np.array(others.opinions(untrusted.places[held], untrusted.scaled[held], grid))
-        likelihoods.append(opinions[:, np.arange(len(held)), untrusted.beams[held, 0]])
-    each, trust = np.concatenate(likelihoods, axis=1) + 1e-12, untrusted.trust
-    for _ in range(50):
-        credit = trust[:, None] * each
-        trust = (credit / credit.sum(axis=0)).sum(axis=1) + np.array([6, 1, 1])
-        trust /= trust.sum()
-    return Votes(*_per_sample(untrusted), trust)
-
-
-def _per_sample(votes: Votes) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    return votes.places, votes.scaled, votes.beams, votes.shares
+        kept, held = folds != fold, np.flatnonzero(folds == fold)[:: len(folds) // _TRIAL_ROWS + 1]
+        others = Votes(points[kept], beams[kept], shares[kept], grid, _FIRST_TRUST)
+        opinions = np.array(others.opinions(points[held]))
+        hits = hits + opinions[:, np.arange(len(held)), beams[held, 0]].sum(axis=1)
+        gram += np.tensordot(opinions, opinions, ((1, 2), (1, 2)))
+    trust = _FIRST_TRUST
+    for _ in range(200):  # a multiplicative step keeps every trust above zero
+        trust = trust * hits / (gram @ trust)
+    return Votes(points, beams, shares, grid, trust / trust.sum())

@@ -19,6 +19,8 @@ class Replayed(NamedTuple):
 class _Recording:
     """Shows the loop only the powers that it asks for."""
 
+    probe_s = 0.0
+
     def __init__(self) -> None:
         self.powers, self.time_s, self.held, self.probes = np.zeros(0), 0.0, 0, 0
 

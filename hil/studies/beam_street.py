@@ -65,9 +65,11 @@ class Truth:
         return {
             "rate_percent": round(100 * self.share, 2),
             "probes": round(self.probes_each, 2),
-            "probes_over_frames_with_a_radio": round(self.probes / self.active.sum(), 2),
-            "rate_percent_unblocked": round(100 * achieved[clear].sum() / best[clear].sum(), 2),
-            "blocked_percent": round(100 * (1 - clear.sum() / self.active.sum()), 1),
+            "probes_over_frames_with_a_radio": round(self.probes / int(self.active.sum()), 2),
+            "rate_percent_unblocked": round(
+                100 * float(achieved[clear].sum() / best[clear].sum()), 2
+            ),
+            "blocked_percent": round(100 * float(1 - clear.sum() / self.active.sum()), 1),
             "optimal_beams": len(np.unique(self.rates[clear].argmax(axis=1))),
             "no_camera": {
                 name: [f"{100 * share:.1f}% with {probes:.1f} probes" for probes, share in points]
@@ -133,20 +135,25 @@ class Trial:
         return run_campaign(campaign, self.bench_file, out, overwrite=self._overwrite)
 
     def run(
-        self, frames: int, name: str = "beam", simulation: Mapping[str, Any] = {}, **keys: Any
+        self, frames: int, name: str = "beam", changes: Mapping[str, Any] = {}, **keys: Any
     ) -> Truth:
-        """On the traffic of an hour later. `simulation` changes that table for this run alone."""
+        """On the traffic of an hour later. `changes` to the bench hold for this run alone."""
         table = self._job | {"model": "beam-calibration.h5", "frames": frames} | keys
         campaign = self._write(name, {"beam": {k: v for k, v in table.items() if v is not None}})
-        usual, bench_file = self._bench["simulation"], self.bench_file
-        if simulation:
-            scene = usual["scene"] | simulation.get("scene", {})
-            changed = self._bench | {"simulation": usual | dict(simulation) | {"scene": scene}}
-            bench_file = self._write(f"{name}-bench", changed)
+        bench_file = self.bench_file
+        if changes:
+            bench_file = self._write(f"{name}-bench", _merged(self._bench, changes))
         with load_bench(bench_file) as bench:
             bench.clock.sleep(LATER_S)
             run_campaign(campaign, bench, self.folder / f"{name}.h5", overwrite=self._overwrite)
             return truth_of(self.folder / f"{name}.h5", campaign, bench)
+
+
+def _merged(table: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    inner = {
+        k: _merged(v, changes[k]) for k, v in table.items() if k in changes and type(v) is dict
+    }
+    return {**table, **changes, **inner}
 
 
 def truth_of(run_file: Path, campaign: Path, bench: Bench) -> Truth:

@@ -20,8 +20,8 @@ def run(folder: Path) -> list[Section]:
     with open_run(folder / "beam.h5") as recorded:
         (section,) = beam.sections(recorded)
     text = (
-        f"A 32 x 8 surface with 256 beams serves one vehicle among many, at 0 dB SNR. The model was "
-        f"learned from {_SWEEPS} sweeps of other traffic, and boxes come from a small ONNX detector. "
+        "A 32 x 8 surface with 256 beams serves one vehicle among many, at 0 dB SNR. The model "
+        f"was learned from {_SWEEPS} sweeps of other traffic. A small ONNX detector finds boxes. "
     )
     return [
         replace(

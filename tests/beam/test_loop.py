@@ -1,0 +1,204 @@
+"""The loop on the simulated street, from pixels and through the drivers."""
+
+import shutil
+import threading
+
+import numpy as np
+import pytest
+
+from hil import load_bench, open_run
+from hil.beam import job
+from hil.beam.calibrate import calibration_for
+from hil.beam.detectors.boxes import Detections, no_boxes
+from hil.beam.files import fit_file
+from hil.beam.model import load_model
+from hil.campaign.runner import resume, run_campaign
+from hil.control import Control
+from hil.errors import InputError, Stopped
+from hil.studies.beam_street import Trial
+from hil.ui.report.build import job_sections
+
+
+@pytest.fixture(scope="module")
+def trial(tmp_path_factory):
+    trial = Trial(tmp_path_factory.mktemp("street"), seed=0, points=256)
+    trial.calibrate(20, interval="0.5 s")
+    return trial
+
+
+@pytest.fixture(scope="module")
+def usual(trial):
+    return trial.run(90, image_every=30)
+
+
+def decisions(path):
+    with open_run(path) as run:
+        return list(run.notes("decision"))
+
+
+def events(path):
+    with open_run(path) as run:
+        return " ".join(event["text"] for event in run.events)
+
+
+def campaign(trial, folder, text):
+    shutil.copy(trial.folder / "beam-calibration.h5", folder / "model.h5")
+    codebook = "codebook = {elevation = [-22, -7], elevations = 4}"
+    (folder / "beam.toml").write_text(f'[beam]\nmodel = "model.h5"\n{codebook}\n{text}\n')
+    return folder / "beam.toml"
+
+
+def test_few_probes_keep_nearly_the_exhaustive_rate(trial, usual):
+    assert usual.share > 0.98
+    assert usual.probes_each < 4
+    assert max(share for _, share in usual.baselines((12,))["Most frequent beams"]) < 0.8
+
+
+def test_every_probe_and_decision_is_recorded(trial, usual):
+    recorded = decisions(trial.folder / "beam.h5")
+    probed = [beam for d in recorded for beam, _ in d["users"][0]["probes"]]
+    with load_bench(trial.bench_file) as bench, open_run(trial.folder / "beam.h5") as run:
+        settings = calibration_for(trial.folder / "beam.toml")
+        patterns = settings.job.codebook.build(bench, settings.place).patterns
+        assert (run.states[:] == patterns[probed]).all()
+        assert sorted(run.image_names) == [f"camera0-frame{n}" for n in (0, 30, 60)]
+    assert [d["frame"] for d in recorded] == list(range(90))
+    assert all(len(track["beams"]) == 4 for track in recorded[-1]["tracks"])
+
+
+def test_lock_step_is_repeatable(trial, usual):
+    trial.run(30, "again")
+    assert decisions(trial.folder / "again.h5") == decisions(trial.folder / "beam.h5")[:30]
+
+
+def test_reports_and_a_fit_from_the_run(trial, usual, tmp_path):
+    with open_run(trial.folder / "beam.h5") as run:
+        assert len(job_sections(run)[0].pictures) == 3
+    with open_run(trial.folder / "beam-calibration.h5") as run:
+        assert "Camera 0 lacks sweeps at" in job_sections(run)[0].text
+        stored = run.summaries["model"]["cameras"]
+    assert fit_file(trial.folder / "beam-calibration.h5", tmp_path / "m")["cameras"] == stored
+    assert load_model(tmp_path / "m").codebook is not None
+
+
+def test_a_knocked_camera_costs_nothing_and_is_followed(trial):
+    knock = {"time": 3600.7, "shift": 0.05}
+    truth = trial.run(75, "knock", {"simulation": {"scene": {"knock": knock}}})
+    assert truth.achieved[21:].sum() > 0.97 * truth.rates[21:].max(axis=2).sum()
+    assert "the picture has moved" in events(trial.folder / "knock.h5")
+    last = decisions(trial.folder / "knock.h5")[-1]
+    (track,) = (t for t in last["tracks"] if t["id"] == last["users"][0]["track"])
+    assert abs(track["beams"][0] % 64 - truth.rates[-1, 0].argmax() % 64) <= 1
+
+
+def test_the_radio_is_followed_while_the_camera_is_dead(trial):
+    frozen = {"kind": "frozen", "device": "camera", "at": 20, "count": 1}
+    changes = {"simulation": {"faults": {"schedule": [frozen]}}, "camera": {"timeout": "50 ms"}}
+    truth = trial.run(70, "dead", changes)
+    alive = [d["cameras"][0]["alive"] for d in decisions(trial.folder / "dead.h5")]
+    assert (alive[0], alive[30], alive[-1]) == (True, False, True)
+    assert "frozen" in events(trial.folder / "dead.h5")
+    assert truth.share > 0.9
+
+
+def test_a_click_steers_and_a_stopped_run_resumes(trial, tmp_path):
+    control, out, clicked = Control(), tmp_path / "run.h5", {}
+
+    def operator(message):
+        if message.topic != "beam.decision":
+            return
+        frame, tracks = message.body["frame"], message.body["tracks"]
+        if frame == 5:
+            others = [t for t in tracks if t["id"] != message.body["users"][0]["track"]]
+            clicked.update(min(others, key=lambda track: abs(track["box"][0] - 0.5)))
+            cx, cy = clicked["box"][:2]
+            control.requests.put({"steer": {"camera": 0, "cx": cx, "cy": cy}})
+        elif frame == 8:
+            control.requests.put({"steer": None})
+            control.requests.put({"steer": {"cx": "left"}})
+        elif frame == 10:
+            control.stop()
+
+    path = campaign(trial, tmp_path, 'frames = 20\ndetector = "street"')
+    with pytest.raises(Stopped):
+        run_campaign(path, trial.bench_file, out, control=control, listeners=[operator])
+    assert resume(out)["results"]["beam"]["frames"] == 20
+    users = [d["users"][0] for d in decisions(out)]
+    assert [n for n, user in enumerate(users) if user["state"] == "steered"] == [6, 7, 8]
+    assert users[7]["track"] == clicked["id"]
+    assert "Not steered" in events(out)
+
+
+def test_a_stuck_detector_does_not_hold_up_a_live_loop(trial, tmp_path, monkeypatch):
+    """The detector answers only once the loop has made its last decision."""
+    served, calls = threading.Event(), []
+
+    class Stuck:
+        names = {}
+
+        def detect(self, frame):
+            calls.append(frame.sequence)
+            assert served.wait(120)
+            return Detections(no_boxes(), frame.captured_s)
+
+        def close(self):
+            pass
+
+    def watch(message):
+        if message.topic == "beam.decision" and message.body["frame"] == 9:
+            served.set()
+
+    monkeypatch.setattr(job, "create_detector", lambda *_: Stuck())
+    bench = tmp_path / "bench.toml"
+    bench.write_text(trial.bench_file.read_text().replace("seed = 0", "real_time = true"))
+    run_campaign(
+        campaign(trial, tmp_path, "frames = 10"), bench, tmp_path / "r.h5", listeners=[watch]
+    )
+    recorded = decisions(tmp_path / "r.h5")
+    assert len(recorded) == 10
+    assert all(d["cameras"][0]["age_s"] is None for d in recorded)
+    assert any(d["latency_s"] for d in recorded)
+
+
+def test_without_a_receiver_the_board_follows_the_largest_object(trial, tmp_path):
+    bench = tmp_path / "bench.toml"
+    bench.write_text(
+        '[surface]\nprofile = "pin-32x8"\n[camera]\n[geometry]\ntx = [20, 4, 35]\n'
+        '[simulation.scene]\nkind = "street"\n'
+    )
+    path = campaign(trial, tmp_path, 'frames = 20\ndetector = "street"')
+    assert run_campaign(path, bench, tmp_path / "r.h5")["points"] == 0
+    assert len({d["users"][0]["beam"] for d in decisions(tmp_path / "r.h5")}) > 1
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("-22", "-20", "another codebook"),
+        ("elevations = 4", "elevations = 1", "range of elevation"),
+        ("elevations = 4", "elevations = 40", "limit of 1024"),
+        ("frames = 1", 'detector = "missing.onnx"', "does not exist"),
+    ],
+)
+def test_what_cannot_work_is_refused(trial, tmp_path, old, new, message):
+    path = campaign(trial, tmp_path, "frames = 1")
+    path.write_text(path.read_text().replace(old, new))
+    with pytest.raises(InputError, match=message):
+        run_campaign(path, trial.bench_file, tmp_path / "r.h5")
+    assert not (tmp_path / "r.h5").exists()
+
+
+def test_a_real_clip_switches_the_board_with_no_model(data, tmp_path):
+    clip = (data / "video" / "vtest-first-250.mp4").as_posix()
+    (tmp_path / "bench.toml").write_text(
+        '[surface]\nprofile = "open-source-ris"\n[receiver]\nprofile = "keysight-pna"\n'
+        f'[camera]\nsource = "{clip}"\n[geometry]\ntx = [-1, 0, 1.5]\nrx = [1.5, 0, 2.6]\n'
+        "[simulation]\n"
+    )
+    (tmp_path / "beam.toml").write_text("[beam]\nframes = 40\n")
+    run_campaign(tmp_path / "beam.toml", tmp_path / "bench.toml", tmp_path / "r.h5")
+    recorded = decisions(tmp_path / "r.h5")
+    assert [d["cameras"][0]["sequence"] for d in recorded] == list(range(40))
+    assert len(recorded[-1]["tracks"]) >= 2
+    sine = np.interp(recorded[-1]["users"][0]["beam"], [0, 63], np.sin(np.radians([-60, 60])))
+    assert sine == pytest.approx(0.5, abs=0.06)

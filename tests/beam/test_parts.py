@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+
+from hil.beam import baselines
+from hil.beam.codebook import beam_places, steered_codebook
+from hil.beam.readings import strengths
+from hil.beam.response import drawn_response
+from hil.beam.tracks import Tracker
+from hil.rf.surface import SurfaceModel
+
+
+def test_each_users_signal_is_summed_along_its_own_delay():
+    rng, values = np.random.default_rng(0), np.arange(2048)
+    trace = np.where(values % 2, 0.5 * np.exp(0.37j * values), np.exp(-1.1j * values))
+    noise = rng.normal(size=(200, 4096)).view(complex) / np.sqrt(2)
+    amplitudes, spreads = np.transpose([strengths(trace + n, 2, True) for n in noise], (1, 0, 2))
+    np.testing.assert_allclose(amplitudes.mean(axis=0), [1, 0.5], atol=0.01)
+    np.testing.assert_allclose(spreads.mean(axis=0), amplitudes.std(axis=0), rtol=0.15)
+    np.testing.assert_allclose(strengths(trace, 2, False)[0], [1, 0.5])
+
+
+def test_the_drawn_response_is_the_array_factor():
+    surface, feed_m = SurfaceModel.ideal(4, 16, 0.005, 4), (0, 0, 1e3)
+    codebook = steered_codebook(surface, 29.9792458e9, feed_m, (-30, 30), (0, 0), (1, 21))
+    response = drawn_response(codebook, surface, 29.9792458e9, feed_m)
+    off_sine = (response.places[:, 0] - 7) * 0.05
+    closed_form = abs(np.sinc(8 * off_sine) / np.sinc(off_sine / 2))
+    np.testing.assert_allclose(response.amplitudes[:, 7], closed_form, atol=0.08)
+    assert (response.ranked[response.entries(beam_places((1, 21))), 0] == np.arange(21)).all()
+    sweep = response.amplitudes[response.entries(np.array([12.375, 0]))]
+    assert response.locate(sweep)[0] == 12.375
+
+
+def test_tracks_keep_their_identity_through_a_crossing_and_a_gap():
+    tracker = Tracker()
+    for frame in range(60):
+        time_s = frame / 30
+        boxes = [
+            [0.1 + 0.4 * time_s, 0.5, 0.1, 0.1, 1, 0],
+            [0.9 - 0.4 * time_s, 0.5, 0.1, 0.1, 1, 0],
+        ]
+        tracker.update(np.array(boxes[: 1 if 25 < frame < 38 else 2][::-1]), time_s)
+    assert tracker.tracks["id"].tolist() == [0, 1]
+    np.testing.assert_allclose(tracker.features(2.25)[:, [0, 4]], [[0, -0.4], [1, 0.4]], atol=1e-6)
+    tracker.update(np.zeros((0, 6)), 5.0)
+    assert len(tracker.tracks) == 0
+
+
+@pytest.fixture
+def drifting():
+    """A lobe that moves one column a frame along the second of three rows."""
+    places = np.column_stack([np.arange(5, 25), np.ones(20)])
+    return np.exp(-((beam_places((3, 32)) - places[:, None]) ** 2).sum(axis=2) / 8)
+
+
+def test_baselines_count_their_probes(drifting):
+    best = drifting.argmax(axis=1)
+    chosen, probes = baselines.local_search(drifting, (3, 32), 3)
+    assert (chosen == best).all()
+    assert probes.tolist() == [96] + [3] * 19
+    chosen, probes = baselines.hierarchical(drifting, (3, 32))
+    assert (chosen == best).all()
+    assert set(probes) == {8 + 4 + 2}
+    chosen, probes = baselines.most_frequent(drifting, np.array([40, 40, 50, 50, 3]), 2)
+    assert (set(chosen), set(probes)) == ({40, 50}, {2})
