@@ -6,6 +6,7 @@ sweep, and so showed another pattern, cannot answer without giving itself away.
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import chain, pairwise
 from typing import Any, TypeVar
 
 import numpy as np
@@ -39,27 +40,20 @@ class Engine:
         self._power_dbm: float | None = None  # where the job has changed it
         self._in_use: Any = None  # the device to reopen if a fault comes now
         self._owed_ack = False
+        self._ahead: np.ndarray | None = None  # the next point's pattern, already on the board
         self._freshness = Freshness(bench, event)
 
     def traces(self, patterns: np.ndarray) -> Iterator[tuple[float, np.ndarray]]:
         """(bench time, trace) for each checked pattern."""
-        latched = False
-        for index, pattern in enumerate(patterns):
-            following = patterns[index + 1] if index + 1 < len(patterns) else None
-            latched &= not self.checkpoint()
-            point = self.persist(partial(self._point, pattern, following, [latched]))
-            latched = True
-            yield point
+        for pattern, following in pairwise(chain(patterns, [None])):
+            self.checkpoint()
+            yield self.persist(partial(self._point, pattern, following))
 
-    def _point(
-        self, pattern: np.ndarray, following: np.ndarray | None, latched: list[bool]
-    ) -> tuple[float, np.ndarray]:
-        # Only the first attempt may trust what the previous point left on the board.
-        is_latched = bool(latched and latched.pop())
+    def _point(self, pattern: np.ndarray, following: np.ndarray | None) -> tuple[float, np.ndarray]:
         self._in_use = self.bench.receiver
         self._freshness.learn_memory()
-        point = self._exchange(pattern, following, is_latched)
-        again = partial(self._exchange, following=following, latched=False)
+        point = self._exchange(pattern, following)
+        again = partial(self._exchange, following=following)
         try:
             return self._freshness.fresh(point, pattern, again)
         except FrozenReceiver:
@@ -67,11 +61,12 @@ class Engine:
             raise
 
     def _exchange(
-        self, pattern: np.ndarray, following: np.ndarray | None, latched: bool
+        self, pattern: np.ndarray, following: np.ndarray | None
     ) -> tuple[float, np.ndarray]:
         surface, receiver = self._surface, self.bench.receiver
-        if not latched:
+        if pattern is not self._ahead:
             self._latch(pattern)
+        self._ahead = None
         self._switch_on()
         self._in_use = receiver
         time_s = self.bench.clock.now()
@@ -89,6 +84,7 @@ class Engine:
         else:
             surface.wait()
         self._confirm_rf()
+        self._ahead = following
         return time_s, trace
 
     def _confirm_rf(self) -> None:
@@ -113,7 +109,7 @@ class Engine:
     def _block(self, patterns: np.ndarray) -> Iterator[tuple[float, np.ndarray]]:
         surface: Any = self._surface
         receiver: Any = self.bench.receiver
-        self._in_use = surface
+        self._in_use, self._ahead = surface, None
         surface.load_table(patterns)
         self._switch_on()
         self._in_use = receiver
@@ -129,6 +125,7 @@ class Engine:
         times_s = np.linspace(started_s, self.bench.clock.now(), len(patterns), endpoint=False)
         self._in_use = receiver
         values = self._checked(receiver.collect(), len(patterns))
+        self._freshness.check_block(patterns, values)
         self._confirm_rf()
         return zip(times_s.tolist(), values[:, None], strict=True)
 
@@ -137,7 +134,7 @@ class Engine:
         self.persist(partial(self._latch, pattern))
 
     def _latch(self, pattern: np.ndarray) -> None:
-        self._in_use = self._surface
+        self._in_use, self._ahead = self._surface, None
         self._surface.send(pattern)
         self._surface.wait()
 
@@ -165,6 +162,7 @@ class Engine:
             self._rf_on = True
 
     def switch_off(self) -> None:
+        self._ahead = None
         self._freshness.scene_changed()  # the room may change meanwhile
         self._rf_on = False
         self.bench.rf_off()
@@ -178,8 +176,8 @@ class Engine:
             self._in_use = self._source
             self._source.set_power(self._power_dbm)
 
-    def checkpoint(self) -> bool:
-        """Obey a pause or stop. Returns whether there was a pause."""
+    def checkpoint(self) -> None:
+        """Obey a pause or stop."""
         paused = self.control.paused and not self.control.stopped
         if paused:
             self.switch_off()
@@ -189,7 +187,6 @@ class Engine:
             raise Stopped("Stopped by the operator.")
         if paused:
             self._event("continue", "Carrying on after the pause.")
-        return paused
 
     def persist(self, attempt: Callable[[], T]) -> T:
         broken: list[Any] = []
@@ -213,7 +210,7 @@ class Engine:
         return retry(repair_and_attempt, self.bench.clock, self.bench.file.tables.limits.patience)
 
     def _reopen(self, device: Any) -> None:
-        self._in_use = device
+        self._in_use, self._ahead = device, None
         before = matching_part(device.describe())
         device.close()
         if device is self._source:

@@ -28,6 +28,7 @@ class Freshness:
         self._pattern: np.ndarray | None = None  # that gave it, if nothing else has changed since
         self._contrast: np.ndarray | None = None  # the latest pattern that gave another
         self._constant = False
+        self._block = b"", b""
 
     def scene_changed(self) -> None:
         """The power, the angle or the room: the same pattern now owes a new trace."""
@@ -49,6 +50,13 @@ class Freshness:
             point = self._retake(pattern, measure)
         self._remember(point[1], pattern)
         return point
+
+    def check_block(self, patterns: np.ndarray, values: np.ndarray) -> None:
+        """The same for a stepped block, where nothing honest repeats for another table."""
+        block = patterns.tobytes(), values.tobytes()
+        if len(values) > 1 and block[1] == self._block[1] and block[0] != self._block[0]:
+            raise FrozenReceiver(f"{self._bench.receiver.name}: it gave the last block again.")
+        self._block, self.memory_known = block, False
 
     def _repeats(self, point: Point) -> bool:
         return point[1].tobytes() == self._trace

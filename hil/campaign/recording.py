@@ -5,6 +5,7 @@ import shutil
 import sys
 import threading
 import zlib
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from math import nan
@@ -25,7 +26,7 @@ from hil.control import Control
 from hil.devices import Operator
 from hil.errors import HilError, InputError, Stopped
 from hil.files.jsontext import from_json, to_json
-from hil.files.output import check_new, new_file
+from hil.files.output import check_new, new_file, remove_scratch
 from hil.net.live import serve_run
 from hil.rf.surface import SurfaceModel
 
@@ -89,6 +90,19 @@ def record(
             raise
         finally:
             session.publish("run.end", end | {"points": session.count})
+
+
+def conclude_if_finished(out: Path) -> None:
+    """A run that ended while its run file was being written needs no bench to finish."""
+    journal = journal_path(out)
+    if journal.exists():
+        with _sole_writer(out):
+            last = deque(JournalReader(journal), maxlen=1)
+            if any(
+                kind == records.END and from_json(end)["status"] == "finished" for kind, end in last
+            ):
+                _publish_run_file(out)
+                journal.unlink()
 
 
 def check_unused(out: Path, overwrite: bool) -> None:
@@ -200,6 +214,7 @@ def _conclude(out: Path, writer: JournalWriter, end: dict[str, str]) -> None:
 
 def _publish_run_file(out: Path) -> None:
     journal = JournalReader(journal_path(out))
+    remove_scratch(out)
     # HDF5 can crash the process when the disk fills, so it is not allowed to find out.
     needed = int(journal.size * 1.05) + 200_000
     if shutil.disk_usage(out.parent).free < needed:

@@ -15,7 +15,7 @@ from hil.bench.file import BenchFile
 from hil.campaign import records
 from hil.campaign.job import Campaign, Plan
 from hil.campaign.journal import JournalReader, journal_path
-from hil.campaign.recording import check_unused, read_header, record
+from hil.campaign.recording import check_unused, conclude_if_finished, read_header, record
 from hil.campaign.runfile import open_run
 from hil.campaign.session import Listener
 from hil.control import Control
@@ -87,6 +87,7 @@ def resume(
     """Finish an interrupted run, by default on the bench file that began it."""
     out = Path(run)
     journal = journal_path(out)
+    conclude_if_finished(out)
     if not journal.exists():
         summary = summarise(out)
         if summary["status"] != "finished":

@@ -1,10 +1,11 @@
 """Write a file whole or not at all, and never over another unasked."""
 
+import glob
 import os
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from hil.errors import InputError
@@ -30,8 +31,26 @@ def new_file(path: Path, overwrite: bool = False) -> Iterator[Path]:
             os.fsync(written.fileno())
         check_new(path, overwrite)
         scratch.replace(path)
+        _sync_folder(path.parent)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def _sync_folder(folder: Path) -> None:
+    """Make a new name survive a power cut. Windows and some network shares have no such call."""
+    with suppress(OSError):
+        handle = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(handle)
+        finally:
+            os.close(handle)
+
+
+def remove_scratch(path: Path) -> None:
+    """Delete what a killed `new_file(path)` left behind. For the sole writer of `path`."""
+    mask = f".{glob.escape(path.stem)}-{'[0-9a-f]' * 8}{glob.escape(path.suffix)}"
+    for scratch in path.parent.glob(mask):
+        scratch.unlink()
 
 
 def copy_folder(source: Path, folder: Path, overwrite: bool = False) -> list[str]:

@@ -121,6 +121,14 @@ def test_python_callers_patterns_are_checked(hil_session, bad):
     assert not rf_is_on(hil_session.bench)
 
 
+def test_other_calls_in_the_middle_of_a_stream_spoil_no_row(tmp_path):
+    path = write_bench(tmp_path)
+    with hil.load_bench(path) as bench, hil.record(bench, tmp_path / "run.h5") as session:
+        for index, _ in enumerate(session.stream(PATTERNS)):
+            (session.hold if index % 2 else session.measure)(1 - PATTERNS[index])
+    assert wrong_rows(tmp_path / "run.h5", path) == []
+
+
 def test_the_same_seed_gives_the_same_numbers(tmp_path):
     def measure(name):
         with (

@@ -1,5 +1,6 @@
 import errno
 import io
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -93,6 +94,21 @@ def test_a_changed_bench_is_refused(tmp_path, edit):
         hil.resume(out)
     assert journal_path(out).read_bytes() == journal
     assert hil.resume(out, write(tmp_path / "moved.toml", original))["points"] == 9
+
+
+def test_a_run_cut_off_in_its_final_write_finishes_without_its_bench(tmp_path, monkeypatch):
+    def fill_the_disk(message):
+        if message.topic == "run.end":
+            monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=0))
+
+    bench, out = write_bench(tmp_path), tmp_path / "run.h5"
+    with pytest.raises(HilError, match="Every point is safe"):
+        hil.run_campaign(write_sweep(tmp_path, "random = 5"), bench, out, listeners=[fill_the_disk])
+    monkeypatch.undo()
+    write(bench, "no bench at all")
+    write(tmp_path / ".run-0123abcd.h5", "half a file")
+    assert hil.resume(out)["points"] == 5
+    assert [path.name for path in tmp_path.glob("*run*")] == ["run.h5"]
 
 
 def climb(session, stop_at=None):
