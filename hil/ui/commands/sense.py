@@ -79,6 +79,9 @@ def train(
         Path | None, typer.Argument(help="A folder or set of shapes; by default, procedural ones.")
     ] = None,
     network: Literal["one-pass", "diffusion"] = "one-pass",
+    solver: Annotated[
+        Literal["both", "voxel", "wideband"], typer.Option(help="Whose answers it will complete.")
+    ] = "both",
     steps: Annotated[int, typer.Option(min=1)] = 5000,
     solved: Annotated[int, typer.Option(min=0, help="Objects to run through the solvers.")] = 1000,
     without: Annotated[str | None, typer.Option(help="A category to leave out.")] = None,
@@ -97,6 +100,7 @@ def train(
         out,
         shapes,
         network=network,
+        solver=solver,
         steps=steps,
         solved=solved,
         without=without,

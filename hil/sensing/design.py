@@ -1,0 +1,81 @@
+"""Choose the patterns that will measure an object."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from hil.errors import InputError
+from hil.files.settings import suggest
+from hil.rf.scattering import Layout
+from hil.rf.surface import SurfaceModel
+from hil.sensing import limits
+from hil.sensing.design_correlation import descend, nearest_patterns, sub_regions
+from hil.sensing.design_graded import graded_patterns
+from hil.sensing.design_predictor import Predictor
+from hil.sensing.design_prior import echo_chances
+
+METHODS = ("graded", "correlation", "random")
+TONES = 4  # the frequencies that stand for a band
+MAX_DESCENT_PATTERNS = 2048  # a step's cost grows with their square
+MAX_DESCENT_SIDE = 16
+
+
+def design_patterns(
+    model: SurfaceModel,
+    layout: Layout,
+    frequencies_hz: np.ndarray,
+    count: int,
+    method: str | Predictor = "graded",
+    seed: int | np.random.Generator = 0,
+) -> np.ndarray:
+    """(count, rows, columns) states that the board can take. A `Predictor` is the paper's way."""
+    if isinstance(method, str) and method not in METHODS:
+        raise InputError(f"Unknown design. {suggest(method, METHODS)}")
+    limits.check_geometry(layout)
+    rng, tones_hz = np.random.default_rng(seed), _tones(frequencies_hz)
+    if method == "random":
+        return model.random_patterns(count, rng)
+    if method == "graded":
+        return graded_patterns(model, layout, tones_hz, count, rng)
+    if count > MAX_DESCENT_PATTERNS:
+        raise InputError(
+            f"Gradient descent designs at most {MAX_DESCENT_PATTERNS} patterns, not {count}. "
+            "Use the graded design."
+        )
+    grid = np.minimum(layout.region.grid, MAX_DESCENT_SIDE)
+    coarse = replace(layout, region=layout.region.with_grid(grid))
+    parts, lines = sub_regions(coarse.region.grid), model.group_of
+    # Elements on one control line have one phase between them.
+    order = np.argsort(lines, kind="stable")
+    firsts = np.searchsorted(lines[order], np.unique(lines))
+    channels = [np.add.reduceat(coarse.channel(f)[:, order], firsts, axis=1) for f in tones_hz]
+    phases = rng.uniform(0, 2 * np.pi, (count, len(firsts))).astype(np.float32)
+    if isinstance(method, Predictor):
+        phases = descend(phases, channels, parts, method.slope)
+    else:
+        phases = descend(phases, channels, parts[:1])
+    return nearest_patterns(model, np.exp(-1j * phases[:, lines]), float(tones_hz.mean()))
+
+
+def _tones(frequencies_hz: np.ndarray) -> np.ndarray:
+    """The middles of equal parts of the band."""
+    low_hz, width_hz = np.min(frequencies_hz), np.ptp(frequencies_hz)
+    return np.unique(low_hz + width_hz * (np.arange(TONES) + 0.5) / TONES)
+
+
+def echo_gain_db(
+    model: SurfaceModel, layout: Layout, frequencies_hz: np.ndarray, patterns: np.ndarray
+) -> float:
+    """The expected echo's power beside that under random patterns, leaving out what all share."""
+    coarse = replace(layout, region=layout.region.with_grid(10))
+    chances = echo_chances(coarse, coarse.region.centres_m)
+    sets = (
+        patterns[:: -(-len(patterns) // 256)],
+        model.random_patterns(256, np.random.default_rng(0)),
+    )
+    power = np.zeros(2)
+    for tone_hz in _tones(frequencies_hz):
+        for index, some in enumerate(sets):
+            reflection = model.reflection(some, tone_hz)[..., 0].astype(np.complex64)
+            power[index] += (reflection @ coarse.channel(tone_hz).T).var(axis=0) @ chances
+    return float(10 * np.log10((power[0] + 1e-30) / (power[1] + 1e-30)))
