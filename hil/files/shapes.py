@@ -128,7 +128,7 @@ def _from_voxels(grid: np.ndarray, up: Up, name: str, category: str = "") -> Sha
     if solid.shape != (side,) * 3:
         spare = side * factor - np.array(solid.shape)
         solid = np.pad(solid, np.stack([spare // 2, spare - spare // 2], axis=1))
-        solid = solid.reshape((side, factor) * 3).any(axis=(1, 3, 5))
+        solid = solid.reshape((side, factor) * 3).max(axis=(1, 3, 5))
     return Shape(solid, name, category)
 
 

@@ -83,6 +83,8 @@ def check_geometry(layout: Layout) -> None:
             f"The region begins at z = {near_m:g} m, which is not in front of the surface. "
             "The surface faces +z, and lengths are metres."
         )
+    if layout.region.index_of(layout.rx_m) >= 0:
+        raise InputError("The receiver is inside the region. Choose a region that leaves it out.")
     if layout.tx_m[2] <= surface_m.min():
         raise InputError("The transmitter must be in front of the surface, which faces +z.")
 

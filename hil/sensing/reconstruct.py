@@ -77,7 +77,8 @@ def reconstruct_file(
             check_new(target, overwrite)
     shape = reconstruct(read_measurement(path), method, model)
     labels = {key: shape.summary[key] for key in ("trusted", "message", "method")}
-    contents = shape.arrays | shape.region.describe() | labels | {"format_version": FORMAT_VERSION}
+    contents: dict[str, Any] = {**shape.arrays, **shape.region.describe(), **labels}
+    contents |= {"format_version": FORMAT_VERSION}
     with new_file(out, overwrite) as scratch, scratch.open("wb") as file:
         if out.suffix.lower() == ".mat":
             from scipy.io import savemat

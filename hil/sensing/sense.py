@@ -65,7 +65,7 @@ class Sense(Job):
         if receiver.phase == "none" or receiver.sample_rate_hz is not None:
             raise place.error(
                 "sensing needs one complex value at each frequency. Use a network analyser, or "
-                'a receiver with measure = "tone".'
+                'a receiver with measure = "tone" and locked = true.'
             )
         if self.locate and not np.ptp(frequencies_hz):
             raise place.within("locate").error("echo delays need a sweep of several frequencies.")

@@ -36,6 +36,10 @@ def find_visible(measurement: Measurement, method: str = "auto", check: bool = T
     check_request(layout, frequencies_hz, len(measurement.response), method in ANY_BAND)
     if (measurement.response == measurement.response[0]).all():
         return Sensed.nothing(layout.region, method, SILENT)
+    if all(np.array_equal(row, measurement.reflection[0]) for row in measurement.reflection):
+        raise InputError(
+            "Every pattern has the same reflection, so there is nothing to image with."
+        )
     if method not in ANY_BAND:
         measurement = measurement.at_centre_frequency()
     if method in BASELINES:

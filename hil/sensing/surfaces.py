@@ -25,9 +25,8 @@ def find_surfaces(
     detail_m = np.median(lattice.steps_m, axis=0)
     split = np.ceil(region.voxel_m / detail_m).astype(int)
     # An object lies behind its surface, so each voxel is judged by the echoes just in front of it.
-    away = sum(
-        _unit(region.center_m - end) for end in (layout.elements_m.mean(axis=0), layout.rx_m)
-    )
+    away = _unit(region.center_m - layout.elements_m.mean(axis=0))
+    away += _unit(region.center_m - layout.rx_m)
     shifted_m = triple(region.center_m - _unit(away) * BEHIND * detail_m[2])
     fine = replace(region, center_m=shifted_m).with_grid(split * region.grid)
     image = lattice.resample(power, fine)

@@ -45,20 +45,34 @@ def solve_voxels(measurement: Measurement, check: bool = True) -> Sensed:
     with threadpool_limits(1, "blas"):
         guess, verdict = _solve(shading, data[:used]), UNCHECKED
     if check:
-        predicted = guess.gain * (guess.field @ shading.mixing[:, used:])
-        verdict = judge(data[used:], predicted, NEEDED, ADVICE)
+        verdict = _verdict(shading, guess, data)
         if not verdict.trusted:
             return Sensed.nothing(layout.region, "voxel", verdict)
-        if (verdict.explained or 0) < EXACTLY:
-            verdict = replace(verdict, message=f"{verdict.message} {CAVEAT}")
         if guess.misfit > CLOSE:
             guess = Search(shading, data).improve(guess.bright, guess.dark)
     return _sensed(shading, guess, verdict)
 
 
+def _verdict(shading: Shading, guess: Guess, data: np.ndarray) -> Check:
+    used = len(guess.residual)
+    predicted = guess.gain * (guess.field @ shading.mixing[:, used:])
+    verdict = judge(data[used:], predicted, NEEDED, ADVICE)
+    explained = verdict.explained or 0
+    if not verdict.trusted or explained > 0.999:
+        return verdict
+    # With few control lines, held-out patterns are mixtures of fitted ones and so test nothing.
+    some = shading.mixing[:, :MAX_BELIEF_PATTERNS]
+    rank = np.linalg.matrix_rank(some.conj().T @ some, hermitian=True, rtol=1e-5)
+    if rank < min(some.shape[1] - 1, 3 * guess.bright.sum()):
+        cause = f"only {rank} of the patterns are independent, too few to tell these voxels apart"
+        return Check(False, explained, f"No shape: {cause}. Use a coarser grid, or a sweep.")
+    return (
+        verdict if explained > EXACTLY else replace(verdict, message=f"{verdict.message} {CAVEAT}")
+    )
+
+
 def _solve(shading: Shading, data: np.ndarray) -> Guess:
     """Most objects yield to a quick look at some of the patterns; the rest get more rounds."""
-
     some, quick = data[:MAX_BELIEF_PATTERNS], max(QUICK_PATTERNS, shading.count // 10)
 
     def attempt(seen: np.ndarray, start: Guess | complex, patience: int) -> Guess:
@@ -68,9 +82,9 @@ def _solve(shading: Shading, data: np.ndarray) -> Guess:
     none = np.zeros(shading.count, bool)
     best = Search(shading, data).guess(none, none)
     for seen, patience, tries in ((some[:quick], 2, 1), (some, 4, None)):
-        for gain in first_gains(shading, seen)[:tries] if best.misfit > LOST else ():
-            if best.misfit > LOST:
-                best = min(best, attempt(seen, gain, patience), key=lambda guess: guess.misfit)
+        gains = first_gains(shading, seen)[:tries] if best.misfit > LOST else []
+        while gains and best.misfit > LOST:
+            best = min(best, attempt(seen, gains.pop(0), patience), key=lambda g: g.misfit)
     guess, stuck = best, 0
     for _ in range(ROUNDS):
         if not CLOSE < best.misfit < HOPELESS or stuck == 2:
@@ -98,6 +112,8 @@ def _sensed(shading: Shading, guess: Guess, verdict: Check) -> Sensed:
     odds = np.where(guess.bright, np.maximum(odds, 0.01), np.minimum(odds, -0.01))
     confidence = (1 + np.tanh(odds / 2)) / 2 * (energy > 0)
     strength = np.sqrt(energy * guess.bright / (np.max(energy * guess.bright) + 1e-30))
-    grids = [v.reshape(shading.grid).astype(np.float32) for v in (confidence, strength)]
+    confidence, strength = np.array([confidence, strength], np.float32).reshape(2, *shading.grid)
     visible, dark = guess.bright.reshape(shading.grid), guess.dark.reshape(shading.grid)
-    return Sensed(shading.layout.region, "voxel", visible, *grids, verdict, blocking=dark)
+    return Sensed(
+        shading.layout.region, "voxel", visible, confidence, strength, verdict, blocking=dark
+    )

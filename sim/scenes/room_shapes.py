@@ -3,12 +3,12 @@
 import numpy as np
 
 from hil.files.shapes import Shape
-from hil.rf.voxels import Region
+from hil.rf.voxels import Region, Triple
 
 SIDE = 48
 _LEGS = [(x, z) for x in (-1, 1) for z in (-1, 1)]
 # Each is a union of boxes: (centre, size) in the unit cube, with +y up and the front towards -z.
-BOXES = {
+BOXES: dict[str, list[tuple[Triple, Triple]]] = {
     "armchair": [
         ((0, -0.22, 0), (0.9, 0.34, 0.8)),
         ((0, 0.14, 0.29), (0.9, 0.66, 0.22)),

@@ -109,6 +109,13 @@ def test_data_that_no_object_explains_gives_no_shape(request, band, fault):
     assert not any(grid.any() for grid in shape.arrays.values())
 
 
+def test_one_row_of_elements_cannot_vouch_for_a_solid():
+    bench = plain.bench()
+    bench["elements"] = bench["elements"][:16] * [1, 0, 1]
+    arrays, _ = plain.on_grid(bench, plain.steps(bench["grid"]), 100)
+    assert "16 of the patterns are independent" in find_visible(from_arrays(arrays)).check.message
+
+
 def test_an_aliased_sweep_is_reported(wide):
     arrays = wide[0] | {k: wide[0][k][..., ::3] for k in ("frequencies", "response")}
     assert (
@@ -127,6 +134,8 @@ def test_an_aliased_sweep_is_reported(wide):
         ({"frequencies": np.linspace(2.7, 3.3, 12)}, "hertz"),
         ({"grid": np.array([10, 10.5, 10])}, "whole numbers"),
         ({"roi_center": np.array([0, 2.5, 0])}, "in front of the surface"),
+        ({"rx": np.array([0, 0, 1.5])}, "receiver is inside"),
+        ({"reflection": np.ones((100, 576))}, "same reflection"),
         ({"roi_size": np.array([1, 0, 1])}, "above zero"),
         ({"grid": np.array([9000, 9000, 9000])}, r"needs about [\d,.]+ GB"),
         (

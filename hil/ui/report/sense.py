@@ -46,7 +46,7 @@ def scene_figure(region: Region, title: str, traces: list[go.Mesh3d]) -> go.Figu
     }
     x, y, z = np.divide(region.size_m, max(region.size_m))
     scene |= {"aspectmode": "manual", "aspectratio": {"x": x, "y": z, "z": y}}
-    scene |= {"camera": {"eye": {"x": -0.85, "y": -1.75, "z": 0.75}, "center": {"z": -0.2}}}
+    scene |= {"camera": {"eye": {"x": -0.95, "y": -1.85, "z": 0.85}, "center": {"z": -0.08}}}
     legend = {"orientation": "h", "y": 1.0}
     return go.Figure(traces, {"title": title, "scene": scene, "height": 500, "legend": legend})
 
