@@ -20,7 +20,6 @@ _KNOCK = np.array([0, 0.01, 0.01, 0.01, 0, 0, 0, 0, 0, 0, 0.08, 0.03])
 _MIN_SCATTER = 0.05  # beams
 _FOLDS = 5
 _TRIAL_ROWS = 4000
-_BLOCK_ROWS = 20_000
 
 
 def ray_terms(features: np.ndarray, view: float) -> np.ndarray:
@@ -56,8 +55,7 @@ class Mapping:
         return np.concatenate([ray_terms(features, self.view), local], axis=1)
 
     def places(self, features: np.ndarray) -> np.ndarray:
-        blocks = np.array_split(features, len(features) // _BLOCK_ROWS + 1)
-        return np.concatenate([self.terms(block) @ self.weights.T for block in blocks])
+        return self.terms(features) @ self.weights.T
 
     def spreads(self, terms: np.ndarray) -> np.ndarray:
         """(N, 2) expected error in beams, which is larger where there were no samples."""
@@ -196,17 +194,11 @@ def _fitted(
     priors: list[np.ndarray],
     scatter: np.ndarray,
 ) -> tuple[Mapping, np.ndarray]:
-    blocks = np.array_split(np.arange(len(places)), len(places) // _BLOCK_ROWS + 1)
-    trust, held_out = np.ones_like(places), np.empty_like(places)
+    terms, trust = blank.terms(features), np.ones_like(places)
     for _ in range(3):
-        sums = np.zeros((2, _FOLDS, len(priors[0]), len(priors[0]) + 1))
-        for rows in blocks:
-            terms = blank.terms(features[rows])
-            sums += [_sums(terms, places[rows, a], trust[rows, a], folds[rows]) for a in range(2)]
-        by_fold = [_fold_weights(sums[axis], priors[axis]) for axis in range(2)]
-        for rows in blocks:
-            terms = blank.terms(features[rows])
-            held_out[rows] = np.transpose([_held_out(terms, folds[rows], w) for w in by_fold])
+        sums = np.array([_sums(terms, places[:, a], trust[:, a], folds) for a in range(2)])
+        by_fold = [_fold_weights(*pair) for pair in zip(sums, priors, strict=True)]
+        held_out = np.transpose([_held_out(terms, folds, weights) for weights in by_fold])
         trust = _trust(places - held_out)
     total = sums.sum(axis=1)
     scale = np.array(priors)[:, :, None] * np.array(priors)[:, None, :]

@@ -22,6 +22,7 @@ from hil.files.output import new_file
 
 FORMAT, VERSION = "ris-hil beam model", 1
 MAX_MODEL_BYTES = 1_000_000_000
+MAX_USED = 30_000  # samples of one camera; more would cost time and add nothing
 _KEPT_POWERS = 500_000
 _BLOCK_CHANCES = 1_000_000
 
@@ -146,7 +147,9 @@ def fit_model(
     places = peak_places(beams, powers, shape) if samples.places is None else samples.places
     grid, views = beam_places(shape)[:count], {}
     for camera in cameras:
-        rows = samples.camera_of == camera
+        rows = np.flatnonzero(samples.camera_of == camera)
+        if len(rows) > MAX_USED:
+            rows = np.sort(np.random.default_rng(0).choice(rows, MAX_USED, replace=False))
         own = samples[rows]
         views[camera] = fit_view(
             features[rows], places[rows], beams[rows], own.powers, own.tracks, grid

@@ -40,7 +40,7 @@ class Search:
     def go_on(
         self, users: dict[int, User], guided: bool, room: int
     ) -> list[tuple[int, np.ndarray]]:
-        """This frame's probes, `room` at most: each one's beam, and every user's amplitude."""
+        """At most `room` probes for this frame: each one's beam and the users' amplitudes."""
         began_s, patience_s = self._radio.now(), _PATIENCE_S[guided]
         lost = {
             number: user

@@ -16,6 +16,7 @@ _DOUBT = 0.7  # wins granted to every beam, so that one never seen to win is not
 _SHARPNESS = 40  # a beam with 98% of the best power gets half of the best one's vote
 _VOTES = 4  # beams that one sweep votes for
 _TRIAL_ROWS = 3000
+_DENSE = 10_000  # samples, among which neighbours that are only nearly the nearest will do
 _NEIGHBOURS = (1.0, 0.6, 0.6)  # asked for each opinion, times the root of the samples' number
 _FIRST_TRUST = np.array([0.8, 0.1, 0.05, 0.05])
 _FIRST_TRUST_WORTH = 6.0  # samples
@@ -75,7 +76,7 @@ class Votes:
         found = [curve / curve.sum(axis=1, keepdims=True)]
         for tree, space, share in zip(self._trees, _spaces(points), _NEIGHBOURS, strict=True):
             asked = int(np.clip(share * np.sqrt(count), min(2, count), 64 * share))
-            distance, near = tree.query(space, list(range(1, asked + 1)))
+            distance, near = tree.query(space, list(range(1, asked + 1)), eps=count // _DENSE)
             weight = np.exp(-1.5 * (distance / (distance[:, -1:] + 1e-9)) ** 2)
             weight /= weight.sum(axis=1, keepdims=True)
             cells = np.arange(len(points))[:, None, None] * len(self.grid) + self.beams[near]

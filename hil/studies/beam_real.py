@@ -95,5 +95,8 @@ def scores(data: Path) -> dict[str, Any]:
             "scenario 41": _accuracies(remote),
             "scenario 41, 200 samples": _accuracies(remote, 200),
         },
-        "closed loop on every frame of scenario 5": _closed_loop(*every_frame),
+        "share of the best power, closed loop": {
+            "scenario 5": _closed_loop(*near),
+            "scenario 5, with the frames that lack a box": _closed_loop(*every_frame),
+        },
     }
