@@ -4,6 +4,7 @@ import csv
 import math
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -81,8 +82,12 @@ class Table:
 
     def numbers(self, name: str, allow_missing: bool = False) -> np.ndarray:
         """A column of finite numbers, with NaN for empty cells where those are allowed."""
-        values = np.empty(len(self.rows))
-        for row, text in enumerate(self.texts(name)):
+        texts = self.texts(name)
+        with suppress(ValueError):
+            if np.isfinite(values := np.array(texts, float)).all():
+                return values
+        values = np.empty(len(texts))
+        for row, text in enumerate(texts):
             if text.lower() in _MISSING:
                 if not allow_missing:
                     raise self.error(row, name, "the value is missing.")
