@@ -30,7 +30,7 @@ def complete(
     """`model` is "one-pass", "diffusion" or an ONNX file. Only diffusion draws samples."""
     if not 1 <= samples <= MAX_SAMPLES:
         raise InputError(f"samples must be from 1 to {MAX_SAMPLES}, not {samples}.")
-    network = load_model(model)
+    network = load_model(model, wideband=evidence.image is not None)
     frame = Frame(evidence, network.cells, network.fold)
     if not evidence.visible.any():
         # Nothing was seen, and the prior alone would invent an object.

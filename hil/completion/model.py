@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from hil.errors import InputError
+from hil.files.jsontext import from_json
 from hil.files.text import check_readable
 
 FORMAT = "ris-hil completion 1"
@@ -37,6 +38,7 @@ class Model:
                 f"{path}: completion needs the format {FORMAT!r}, but {found}. {advice}"
             )
         self.kind, self.cells, self.fold = notes["kind"], int(notes["cells"]), int(notes["fold"])
+        self.solver = from_json(notes["card"]).get("solver", "both")
 
     def run(self, **inputs: np.ndarray) -> np.ndarray:
         """The chance that each point is occupied, [sample, x, y, z, channel]."""
@@ -44,16 +46,24 @@ class Model:
         return self._session.run(None, feed)[0]
 
 
-def load_model(model: str | Path) -> Model:
+def load_model(model: str | Path, wideband: bool = False) -> Model:
     """A shipped model by its kind, or a user's by its path. Each file is loaded once."""
-    path = SHIPPED / f"{model}.onnx" if model in KINDS else Path(model)
+    solver = "wideband" if wideband else "voxel"
+    shipped = {"one-pass": f"one-pass-{solver}.onnx", "diffusion": "diffusion.onnx"}
+    path = SHIPPED / shipped[str(model)] if model in KINDS else Path(model)
     if not path.exists():
         raise InputError(
             f"No completion model at {path}. Give {' or '.join(KINDS)}, "
             "or a file that `hil sense train` wrote."
         )
     check_readable(path, MAX_BYTES)
-    return _load(path.resolve(), path.stat().st_mtime_ns)
+    loaded = _load(path.resolve(), path.stat().st_mtime_ns)
+    if loaded.solver not in (solver, "both"):
+        raise InputError(
+            f"{path} was trained on the {loaded.solver} solver's answers, but these are the "
+            f"{solver} solver's. Train with --solver {solver} or both."
+        )
+    return loaded
 
 
 @lru_cache(maxsize=4)

@@ -14,7 +14,6 @@ from hil.studies.completion_poses import VOXEL_SIDES, WIDEBAND_SIDES, pose, rand
 from hil.studies.sensing_setting import MIN_VOXELS, paper_layout
 
 Random = np.random.Generator
-WIDEBAND_SHARE = 0.27
 PAPER_SHARE = {False: 0.8, True: 0.5}  # of voxel and of wideband examples; the rest, other benches
 BENCHES = 5  # for each path at a time. Each is replaced in turn, as its shadows are slow to table
 BENCH_STEPS = 200
@@ -40,15 +39,13 @@ class Examples:
         self._chances = shares * favour / (shares @ favour)
         self._weights = shares / shares.sum() / self._chances
 
-    def draw(self, random: Random, step: int, wideband: bool | None = None) -> Example:
+    def draw(self, random: Random, step: int, wideband: bool) -> Example:
         """`step` only picks which benches are in use."""
-        if wideband is None:
-            wideband = bool(random.random() < WIDEBAND_SHARE)
         index = random.choice(len(self._solids), p=self._chances)
         usual = random.random() < PAPER_SHARE[wideband]
         bench = step * BENCHES // BENCH_STEPS + int(random.integers(BENCHES))
         layout = _PAPER if usual else _bench(bench, wideband)
-        loose = random.random() < (0.45 if wideband else 0.07 if usual else 0.4)
+        loose = random.random() < (0.3 if wideband else 0.07 if usual else 0.4)
         return mimic(layout, self._solids[index], random, wideband, loose, self._weights[index])
 
 

@@ -38,7 +38,7 @@ def score(
     continuous objects at 16 frequencies. With no `grid`, benches and poses vary at random.
     `held_out` scores only the shapes that training on the same file leaves out.
     """
-    load_model(model)
+    load_model(model, wideband)
     chosen = gather_shapes(shapes, up)
     if held_out:
         chosen = chosen[HELD_OUT_EVERY - 1 :: HELD_OUT_EVERY]

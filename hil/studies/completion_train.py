@@ -23,6 +23,7 @@ BATCH = 32
 SAVE_STEPS = 50
 PROCEDURAL, PROCEDURAL_SHARE = 1400, 0.08
 TUNING = 0.25  # the last share of the steps, which also sees the real solvers
+WIDEBAND_SHARE = {"both": 0.27, "voxel": 0.0, "wideband": 1.0}
 SOLVED_REPEATS = 5  # more often than this, and the network learns those examples by heart
 
 
@@ -31,6 +32,7 @@ def train(
     shapes: Path | None = None,
     *,
     network: str = "one-pass",
+    solver: str = "both",
     steps: int = 5000,
     solved: int = 1000,
     without: str | None = None,
@@ -45,11 +47,14 @@ def train(
     """Write an ONNX model to `out`, and return a summary. Called again after a stop, it resumes.
 
     `shapes` is a file or folder, of which every 20th shape is held out; with none, procedural
-    shapes alone are used. `solved` measurements go through the real solvers. `without` leaves out
-    a category. `half` trains in bfloat16, which is faster only on hardware that has it.
+    shapes alone are used. `solver` is "voxel", "wideband" or "both": whose answers the model is
+    for. `solved` measurements go through the real solvers. `without` leaves out a category.
+    `half` trains in bfloat16, which is faster only on hardware that has it.
     """
     if network not in KINDS:
         raise InputError(f"Unknown network. {suggest(network, KINDS)}")
+    if solver not in WIDEBAND_SHARE:
+        raise InputError(f"Unknown solver. {suggest(solver, WIDEBAND_SHARE)}")
     if steps < 1 or solved < 0 or seed < 0:
         raise InputError("steps must be at least 1, and solved and seed at least 0.")
     if out.suffix != ".onnx":
@@ -83,29 +88,42 @@ def train(
             learner.save()
             progress(f"simulating and solving {solved} measurements")
             with open_executor(cluster, workers) as executor:
-                real = solved_examples(own or solids, solved, seed, work / "solved", executor)
+                real = _solved(own or solids, solved, solver, seed, work / "solved", executor)
         # Seeded by the step, so that a run gives the same batches wherever it was stopped.
         random = np.random.default_rng([seed, learner.step])
         share = min(SOLVED_REPEATS * len(real) / (TUNING * steps * BATCH), 0.8)
         batch = [real[n] for n in random.integers(len(real) or 1, size=round(share * BATCH))]
-        batch += [examples.draw(random, learner.step) for _ in range(BATCH - len(batch))]
+        paths = random.random(BATCH - len(batch)) < WIDEBAND_SHARE[solver]
+        batch += [examples.draw(random, learner.step, wideband) for wideband in paths.tolist()]
         losses.append(learner.learn(batch, random, steps, half))
         if learner.step % SAVE_STEPS == 0 or learner.step == steps:
             learner.save()
             progress(f"step {learner.step} of {steps}: loss {np.mean(losses[-SAVE_STEPS:]):.3f}")
-    card = recipe | {"shape_count": len(own), "steps": learner.step, "solved": solved}
+    card = recipe | {
+        "shape_count": len(own),
+        "solver": solver,
+        "steps": learner.step,
+        "solved": solved,
+    }
     with new_file(out, overwrite) as scratch:
         export(learner.network, scratch, card | {"without": without})
     return card | {"model": out, "resumed_at": resumed_at, "device": str(learner.device)}
 
 
-def solved_examples(
-    solids: Sequence[np.ndarray], count: int, seed: int, folder: Path, executor: Executor
+def _solved(
+    solids: Sequence[np.ndarray],
+    count: int,
+    solver: str,
+    seed: int,
+    folder: Path,
+    executor: Executor,
 ) -> list[Example]:
-    """Half from each solver. Most are on the paper's bench, whose figures are the ones quoted."""
+    """About half of `count` for each solver. Most are on the paper's bench, whose figures are the ones quoted."""
     examples = []
     parts = ((False, 10, 0.45), (False, None, 0.1), (True, 10, 0.2), (True, None, 0.25))
     for part, (wideband, grid, share) in enumerate(parts):
+        if solver == ("voxel" if wideband else "wideband"):
+            continue
         order = np.random.default_rng([seed, part]).permutation(len(solids))
         chosen = [solids[n] for n in np.resize(order, int(np.ceil(share * count)))]
         part_seed = len(parts) * seed + part

@@ -88,10 +88,12 @@ def test_unusable_models_are_refused(tmp_path):
         complete(evidence, "onepass")
     with pytest.raises(InputError, match="samples"):
         complete(evidence, samples=0)
-    (tmp_path / "cut.onnx").write_bytes((SHIPPED / "one-pass.onnx").read_bytes()[:9999])
+    with pytest.raises(InputError, match="--solver voxel"):
+        complete(evidence, SHIPPED / "one-pass-wideband.onnx")
+    (tmp_path / "cut.onnx").write_bytes((SHIPPED / "one-pass-voxel.onnx").read_bytes()[:9999])
     with pytest.raises(InputError, match=r"cut\.onnx is not a readable"):
         complete(evidence, tmp_path / "cut.onnx")
-    newer = onnx.load(SHIPPED / "one-pass.onnx")
+    newer = onnx.load(SHIPPED / "one-pass-voxel.onnx")
     onnx.helper.set_model_props(newer, {"format": "ris-hil completion 2"})
     onnx.save(newer, tmp_path / "newer.onnx")
     with pytest.raises(InputError, match="completion 2"):
