@@ -85,11 +85,12 @@ class Search:
         self._left, self._enough = [], {}
         for number, user in unfound.items():
             heard = amplitudes[:, number]
-            peak, user.floor = float(heard.max()), floor_of(heard)
+            peak, floor = float(heard.max()), floor_of(heard)
+            user.set_floor(floor)
             worthwhile = 1.3 * user.amplitude < peak
-            if worthwhile and stands_out(peak, user.floor) and not self._is_second:
+            if worthwhile and stands_out(peak, floor) and not self._is_second:
                 # The radio has moved on since, so look again at once, starting from there.
                 user.level = math.sqrt(peak * (user.level or peak))
-                self._enough[number] = max(_ENOUGH * peak, (peak + user.floor.amplitude) / 2)
+                self._enough[number] = max(_ENOUGH * peak, (peak + floor.amplitude) / 2)
                 self._begin(self._grid[beams[heard.argmax()]])
         self._first, self._is_second = False, bool(self._enough)

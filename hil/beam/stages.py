@@ -114,11 +114,11 @@ class Stages:
         while True:
             if not self.live:
                 self._step()
-            messages = [self._await_ranking()]
+            if (first := self._await_ranking()) is None:
+                return
+            messages = [first]
             while later := self._ranked.receive():
                 messages.append(later)
-            if messages[-1].topic == "beam.end":
-                return
             news = [text for message in messages for text in message.body["news"]]
             yield Message("beam.ranked", {**messages[-1].body, "news": news}, messages[-1].arrays)
 
@@ -136,10 +136,12 @@ class Stages:
             self._clock.sleep(began_s + self.period_s - self._clock.now())
         self._to_ranker.send(Message("beam.ticks", {"ticks": ticks}))
 
-    def _await_ranking(self) -> Message:
+    def _await_ranking(self) -> Message | None:
+        """None once the ranking stage has ended."""
         while True:
+            ended = self._running[0].done()
             self._raise_failures()
-            if message := self._ranked.receive(_POLL_S):
+            if (message := self._ranked.receive(_POLL_S)) or ended:
                 return message
 
     def _raise_failures(self) -> None:
@@ -177,7 +179,6 @@ class Stages:
                 pace.take(message)
                 message = self._inbox.receive()
             if pace.ended:
-                outlet.send(Message("beam.end"))
                 return
             if pace.wait_s() <= 0:
                 outlet.send(pace.ranked())

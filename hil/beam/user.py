@@ -24,6 +24,7 @@ _STRAY_SPREAD = np.array([1.5, 0.7])
 _COAST_S = 4.0  # how long a fix outlives its signal, unless it grows
 _VAGUE = 4.0**2  # to this variance
 _LEVEL_MEMORY_S = 10.0
+_SHADOW_FRAMES = 150  # a signal that is weak for longer has been turned down
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,12 @@ class User:
     def amplitude(self) -> float:
         """As last heard; 0 while the radio is lost."""
         return self._heard * self._gain * (self.level or 0)
+
+    def set_floor(self, floor: Floor) -> None:
+        """A very different floor means other units or another receiver: the level is void too."""
+        if self.floor and not 1 / 3 < floor.amplitude / self.floor.amplitude < 3:
+            self.level, self.fix, self._heard, self._gain = None, None, False, 1.0
+        self.floor = floor
 
     def found(self, place: np.ndarray, amplitude: float, time_s: float) -> None:
         """A sweep heard the radio near that place."""
@@ -170,7 +177,7 @@ class User:
         assert self.fix is not None
         if gain > _WEAK[self.fix.vouched]:
             self._missed, self.strong_s = 0, time_s
-        if gain > min(_WEAK):
+        if gain > min(_WEAK) or (self.fix.vouched and self._missed > _SHADOW_FRAMES):
             change = gain ** (min(step_s, 0.2) / _LEVEL_MEMORY_S)
             self.level, self._gain = level * change, gain / change
 

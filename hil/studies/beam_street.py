@@ -110,14 +110,14 @@ class Trial:
         seed: int,
         cameras: int = 1,
         users: int = 1,
-        points: int = 512,  # for each user
+        points: int = 512,  # of the receiver, or 256 for each user if that is more
         overwrite: bool = False,
         job: Mapping[str, Any] = {},
     ) -> None:
         self.folder, self._overwrite = folder, overwrite
         self._job = JOB | {"users": users} | dict(job)
         self._bench = BENCH | {
-            "receiver": BENCH["receiver"] | {"points": points * users},
+            "receiver": BENCH["receiver"] | {"points": max(points, 256 * users)},
             "camera": [{}] * cameras,
             "simulation": {"seed": seed, "scene": {"kind": "street", "users": users}},
         }
