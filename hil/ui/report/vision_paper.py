@@ -86,5 +86,5 @@ def _rates(camera: str, methods: dict[str, Any]) -> go.Figure:
         x=[PAPER_PROBES], y=[100 * PUBLISHED_RATE], name="paper", mode="markers", marker=star
     )
     figure.update_xaxes(title="Probes a scene", type="log", range=[-0.05, 2.45])
-    figure.update_xaxes(tickvals=[1, 2, 4, 8, PAPER_PROBES, 16, 32, 64, 128, 256])
+    figure.update_xaxes(tickvals=[1, 3, 6, PAPER_PROBES, 32, 96, 256])
     return figure.update_layout(title=camera, yaxis_title="Share of the exhaustive rate (%)")
