@@ -1,5 +1,6 @@
 """What the benchmarks share."""
 
+import itertools
 import os
 import subprocess
 import sys
@@ -16,8 +17,8 @@ HIL = [sys.executable, "-m", "hil"]
 
 
 def table(header, rows):
-    for row in (header, ["---"] * len(header), *rows):
-        print("|", " | ".join(map(str, row)), "|")
+    for row in itertools.chain([header, ["---"] * len(header)], rows):
+        print("|", " | ".join(map(str, row)), "|", flush=True)
     print(flush=True)
 
 
