@@ -88,7 +88,7 @@ class Sense(Job):
         except InputError as error:
             raise place.error(str(error)) from None
         if self.model != "none":
-            load_model(self.model)
+            load_model(self.model, wideband=wideband)
         facts: dict[str, Any] = {"patterns": len(patterns), "grid": layout.region.grid}
         facts |= limits.resolution(layout, frequencies_hz)
         patterns, tags = self._sequence(bench, layout, patterns)
