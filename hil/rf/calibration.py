@@ -37,8 +37,8 @@ class Calibration:
         """A profile that has since been put right must not be corrected a second time."""
         if layout_of(description) != self.layout:
             raise InputError(
-                f"{self.path}: the surface's profile or mounting has changed since this "
-                "calibration. Remove `calibration` from the bench file, and calibrate again."
+                f"{self.path} is a calibration of {self.surface}, with another profile or mounting "
+                "than this bench has. Remove `calibration` from the bench file and calibrate again."
             )
 
     def apply(self, model: SurfaceModel) -> SurfaceModel:

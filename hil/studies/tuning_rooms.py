@@ -16,6 +16,7 @@ from hil.sim.world import THERMAL_DBM_HZ
 
 Table = dict[str, Any]
 FREQUENCY_HZ = 5.53e9
+CABLE_DELAY_S = 20e-9
 SWEEP = {"start": "5.5 GHz", "stop": "5.6 GHz", "points": 11}
 ONE_POINT = {"frequency": FREQUENCY_HZ}
 RICH = {"echoes": 60, "echo_level": 0.0}
@@ -41,7 +42,7 @@ class Rooms:
         tables = {
             "surface": {"profile": "surface.toml" if self.profile else "open-source-ris"},
             "receiver": receiver | {"if_bandwidth": _IF_BANDWIDTH_HZ},
-            "simulation": {"seed": seed, "cable_delay": "20 ns", "scene": scene} | self.flaws,
+            "simulation": {"seed": seed, "cable_delay": CABLE_DELAY_S, "scene": scene} | self.flaws,
         }
         return Bench(BenchFile.parse(tomli_w.dumps(tables), folder / "bench.toml"))
 

@@ -35,7 +35,7 @@ class Order:
         self._lines, self.field = lines, field
         self.sites = np.arange(lines.count)
         self.findings: list[str] = []
-        self.unchecked: list[str] = []  # turns that would look the same from here
+        self.unchecked: list[str] = []  # orders that would look the same from here
         self.has_direct_wave = False
         board_of = lines.model.board_of[lines.leaders]
         self._whole = self._part("The surface", np.ones(lines.count, bool))
@@ -79,12 +79,14 @@ class Order:
         """`either_way` where the field may still be the conjugate of the truth."""
         for name, grid, scan in self._boards:
             options = self._options(grid, shuffles(*grid.shape))
-            least = max(_WHOLE, _BETTER * self._peak(scan, self.sites, either_way)[0])
+            drawn = self._peak(scan, self.sites, either_way)[0]
             shares = {way: self._peak(scan, to, either_way)[0] for way, to in options.items()}
-            if shares and max(shares.values()) > least:
+            if shares and max(shares.values()) > max(_WHOLE, _BETTER * drawn):
                 way = max(shares, key=shares.__getitem__)
                 self.sites = options[way]
                 self.findings.append(f"{name} is wired in another order: {way}.")
+            else:
+                self.unchecked += [way for way in shares if _BETTER * shares[way] > drawn]
 
     def _options(self, grid: np.ndarray, orders: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         return {way: self._moved(grid.ravel(), grid.ravel()[to]) for way, to in orders.items()}

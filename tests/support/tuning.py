@@ -38,18 +38,6 @@ def calibrate(folder, keys=None, **tables):
     return summary["results"], bench.stand_in.world
 
 
-def state_error(world, model, frequencies_hz=CENTRE_HZ):
-    """Rms by which `model` misses the changes between each element's true states, as a share."""
-    count = model.element_count
-    truth = [
-        world.flaws.reflection(np.full(count, state), frequencies_hz)
-        for state in range(model.state_count)
-    ]
-    truth, known = np.stack(truth, axis=1), model.state_reflections(frequencies_hz)
-    truth, known = (table - table.mean(axis=1, keepdims=True) for table in (truth, known))
-    return np.linalg.norm(truth - known) / np.linalg.norm(truth)
-
-
 class PlainRoom(Scene):
     """Unlike the link scene: plane echoes on the whole link, each with its own delay."""
 

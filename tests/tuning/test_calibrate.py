@@ -8,7 +8,6 @@ from support.tuning import (
     GEOMETRY,
     SWEEP,
     calibrate,
-    state_error,
     write_bench,
     write_campaign,
 )
@@ -19,6 +18,7 @@ from hil.control import Control
 from hil.errors import DeviceError, InputError, Stopped
 from hil.rf import codebooks
 from hil.rf.calibration import load_calibration
+from hil.studies.tuning_calibrate import score_calibrations, state_error
 from hil.ui.report.build import write_report
 
 SMALL = {"rows": 8, "columns": 8}
@@ -218,6 +218,9 @@ def test_only_this_surfaces_calibration_is_accepted(lab, tmp_path):
     path = lab[0] / "calibration.h5"
     with pytest.raises(InputError, match="is a calibration of open-source-ris"):
         load_bench(write_bench(tmp_path, SMALL, calibration=str(path))).model  # noqa: B018
+    small = load_bench(write_bench(tmp_path, SMALL)).model
+    with pytest.raises(InputError, match="this bench has surface"):
+        load_calibration(path).apply(small)
     other = tmp_path / "other.h5"
     other.write_bytes(path.read_bytes()[:5000])
     with pytest.raises(InputError, match="damaged"):
@@ -236,8 +239,15 @@ def test_a_calibration_is_refused_once_the_mounting_has_changed(lab, tmp_path):
         for keys in ({"settling": "5 ms"}, {"mirror": True})
     )
     calibration.check_layout(slower.surface.describe())
-    with pytest.raises(InputError, match="has changed since"):
+    with pytest.raises(InputError, match="another profile or mounting"):
         calibration.check_layout(mirrored.surface.describe())
+
+
+def test_the_study_scores_a_room():
+    scores = score_calibrations(1)
+    assert (scores["dead"], scores["dead_missed"], scores["falsely_dead"]) == (5, 0, 0)
+    assert scores["worst"]["state_error"] < scores["worst"]["drawn_state_error"]
+    assert scores["wrong_orders"] == {"put_right": 1}
 
 
 def test_refusals(tmp_path):

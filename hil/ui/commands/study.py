@@ -1,4 +1,4 @@
-"""Studies of the simulator and the optimiser."""
+"""Studies of the simulator and the tuning jobs."""
 
 from pathlib import Path
 from typing import Annotated
@@ -8,8 +8,10 @@ import typer
 from hil.errors import InputError
 from hil.ui.commands.common import AsJson, Overwrite, show
 
+Rooms = Annotated[int, typer.Option(min=1, max=10_000, help="How many seeded rooms.")]
+
 commands = typer.Typer()
-study = typer.Typer(help="Check the simulator and the optimiser.", no_args_is_help=True)
+study = typer.Typer(help="Score the simulator and the tuning jobs.", no_args_is_help=True)
 commands.add_typer(study, name="study")
 
 
@@ -33,8 +35,16 @@ def chamber(
 
 
 @study.command()
+def calibrate(rooms: Rooms = 30, as_json: AsJson = False) -> None:
+    """Calibrate surfaces with known faults, and count what is found."""
+    from hil.studies.tuning_calibrate import score_calibrations
+
+    show(score_calibrations(rooms), as_json)
+
+
+@study.command()
 def optimise(
-    rooms: Annotated[int, typer.Option(min=1, max=10_000, help="How many seeded rooms.")] = 100,
+    rooms: Rooms = 100,
     only: Annotated[str, typer.Option(help="Only the cases whose name starts with this.")] = "",
     workers: Annotated[
         int | None, typer.Option(min=1, max=256, help="Default: one a core.")
