@@ -1,0 +1,148 @@
+"""Every command that ends by itself, on a usual input and on one ten times its size.
+
+Each is timed from a cold start with its peak memory, and as a call in a Python process that has
+already imported everything. Devices are simulated on the virtual clock, so this is all computing.
+"""
+
+import os
+import shlex
+import subprocess
+import sys
+
+import numpy as np
+from common import HIL, listed_sweep, pna_bench, scratch, span, table, timed, write
+
+# In a process of its own, because a child's peak memory starts from its parent's.
+WARM = """
+import contextlib, shlex, sys, time
+from hil.ui.cli import build
+app = build()
+for line in sys.stdin:
+    began_s = time.perf_counter()
+    with contextlib.redirect_stdout(sys.stderr):
+        app(shlex.split(line), standalone_mode=False)
+    print(time.perf_counter() - began_s, flush=True)
+"""
+# What is measured, its usual size, and the command. {n} is the size and {o} a fresh name.
+CASES = [
+    ("init", None, "init {o}"),
+    ("doctor", None, "doctor link.toml"),
+    ("profile show", None, "profile show pin-32x32-2bit"),
+    ("keys", None, "keys {o}"),
+    ("run --dry-run: points", 2000, "run {n}.toml --bench link.toml --dry-run"),
+    ("run [sweep]: points", 2000, "run {n}.toml --bench link.toml --out {o}.h5"),
+    ("resume, finished: points", 2000, "resume cold-5-{n}.h5"),
+    ("report: points", 2000, "report cold-5-{n}.h5 --out {o}.html"),
+    ("export .npz: points", 2000, "export cold-5-{n}.h5 {o}.npz"),
+    ("export .mat: points", 2000, "export cold-5-{n}.h5 {o}.mat"),
+    ("export .csv: points", 2000, "export cold-5-{n}.h5 {o}.csv"),
+    ("export .sigmf: points", 2000, "export cold-5-{n}.h5 {o}.sigmf"),
+    ("export .s2p: points", 2000, "export cold-5-{n}.h5 {o}.s2p"),
+    (
+        "import: files",
+        2000,
+        "import cold-12-{n} --patterns {n}.csv --bench link.toml --out {o}.h5",
+    ),
+    ("run [optimise]: elements", 256, "run optimise.toml --bench {n}-el.toml --out {o}.h5"),
+    ("run [calibrate]: elements", 256, "run calibrate.toml --bench {n}-el.toml --out {o}.h5"),
+    ("beam fit: samples", 1500, "beam fit samples-{n}.csv --out {o}.model"),
+    ("beam predict: samples", 1500, "beam predict cold-16-{n}.model samples-{n}.csv --out {o}.csv"),
+    (
+        "beam calibrate: sweeps",
+        10,
+        "beam calibrate beam-60.toml --bench street.toml --sweeps {n} --out {o}.h5",
+    ),
+    ("run [beam]: frames", 60, "run beam-{n}.toml --bench street.toml --out {o}.h5"),
+    ("detector run: frames", 25, "detector run {data}/video/vtest-first-250.mp4 --frames {n}"),
+    ("run [sense]: patterns", 200, "run sense-{n}.toml --bench room.toml --out {o}.h5"),
+    ("sense reconstruct: patterns", 200, "sense reconstruct cold-21-{n}.h5 --out {o}.npz"),
+    (
+        "sense design: patterns",
+        50,
+        "sense design sense-200.toml --bench room.toml --patterns {n} --out {o}.csv",
+    ),
+    ("demo", None, "demo --out {o}"),
+]
+
+
+def write_inputs(folder):
+    pna_bench(folder / "link.toml", span(51))
+    for count in (2000, 20_000):
+        listed_sweep(folder, count)
+    for rows, columns in ((16, 16), (40, 64)):
+        name = f"{rows * columns}-board.toml"
+        write(folder / name, f'rows = {rows}\ncolumns = {columns}\nfrequency = "5.53 GHz"')
+        pna_bench(folder / f"{rows * columns}-el.toml", span(11), surface=name)
+    write(folder / "optimise.toml", '[optimise]\nfrequency = "5.53 GHz"\nbudget = 48')
+    write(folder / "calibrate.toml", "[calibrate]")
+    rng = np.random.default_rng(0)
+    for count in (1500, 15_000):
+        track, step = np.divmod(np.arange(count), 50)
+        cx, cy = (step + rng.random(count)) / 50, 0.5 + 0.1 * (track % 3)
+        beam = np.clip(np.round(32 + 60 * np.sin(cx - 0.5) + rng.normal(size=count)), 0, 63)
+        rows = np.column_stack([cx, cy, np.arange(count) / 7, track, beam])
+        np.savetxt(
+            folder / f"samples-{count}.csv", rows, "%.6g", ",", header="cx,cy,time,track,beam"
+        )
+    street = '[simulation.scene]\nkind = "street"\n[camera]\n[geometry]\ntx = [20, 4, 35]'
+    band = 'start = "27.95 GHz"\nstop = "28.05 GHz"\npoints = 256\nif_bandwidth = "1 MHz"'
+    pna_bench(folder / "street.toml", band, street, "pin-32x8")
+    for frames in (60, 600):
+        codebook = "codebook = { elevation = [-22, -7], elevations = 4 }"
+        write(
+            folder / f"beam-{frames}.toml",
+            f'[beam]\ndetector = "street"\nframes = {frames}\n{codebook}',
+        )
+    room = '[simulation.scene]\nkind = "room"\n[geometry]\ntx = [-2.12, 0, 2.12]\nrx = [2, 0, 0]'
+    band = 'start = "2.7 GHz"\nstop = "3.3 GHz"\npoints = 16'
+    pna_bench(folder / "room.toml", band, room, "pin-32x32-2bit")
+    for count in (200, 2000):
+        region = "roi_center = [0, 0, 2.5]\nroi_size = 3"
+        write(folder / f"sense-{count}.toml", f"[sense]\n{region}\npatterns = {count}")
+
+
+def start_up():
+    def best(*arguments):
+        return min(timed([sys.executable, *arguments])[0] for _ in range(7))
+
+    opening = "import hil, sys; hil.load_bench(sys.argv[1]).__enter__().close()"
+    numpy_s = best("-c", "import numpy")
+    times_s = {
+        "`import numpy`": numpy_s,
+        "`hil --help`": best("-m", "hil", "--help"),
+        "Start Python and open a simulated bench": best("-c", opening, folder / "link.toml"),
+    }
+    rows = [[name, f"{s:.2f}", f"{s / numpy_s:.1f}×"] for name, s in times_s.items()]
+    table(["Start-up", "Seconds", "Against numpy"], rows)
+
+
+def measure(index, size, template, warm):
+    def line(kind):
+        return template.format(n=size, o=f"{kind}-{index}-{size}", data=shlex.quote(DATA))
+
+    cold_s, peak_mb = timed([*HIL, *shlex.split(line("cold"))], folder)
+    # The usual size goes twice, so that the first pays for the imports.
+    for kind in ("first", "warm") if size == CASES[index][1] else ("warm",):
+        print(line(kind), file=warm.stdin, flush=True)
+        warm_s = float(warm.stdout.readline())
+    return f"{cold_s:.2f} / {warm_s:.2f} / {peak_mb:.0f}"
+
+
+DATA = os.path.abspath(os.environ.get("HIL_DATA", f"{sys.path[0]}/../../shared/data"))
+PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+with (
+    scratch() as folder,
+    subprocess.Popen([sys.executable, "-c", WARM], cwd=folder, text=True, **PIPES) as warm,
+):
+    write_inputs(folder)
+    start_up()
+    rows = (
+        [
+            f"`{name.replace(':', '`:')}" + (f", {usual:,}" if usual else "`"),
+            measure(index, usual, template, warm),
+            measure(index, 10 * usual, template, warm) if usual else "",
+        ]
+        for index, (name, usual, template) in enumerate(CASES)
+        if "{data}" not in template or os.path.isdir(DATA)
+    )
+    table(["Command, and usual size", "Usual: command s / call s / MB", "Ten times that"], rows)
