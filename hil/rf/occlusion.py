@@ -36,7 +36,7 @@ class ShadowTable(NamedTuple):
         targets = self.target[rows]
         starts = np.flatnonzero(targets != np.concatenate([[-1], targets[:-1]]))
         if len(rows):
-            hidden[targets[starts]] = np.bitwise_or.reduceat(self.bits[rows], starts)
+            hidden[targets[starts]] = np.bitwise_or.reduceat(self.bits.take(rows, axis=0), starts)
         return hidden
 
 
@@ -60,15 +60,18 @@ def _hidden_by_target(
 ) -> np.ndarray:
     """(pairs, viewpoints), a target at a time, so that its rays are not copied for each pair."""
     hidden = np.empty((len(rows), rays.shape[2]), bool)
+    # With a fourth axis the product subtracts the reach too, and comparing with zero is quick.
+    offset_m = np.hstack([offset_m, -reach_m])
+    rays = np.concatenate([rays, np.ones_like(rays[:, :1])], axis=1)
     edges = np.searchsorted(rows, np.arange(len(rays) + 1)).tolist()
-    far = np.linalg.norm(offset_m, axis=1) >= length_m.min(axis=1)[rows]
+    far = np.linalg.norm(offset_m[:, :3], axis=1) >= length_m.min(axis=1)[rows]
     may_overshoot = np.bincount(rows, far, len(rays)) > 0
     for row in np.unique(rows).tolist():
         pairs = slice(edges[row], edges[row + 1])
-        along_m = offset_m[pairs] @ rays[row]
-        np.greater(along_m, reach_m[pairs], out=hidden[pairs])
+        beyond_m = offset_m[pairs] @ rays[row]
+        np.greater(beyond_m, 0, out=hidden[pairs])
         if may_overshoot[row]:
-            hidden[pairs] &= along_m < length_m[row]
+            hidden[pairs] &= beyond_m + reach_m[pairs] < length_m[row]
     return hidden
 
 

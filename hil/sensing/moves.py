@@ -66,7 +66,7 @@ def reshadings(
     # In nats: adding the echo through one element lowers the misfit by pull - energy.
     back = np.complex64(2 * guess.gain / guess.misfit) * (mixing @ guess.residual.conj())
     power = norms(mixing) * np.float32(abs(guess.gain) ** 2 / guess.misfit)
-    pull, energy = (fields * back).real, (fields.real**2 + fields.imag**2) * power
+    pull, energy = np.ascontiguousarray((fields * back).real), abs(fields) ** 2 * power
     blockers, price, bits = _likeliest_blockers(shading, guess, costs, voxels, fixed, pull + energy)
 
     # Sum over the elements that the same blockers hide, and then over those a subset leaves open.
@@ -75,10 +75,10 @@ def reshadings(
         signature += hides.view(np.uint8) * np.uint8(1 << index)
     each, was = np.arange(len(voxels)), guess.bright[voxels, None]
     cells = (signature + (each << BLOCKERS)[:, None]).ravel()
-    pulls, energies = (
-        np.bincount(cells, v.ravel(), len(voxels) << BLOCKERS).reshape(len(voxels), -1) @ _DISJOINT
-        for v in (pull, energy)
-    )
+    sums = np.zeros((2, len(voxels) << BLOCKERS), np.float32)
+    np.add.at(sums[0], cells, pull.ravel())
+    np.add.at(sums[1], cells, energy.ravel())
+    pulls, energies = sums.reshape(2, len(voxels), -1) @ _DISJOINT
 
     now = ((blockers >= 0) & guess.dark[blockers]) @ (1 << np.arange(BLOCKERS)[:, None])
     pull_now, energy_now = (np.take_along_axis(v, now, 1) * was for v in (pulls, energies))
@@ -115,24 +115,28 @@ def _likeliest_blockers(
     """
     table, rows = shading.table, shading.rows_of(voxels)
     rows = rows[~guess.bright[table.blocker[rows]]]
-    rows = rows[(table.bits[rows] & ~fixed[table.target[rows]]).any(axis=1)]
+    shaded = table.bits.take(rows, axis=0) & (~fixed).take(table.target[rows], axis=0)
+    rows = rows[np.bitwise_or.reduce(shaded, axis=1) > 0]
     target, blocker = table.target[rows], table.blocker[rows]
     owner = np.searchsorted(voxels, target)
 
     # A blocker also shades the echoes that are already there.
     new = guess.bright[target] & ~guess.dark[blocker]
-    taken = table.bits[rows[new]] & ~table.hidden(guess.dark)[target[new]]
+    taken = (
+        table.bits[rows[new]] & ~table.hidden(guess.dark, rows[guess.bright[target]])[target[new]]
+    )
+    some = taken.any(axis=1)
+    new, taken = np.flatnonzero(new)[some], taken[some]
     own = np.zeros(len(rows))
-    own[new] = np.einsum("pm,pm->p", unpack_bits(taken, shading.elements), loss[owner[new]])
+    own[new] = np.vecdot(unpack_bits(taken, shading.elements).astype(np.float32), loss[owner[new]])
     harm = np.bincount(blocker, own, shading.count)[blocker]
 
-    region = shading.layout.region
-    apart = np.sum(
-        ((region.centres_m[blocker] - region.centres_m[target]) / region.voxel_m) ** 2, 1
-    )
+    cells = np.unravel_index(blocker, shading.grid), np.unravel_index(target, shading.grid)
+    apart = sum((there - here) ** 2 for there, here in zip(*cells, strict=True))
     doubt = costs.dark[blocker] + np.maximum(harm, -50) / 4 + apart / 50
-    order = np.lexsort((np.where(guess.dark[blocker], -np.inf, doubt), owner))
-    order = order[harm[order] < 2 * len(guess.residual)]
+    doubt[guess.dark[blocker]] = -100
+    order = np.flatnonzero(harm < 2 * len(guess.residual))
+    order = order[np.argsort(1e7 * owner[order] + doubt[order], kind="stable")]
     slot = np.arange(len(order)) - np.searchsorted(owner[order], owner[order])
     order, slot = order[slot < BLOCKERS], slot[slot < BLOCKERS]
 

@@ -67,7 +67,11 @@ class Shading:
 
     def fields(self, voxels: np.ndarray, hidden: np.ndarray) -> np.ndarray:
         """(voxels, M) channels, without the elements that `hidden` flags for each."""
-        return self.channel[voxels] * unpack_bits(~hidden, self.elements)
+        fields = self.channel[voxels]
+        # Masking both parts at once, as one integer, is quicker than a complex product.
+        whole = fields.view(np.int64)
+        whole *= unpack_bits(~hidden, self.elements)
+        return fields
 
     def open_elements(self, hidden: np.ndarray) -> np.ndarray:
         return self.elements - np.bitwise_count(hidden).sum(axis=1, dtype=int)

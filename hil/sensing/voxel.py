@@ -23,6 +23,7 @@ ROUNDS = 6
 QUICK_PATTERNS = 100
 LOST = 0.05  # a misfit from which it is better to begin again
 HOPELESS, CLOSE = 0.7, 2e-5  # misfits beyond which another round finds nothing
+NOISY = 0.01  # a misfit at which the held-out patterns are worth fitting too
 MAX_BELIEF_PATTERNS = 512  # their cost is cubic; the search uses every pattern
 # What a wrong model leaves over is not white noise, so the likelihood overstates the evidence.
 CAUTION = 4.0
@@ -48,7 +49,7 @@ def solve_voxels(measurement: Measurement, check: bool = True) -> Sensed:
         verdict = _verdict(shading, guess, data)
         if not verdict.trusted:
             return Sensed.nothing(layout.region, "voxel", verdict)
-        if guess.misfit > CLOSE:
+        if guess.misfit > NOISY:
             guess = Search(shading, data).improve(guess.bright, guess.dark)
     return _sensed(shading, guess, verdict)
 
@@ -91,7 +92,9 @@ def _solve(shading: Shading, data: np.ndarray) -> Guess:
             break
         if shading.learn_illumination(best):
             best = guess = Search(shading, data).improve(best.bright, best.dark)
-        before, guess = guess, attempt(some, guess, 3)
+        # Near the answer it is the shadows that are lacking, not patterns.
+        seen = some if best.misfit > LOST else some[:quick]
+        before, guess = guess, attempt(seen, guess, 3)
         stuck = 0 if guess.misfit < 0.9 * best.misfit else stuck + 1
         best = min(best, guess, key=lambda guess: guess.misfit)
         if stuck and (np.array_equal(guess.bright, before.bright) or not guess.gain):
