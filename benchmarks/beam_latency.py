@@ -117,9 +117,8 @@ def main():
         ratio = p99_ms / 1000 / np.percentile(yolo[0], 99)
         decided = len(set(sequences)) / (np.ptp(sequences) + 1)
         rate = f"{share:.1%}" if share else ""
-        rows.append(
-            [name, f"{median_ms:.1f}", f"{p99_ms:.1f}", f"{ratio:.2f}", f"{decided:.1%}", rate]
-        )
+        times = f"{median_ms:.1f}", f"{p99_ms:.1f}"
+        rows.append([name, *times, f"{ratio:.2f}", f"{decided:.1%}", rate])
     table(["Loop", "Median (ms)", "p99 (ms)", "p99 / YOLO's", "Frames decided", "Rate"], rows)
 
 

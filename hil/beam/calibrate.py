@@ -137,13 +137,13 @@ def _paired(
     codebook: Codebook,
     response: Response,
 ) -> Sweep:
-    peak, powers = amplitudes.argmax(), amplitudes**2
+    peak, powers = int(amplitudes.argmax()), amplitudes**2
     place: Any = None
     if stands_out(amplitudes[peak], floor_of(amplitudes)):
         place = (
             response.locate(amplitudes)
             if codebook.sines
-            else peak_places(peak[None], powers[None], codebook.shape)[0]
+            else peak_places(np.array([peak]), powers[None], codebook.shape)[0]
         )
     columns = beam_places(codebook.shape)[:, 0]
     lobe = np.maximum(powers - powers[peak] / 2, 0) * (abs(columns - columns[peak]) <= 3) + 1e-300

@@ -28,7 +28,9 @@ class Ranking:
     beams: np.ndarray  # (T, RANKED), best first
 
     def row_of(self, key: Key | None) -> int | None:
-        rows = np.flatnonzero((self.keys == key).all(axis=1)) if key else ()
+        if key is None:
+            return None
+        rows = np.flatnonzero((self.keys == key).all(axis=1))
         return int(rows[0]) if len(rows) else None
 
     def key(self, row: int) -> Key:

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from hil.beam.association import carriers
-from hil.beam.model import BeamModel, fit_model
+from hil.beam.model import BeamModel, fit_model, model_from_arrays
 from hil.beam.samples import Samples
+from hil.campaign.runfile import open_run
 from hil.errors import InputError
 
 
@@ -31,7 +32,7 @@ class Sweep:
 
     @classmethod
     def from_note(cls, note: dict[str, Any]) -> "Sweep":
-        arrays = {
+        arrays: dict[str, Any] = {
             "powers": np.array(note["powers"]),
             "place": note["place"] and np.array(note["place"]),
             "keys": np.array(note["keys"], int).reshape(-1, 2),
@@ -79,9 +80,6 @@ def model_from_sweeps(
 
 def model_from_run(path: str | os.PathLike[str]) -> BeamModel:
     """Learned from a calibration's sweeps, finished or not; or as a beam run left it."""
-    from hil.beam.model import model_from_arrays
-    from hil.campaign.runfile import open_run
-
     with open_run(path) as run:
         sweeps = [Sweep.from_note(note) for note in run.notes("sweep")]
         if not sweeps:

@@ -99,8 +99,8 @@ class User:
             return Choice("search" if belief.readings else "silent")
         state = "search" if not self._heard else "camera" if self.fix.track else "coast"
         confidence = advice.power / (advice.power + advice.regret + 1e-12) * (1 - belief.silence)
-        amplitude = level * math.sqrt(advice.power) if self._heard else None
-        return Choice(state, advice.hold, confidence, self.fix.track, amplitude)
+        expected = level * math.sqrt(advice.power) if self._heard else None
+        return Choice(state, advice.hold, confidence, self.fix.track, expected)
 
     def _unsure(self, advice: Advice, probes: int, most: int) -> bool:
         if probes >= most:

@@ -35,12 +35,12 @@ class _Recording:
         self.held = beam
 
 
-def replay(model: BeamModel, frames: Samples, **settings: float) -> Replayed:
+def replay(model: BeamModel, frames: Samples) -> Replayed:
     """One camera and one user. The model goes on learning, as it does in the loop."""
     assert frames.times_s is not None and frames.powers is not None
     response = measured_response(model.shape, model.sweep_places, model.sweep_powers)
     radio, ranker = _Recording(), Ranker(1, model.views, response)
-    prober = Prober(radio, response, float(np.median(np.diff(frames.times_s))), **settings)
+    prober = Prober(radio, response, float(np.median(np.diff(frames.times_s))))
     prober.expect(model.sweep_powers)
     beams, probes = np.zeros((2, len(frames)), int)
     for frame, box in enumerate(frames.boxes):

@@ -15,6 +15,7 @@ from hil.campaign.job import Campaign
 from hil.campaign.runfile import open_run
 from hil.campaign.runner import run_campaign
 from hil.files.output import new_file
+from hil.sim.clock import VirtualClock
 
 BENCH: dict[str, Any] = {
     "surface": {"profile": "pin-32x8"},
@@ -43,7 +44,7 @@ class Truth:
 
     @property
     def active(self) -> np.ndarray:
-        return self.rates.any(axis=2)
+        return self.rates.max(axis=2) > 0
 
     @property
     def achieved(self) -> np.ndarray:
@@ -116,7 +117,7 @@ class Trial:
     ) -> None:
         self.folder, self._overwrite = folder, overwrite
         self._job = JOB | {"users": users} | dict(job)
-        self._bench = BENCH | {
+        self._bench: dict[str, Any] = BENCH | {
             "receiver": BENCH["receiver"] | {"points": max(points, 256 * users)},
             "camera": [{}] * cameras,
             "simulation": {"seed": seed, "scene": {"kind": "street", "users": users}},
@@ -137,14 +138,15 @@ class Trial:
     def run(
         self, frames: int, name: str = "beam", changes: Mapping[str, Any] = {}, **keys: Any
     ) -> Truth:
-        """On the traffic of an hour later. `changes` to the bench hold for this run alone."""
+        """On virtual time, an hour later. `changes` to the bench hold for this run alone."""
         table = self._job | {"model": "beam-calibration.h5", "frames": frames} | keys
         campaign = self._write(name, {"beam": {k: v for k, v in table.items() if v is not None}})
         bench_file = self.bench_file
         if changes:
             bench_file = self._write(f"{name}-bench", _merged(self._bench, changes))
         with load_bench(bench_file) as bench:
-            bench.clock.sleep(LATER_S)
+            if isinstance(bench.clock, VirtualClock):
+                bench.clock.sleep(LATER_S)
             run_campaign(campaign, bench, self.folder / f"{name}.h5", overwrite=self._overwrite)
             return truth_of(self.folder / f"{name}.h5", campaign, bench)
 
@@ -165,7 +167,7 @@ def truth_of(run_file: Path, campaign: Path, bench: Bench) -> Truth:
     world, band_hz = simulation.world, bench.receiver.frequencies_hz
     middle_hz, points_hz = (
         band_hz.mean()[None],
-        np.linspace(*band_hz[[0, -1]], _RATE_POINTS * users),
+        np.linspace(band_hz[0], band_hz[-1], _RATE_POINTS * users),
     )
     reflections = np.stack(
         [world.flaws.reflection(pattern.ravel(), middle_hz)[:, 0] for pattern in codebook.patterns]
