@@ -2,11 +2,12 @@
 
 import random
 from collections import Counter
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from pydantic import Field
 
-from hil.files.settings import Settings
+from hil.errors import InputError
+from hil.files.settings import Settings, suggest
 
 # Each kind has its own opportunities: a reply (lost, late, split, garbled), a write (unplug on
 # a serial port, drop on a socket), an acknowledged pattern (reboot), a sweep (stale, invalid),
@@ -20,7 +21,7 @@ Kind = Literal[
 class Scheduled(Settings):
     kind: Kind
     device: str
-    at: int = Field(ge=0)  # the device's opportunities for this kind, counted from 0
+    after: int = Field(0, ge=0)  # so many of the device's opportunities for this kind
     count: int = Field(1, ge=1)  # in a row
 
 
@@ -30,25 +31,35 @@ class FaultSettings(Settings):
 
 
 class Faults:
-    def __init__(self, settings: FaultSettings | None = None, seed: int = 0) -> None:
-        settings = settings or FaultSettings()
+    def __init__(self, settings: FaultSettings, seed: int, devices: list[str]) -> None:
         self.rates = dict(settings.rates)
         self.random = random.Random(seed)
-        self.injected: Counter[str] = Counter()
-        self._schedule = list(settings.schedule)
+        self.injected: Counter[str] = Counter()  # how often each kind has struck
+        self._devices = devices
+        self._schedule: list[Scheduled] = []
         self._seen: Counter[tuple[str, str]] = Counter()
+        for fault in settings.schedule:
+            self.inject(fault.kind, fault.device, fault.after, fault.count)
 
     def inject(self, kind: Kind, device: str, after: int = 0, count: int = 1) -> None:
         """Strike `count` times in a row, once `after` more opportunities have passed."""
-        at = self._seen[device, kind] + after
-        self._schedule.append(Scheduled(kind=kind, device=device, at=at, count=count))
+        for word, known in ((kind, get_args(Kind)), (device, self._devices)):
+            if word not in known:
+                raise InputError(f'no fault can be injected with "{word}". {suggest(word, known)}')
+        after += self._seen[device, kind]
+        self._schedule.append(Scheduled(kind=kind, device=device, after=after, count=count))
+
+    @property
+    def pending(self) -> list[Scheduled]:
+        """Scheduled faults whose opportunity has not come, and on some devices never will."""
+        return [s for s in self._schedule if self._seen[s.device, s.kind] <= s.after]
 
     def strikes(self, kind: Kind, device: str) -> bool:
         """Called by an emulator at each opportunity."""
         seen = self._seen[device, kind]
         self._seen[device, kind] = seen + 1
         struck = (kind in self.rates and self.random.random() < self.rates[kind]) or any(
-            (s.kind, s.device) == (kind, device) and s.at <= seen < s.at + s.count
+            (s.kind, s.device) == (kind, device) and s.after <= seen < s.after + s.count
             for s in self._schedule
         )
         if struck:

@@ -11,6 +11,7 @@ from hil.bench.file import BenchFile, Table
 from hil.bench.slots import Slot, slots
 from hil.bench.tiling import board_elements, join_surfaces
 from hil.clock import Clock, RealClock
+from hil.errors import InputError
 from hil.files.settings import fold_keys, suggest, validate
 from hil.files.units import Decibels
 from hil.sim.clock import VirtualClock
@@ -85,13 +86,12 @@ class Simulation:
         )
         for board, elements in zip(boards, board_elements(unwired), strict=True):
             self.world.add_board(board.context.name, elements)
-        self.faults = Faults(settings.faults, settings.seed)
-        names = [slot.context.name for slot in self._slots]
-        for fault in settings.faults.schedule:
-            if fault.device not in names:
-                raise place.within("faults").error(
-                    f"unknown device. {suggest(fault.device, names)}"
-                )
+        try:
+            self.faults = Faults(
+                settings.faults, settings.seed, [s.context.name for s in self._slots]
+            )
+        except InputError as error:
+            raise place.within("faults").error(str(error)) from None
         self.route = (WireRoute if on_wire else MemoryRoute)(self.clock, self.faults, in_memory)
 
     def attach(self) -> list[Slot]:

@@ -13,11 +13,6 @@ def plugins(group: str) -> dict[str, EntryPoint]:
     return {entry.name: entry for entry in entry_points(group=f"hil.{group}")}
 
 
-def registered_profiles(role: str) -> list[str]:
-    """Profiles of this role that have a driver of their own."""
-    return [name.partition(".")[2] for name in plugins("drivers") if name.startswith(f"{role}.")]
-
-
 def create_device(role: str, table: dict[str, Any], context: Context) -> Any:
     try:
         table = fold_keys(table)

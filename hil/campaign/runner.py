@@ -15,9 +15,10 @@ from hil.bench.file import BenchFile
 from hil.campaign import records
 from hil.campaign.job import Campaign, Plan
 from hil.campaign.journal import JournalReader, journal_path
-from hil.campaign.recording import check_unused, conclude_if_finished, read_header, record
+from hil.campaign.recording import record
 from hil.campaign.runfile import open_run
 from hil.campaign.session import Listener
+from hil.campaign.storage import check_unused, conclude_if_finished, read_header
 from hil.control import Control
 from hil.errors import InputError
 from hil.files.settings import Place

@@ -81,6 +81,11 @@ class Session:
             yield self._replay(pattern)
         if replayed == len(checked):
             return
+        if (positioner := self.bench.positioner) and math.isnan(self._angle_deg):
+            # The last run may have left it anywhere, and the bench's geometry holds at 0.
+            self._owed.setdefault(
+                "angle", partial(self._turn, np.clip(0.0, *positioner.limits_deg))
+            )
         self._settle_owed()
         fresh, source = checked[replayed:], self.bench.source
         traces = self._engine.stepped_traces(fresh) if stepped else self._engine.traces(fresh)
@@ -165,12 +170,11 @@ class Session:
 
     def move(self, angle_deg: float) -> None:
         self.bench.check_angle(angle_deg)
+        self._do("angle", partial(self._turn, angle_deg))
+
+    def _turn(self, angle_deg: float) -> None:
         positioner: Any = self.bench.positioner
-
-        def turn() -> None:
-            self._angle_deg = self._engine.use(positioner, partial(positioner.move, angle_deg))
-
-        self._do("angle", turn)
+        self._angle_deg = self._engine.use(positioner, partial(positioner.move, float(angle_deg)))
 
     def prompt(self, text: str, action: str = "continue") -> None:
         """Switch RF off and wait for the operator. A resumed run repeats the latest prompt."""
@@ -233,7 +237,8 @@ class Session:
 
     def event(self, kind: str, text: str) -> None:
         time_s = self.bench.clock.now() + self._clock_to_run_s
-        body = {"kind": kind, "text": text, "point": self.count, "time_s": time_s}
+        point = self.count + self._left[records.POINT]
+        body = {"kind": kind, "text": text, "point": point, "time_s": time_s}
         self._journal.append(records.EVENT, to_json(body))
         self.publish("run.event", body)
 

@@ -10,10 +10,10 @@ import numpy as np
 from hil.exchange.points import PER_POINT, Points
 from hil.files.jsontext import to_json
 
-_HEADINGS = {"time": "time_s", "angle": "angle_deg", "power": "power_dbm", "tag": "tag"}
+HEADINGS = {"time": "time_s", "angle": "angle_deg", "power": "power_dbm", "tag": "tag"}
 
 
-def _cell(value: Any) -> Any:
+def cell(value: Any) -> Any:
     if isinstance(value, str):
         # A spreadsheet would run such text as a formula.
         return f"'{value}" if value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
@@ -27,10 +27,10 @@ def write_csv(points: Points, path: Path) -> None:
     labels = [f"{f:.15g}Hz" for f in frequencies_hz] if distinct else range(len(frequencies_hz))
     values = [f"{part}_{label}" for label in labels for part in ("re", "im")]
     with path.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file).writerow(["point", "pattern", *(_HEADINGS[n] for n in names), *values])
+        csv.writer(file).writerow(["point", "pattern", *(HEADINGS[n] for n in names), *values])
         row_start = csv.writer(file, lineterminator=",")
         for index, row in enumerate(points.rows()):
-            row_start.writerow([index, row["pattern"], *(_cell(row[name]) for name in names)])
+            row_start.writerow([index, row["pattern"], *(cell(row[name]) for name in names)])
             # The JSON encoder prints exact numbers ten times faster than Python does.
             pairs = np.asarray(row["response"], complex).view(float)
             file.write(to_json(pairs)[1:-1].decode() + "\r\n")

@@ -1,8 +1,10 @@
 """Touchstone files, one for each point, out of a run and into one."""
 
+import csv
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +12,15 @@ import numpy as np
 
 from hil.bench.bench import load_bench
 from hil.campaign.patterns import from_file
-from hil.campaign.recording import write_measured
+from hil.campaign.records import pack_point
 from hil.campaign.runner import summarise
+from hil.campaign.storage import write_measured
 from hil.errors import InputError
-from hil.exchange.points import Points
+from hil.exchange.csv_file import HEADINGS, cell
+from hil.exchange.points import PER_POINT, Points
+from hil.files.arrays import SUFFIXES
 from hil.files.output import check_new
-from hil.files.tables import read_rows
+from hil.files.tables import read_rows, read_table
 from hil.files.text import check_readable
 
 MAX_FILES = 100_000
@@ -42,8 +47,10 @@ def write_files(points: Points, folder: Path, names: list[str], list_name: str) 
     slot = parameter if parameter in order else "S21"
     line = " ".join(["%.15g", *("%.9g %.9g" if name == slot else "0 0" for name in order)]) + "\n"
     frequencies_hz = points.arrays["frequencies"]
-    with (folder / list_name).open("w", encoding="utf-8") as listing:
-        listing.write("file,pattern\n")
+    columns = [name for name in PER_POINT if name in points.arrays]
+    with (folder / list_name).open("w", encoding="utf-8", newline="") as file:
+        listing = csv.writer(file)
+        listing.writerow(["file", "pattern", *(HEADINGS[name] for name in columns)])
         for name, row in zip(names, points.rows(), strict=True):
             table = np.column_stack([frequencies_hz, row["response"].real, row["response"].imag])
             (folder / name).write_text(
@@ -51,7 +58,7 @@ def write_files(points: Points, folder: Path, names: list[str], list_name: str) 
                 + line * len(table) % tuple(table.ravel().tolist()),
                 encoding="ascii",
             )
-            listing.write(f'"{name}",{row["pattern"]}\n')
+            listing.writerow([name, row["pattern"], *(cell(row[column]) for column in columns)])
 
 
 def import_touchstone(
@@ -74,16 +81,17 @@ def import_touchstone(
             f"{folder} has {len(files)} traces, but {patterns} {source.count} patterns."
         )
     frequencies_hz, _, parameter, impedance = _read_trace(files[0], parameter)
+    conditions = _conditions(Path(patterns))
 
-    def traces() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def traces() -> Iterator[bytes]:
         listed = (pattern for _, block in source.blocks() for pattern in block)
-        for path, pattern in zip(files, listed, strict=True):
+        for path, pattern, about in zip(files, listed, conditions, strict=False):
             axis_hz, trace, _, _ = _read_trace(path, parameter)
             if len(axis_hz) != len(frequencies_hz) or not np.allclose(
                 axis_hz, frequencies_hz, 1e-9
             ):
                 raise InputError(f"{path}: its frequencies differ from those of {files[0].name}.")
-            yield pattern, trace
+            yield pack_point(*about, pattern.tobytes(), trace.astype("<c8").tobytes())
 
     settings = {"parameter": parameter, "impedance_ohm": impedance}
     receiver = {"identity": "Touchstone", "settings": settings, "files": [f.name for f in files]}
@@ -91,10 +99,21 @@ def import_touchstone(
     return summarise(Path(out))
 
 
+def _conditions(patterns: Path) -> Iterable[tuple[float, float, float, bytes]]:
+    """Each point's time, angle, power and tag, from a list that has an export's columns."""
+    if patterns.suffix.lower() in SUFFIXES or next(read_rows(patterns))[1][2:] != [
+        *HEADINGS.values()
+    ]:
+        return repeat((np.nan, np.nan, np.nan, b"point"))
+    table = read_table(patterns, ["pattern"])
+    times, angles, powers = (table.numbers(HEADINGS[n], allow_missing=True) for n in PER_POINT[:3])
+    return zip(times, angles, powers, map(str.encode, table.texts("tag")), strict=True)
+
+
 def _files_in_order(folder: Path, patterns: Path) -> list[Path]:
     """As the pattern list names them; failing that, by the one number that differs."""
-    if patterns.suffix.lower() not in (".npy", ".npz", ".mat"):
-        named = [cell for _, row in read_rows(patterns) for cell in row if _SUFFIX.fullmatch(cell)]
+    if patterns.suffix.lower() not in SUFFIXES:
+        named = [text for _, row in read_rows(patterns) for text in row if _SUFFIX.fullmatch(text)]
         if named:
             return [folder / name for name in named]
     files = [path for path in folder.iterdir() if _SUFFIX.fullmatch(path.name)]

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from hil.errors import InputError
 from hil.rf.propagation import direction, wave
 from hil.rf.surface import SurfaceModel
 
@@ -31,6 +32,10 @@ def focusing(
     model: SurfaceModel, frequency_hz: float, feed_m: ArrayLike, targets_m: ArrayLike
 ) -> np.ndarray:
     """One pattern for each of (K, 3) targets, focusing the wave from `feed_m` on it."""
+    if frequency_hz < 1e6:
+        raise InputError(
+            f"{frequency_hz:g} Hz is no radio frequency. Give it in hertz, as in 5.5e9."
+        )
     targets = np.asarray(targets_m, float).reshape(-1, 3)
     lit = wave(model.positions_m, feed_m, frequency_hz, 1.0)
     lit = lit * model.state_reflections(frequency_hz)[..., 0]

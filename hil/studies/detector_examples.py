@@ -12,7 +12,8 @@ from hil.beam.detectors.boxes import SCORE, Detector
 from hil.beam.detectors.labels import Example
 from hil.bench.file import Geometry
 from hil.devices import Camera, Context, Frame
-from hil.drivers.camera import CameraSettings, FileCamera
+from hil.drivers.camera.base import CameraSettings
+from hil.drivers.camera.file import FileCamera
 from hil.files.settings import Place
 from hil.rf.surface import SurfaceModel
 from hil.sim.clock import VirtualClock

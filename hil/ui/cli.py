@@ -2,6 +2,7 @@
 
 import sys
 from importlib import import_module
+from typing import Annotated
 
 import typer
 
@@ -13,6 +14,22 @@ GROUPS = ("start", "runs", "files", "profile", "beam", "detector", "sense", "fie
 INTERRUPTED = 130
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print("ris-hil", version("ris-hil"))
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Those that come before a command."""
+
+
 def build() -> typer.Typer:
     app = typer.Typer(
         help="Testbed controller for reconfigurable intelligent surfaces.",
@@ -21,6 +38,7 @@ def build() -> typer.Typer:
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
+    app.callback()(_options)
     for name in GROUPS:
         app.add_typer(import_module(f"hil.ui.commands.{name}").commands)
     return app

@@ -14,6 +14,7 @@ from hil.campaign.session import Listener
 from hil.net.messages import Message
 
 _REFRESH_S = 0.2
+_LOG_LINE_S = 60.0
 
 
 class _Bar:
@@ -25,14 +26,17 @@ class _Bar:
         )
         self.task = self.progress.add_task("Measuring", total=None)
         self.started = False
-        self._shown_s = 0.0
+        self._shown_s = monotonic()
+        self._interval_s = _REFRESH_S if self.console.is_terminal else _LOG_LINE_S
 
     def __call__(self, message: Message) -> None:
         body = message.body
         if message.topic == "run.point":
-            if monotonic() - self._shown_s > _REFRESH_S:
+            if monotonic() - self._shown_s > self._interval_s:
                 self._shown_s = monotonic()
                 self.progress.update(self.task, completed=body["index"] + 1, refresh=True)
+                if not self.console.is_terminal:
+                    self.console.print(self.progress.get_renderable())
         elif message.topic == "run.start":
             self.started = True
             self.progress.update(self.task, total=body["total"])

@@ -48,10 +48,12 @@ def hil_session(bench: "Bench", tmp_path: Path) -> Iterator["Session"]:
 
 
 @pytest.fixture
-def hil_simulation(bench: "Bench") -> "Simulation":
+def hil_simulation(bench: "Bench") -> Iterator["Simulation"]:
     """The world behind `bench`, for its truth and its faults. Skips the test on real hardware."""
     from hil.sim.simulation import Simulation
 
     if not isinstance(bench.stand_in, Simulation):
         pytest.skip("needs a simulated bench")
-    return bench.stand_in
+    yield bench.stand_in
+    if pending := bench.stand_in.faults.pending:
+        pytest.fail(f"these faults never struck, so nothing was tested against them: {pending}")

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from hil.devices import Context
-from hil.drivers.camera import DEFAULT_RATE_HZ, CameraSettings, source_kind
+from hil.drivers.camera.base import DEFAULT_RATE_HZ, CameraSettings, source_kind
 from hil.files.settings import validate
 from hil.sim.emulators.base import Rig
 from hil.sim.emulators.camera_rtsp import RtspServer

@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 from hil.clock import Clock
-from hil.drivers.camera import Connect
+from hil.drivers.camera.memory import Connect
 
 _JPEG_PAYLOAD, _TICKS_PER_S, _PACKET_BYTES = 26, 90_000, 8000
 

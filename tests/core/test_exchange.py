@@ -92,6 +92,7 @@ def test_touchstone_out_and_in_again(recorded, tmp_path):
     with hil.open_run(out) as run:
         np.testing.assert_array_equal(run.states, PATTERNS)
         np.testing.assert_array_equal(run.response, traces)
+        assert run.power_dbm.tolist() == [-10] * 7
     assert hil.write_report(out).stat().st_size
 
 

@@ -12,7 +12,7 @@ from hil.rf.propagation import direction
 
 def test_doctor_reports_every_broken_device_at_once(tmp_path):
     silent = "".join(
-        f'[[simulation.faults.schedule]]\nkind = "lost"\ndevice = "{name}"\nat = 0\ncount = 9999\n'
+        f'[[simulation.faults.schedule]]\nkind = "lost"\ndevice = "{name}"\nafter = 0\ncount = 9999\n'
         for name in ("surface", "receiver")
     )
     report = hil.examine(write_bench(tmp_path, f"{silent}[camera]\n"))
@@ -59,7 +59,7 @@ def test_init_keeps_existing_files(tmp_path):
 
 def test_emulate_serves_another_process_through_link_faults(tmp_path):
     faults = "".join(
-        f'[[simulation.faults.schedule]]\nkind = "{kind}"\ndevice = "{device}"\nat = {at}\n'
+        f'[[simulation.faults.schedule]]\nkind = "{kind}"\ndevice = "{device}"\nafter = {at}\n'
         for kind, device, at in [("unplug", "surface", 25), ("drop", "receiver", 150)]
     )
     bench, served = write_bench(tmp_path, faults), tmp_path / "served.toml"

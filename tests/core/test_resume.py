@@ -49,6 +49,15 @@ def test_a_crossed_sweep_resumes_to_the_same_rows(tmp_path, after):
         np.testing.assert_allclose(parts.response, whole.response, atol=2e-5)
 
 
+def test_a_job_without_angles_does_not_inherit_the_last_ones(tmp_path):
+    with hil.load_bench(write_bench(tmp_path, TURNTABLE)) as bench:
+        hil.run_campaign(write_sweep(tmp_path, "random = 1\nangles = 60"), bench, tmp_path / "a.h5")
+        hil.run_campaign(write_sweep(tmp_path, "random = 2"), bench, tmp_path / "b.h5")
+        assert bench.stand_in.world.angle_deg(bench.clock.now()) == 0
+    with hil.open_run(tmp_path / "b.h5") as run:
+        assert run.angle_deg.tolist() == [0, 0]
+
+
 @pytest.mark.parametrize("tail", [-1, -200, -900, 0])
 def test_a_torn_journal_resumes(tmp_path, tail):
     bench, out = write_bench(tmp_path), tmp_path / "run.h5"
