@@ -1,32 +1,13 @@
 """Cameras through OpenCV: a device, a stream or a video file."""
 
-import math
-import os
-import re
-import threading
-from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any
 
-import cv2
-import numpy as np
-from pydantic import Field, StrictInt
-
-from hil.clock import RealClock
-from hil.devices import Camera, Context, Frame
-from hil.drivers.camera.base import (
-    DEFAULT_RATE_HZ,
-    BaseCamera,
-    CameraSettings,
-    ffmpeg_capture,
-    source_kind,
-)
+from hil.devices import Camera, Context
+from hil.drivers.camera.base import CameraSettings, source_kind
 from hil.drivers.camera.file import FileCamera
 from hil.drivers.camera.live import LiveCamera
 from hil.drivers.camera.memory import MemoryCamera
-from hil.errors import DeviceError, DeviceFault
-from hil.files.secrets import redact
-from hil.files.settings import Settings, validate
-from hil.files.units import Hertz, Seconds
+from hil.files.settings import validate
 
 
 def create_camera(table: dict[str, Any], context: Context) -> Camera:

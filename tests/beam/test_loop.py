@@ -92,7 +92,7 @@ def test_a_knocked_camera_costs_nothing_and_is_followed(trial):
 
 
 def test_the_radio_is_followed_while_the_camera_is_dead(trial):
-    frozen = {"kind": "frozen", "device": "camera", "at": 20, "count": 1}
+    frozen = {"kind": "frozen", "device": "camera", "after": 20, "count": 1}
     changes = {"simulation": {"faults": {"schedule": [frozen]}}, "camera": {"timeout": "50 ms"}}
     truth = trial.run(70, "dead", changes)
     alive = [d["cameras"][0]["alive"] for d in decisions(trial.folder / "dead.h5")]

@@ -12,7 +12,7 @@ from hil.rf.propagation import direction
 
 def test_doctor_reports_every_broken_device_at_once(tmp_path):
     silent = "".join(
-        f'[[simulation.faults.schedule]]\nkind = "lost"\ndevice = "{name}"\nafter = 0\ncount = 9999\n'
+        f'[[simulation.faults.schedule]]\nkind = "lost"\ndevice = "{name}"\ncount = 9999\n'
         for name in ("surface", "receiver")
     )
     report = hil.examine(write_bench(tmp_path, f"{silent}[camera]\n"))
