@@ -28,6 +28,7 @@ class BenchRadio:
         self.commanded_s: float | None = None  # the first use of the board since this was cleared
         self._session, self._patterns, self._users = session, codebook.patterns, users
         self.probe_s = session.bench.receiver.sweep_time_s if session.bench.has_receiver else 0.0
+        self._ended_s = self.now()
         self._shown: int | None = None
 
     def _command(self, beam: int) -> float:
@@ -37,13 +38,16 @@ class BenchRadio:
         return now_s
 
     def probe(self, beam: int, tag: str) -> tuple[np.ndarray, np.ndarray, float]:
+        follows = self.commanded_s is not None
         began_s, receiver = self._command(beam), self._session.bench.receiver
         trace = self._session.measure(self._patterns[beam], tag)
-        took_s = self.now() - began_s
+        ended_s = self.now()
+        # Choosing a probe is part of what it costs.
+        took_s, self._ended_s = ended_s - (self._ended_s if follows else began_s), ended_s
         # A probe that met a fault and was retried says little about the next.
         self.probe_s += 0.2 * (min(took_s, 3 * self.probe_s + 1e-3) - self.probe_s)
         matched = receiver.phase != "none" and receiver.sample_rate_hz is None
-        return *strengths(trace, self._users, matched), began_s + took_s / 2
+        return *strengths(trace, self._users, matched), (began_s + ended_s) / 2
 
     def hold(self, beam: int) -> None:
         # A probe in this very frame has already left its beam on the board, and vouched for it.

@@ -24,6 +24,7 @@ from hil.campaign.session import Session
 from hil.files.settings import InputPath, Place
 from hil.files.units import Seconds
 
+_LIVE_SHARE = 0.8  # of a frame for probing: the rest is for the record and the other stages
 _SAVE_S = 300.0  # between stored copies of the model as it learns
 _LATENCY_EDGES_S = np.geomspace(1e-4, 100, 1400)  # 1% apart
 
@@ -102,7 +103,8 @@ class SelectBeams(BeamJob):
         model: BeamModel,
         tally: "Tally",
     ) -> None:
-        period_s, saved_s = watch.stages.period_s, tally.elapsed_s
+        period_s = watch.stages.period_s * (_LIVE_SHARE if watch.stages.live else 1)
+        saved_s = tally.elapsed_s
         prober = Prober(radio, response, period_s, self.users, self.tolerance, self.max_probes)
         prober.expect(model.sweep_powers)
         steering = Steering(session, self.users, follow_unasked=not session.bench.has_receiver)
