@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import BeforeValidator, Field, StringConstraints, model_validator
 
 from hil.files.settings import Settings
-from hil.files.units import Hertz
+from hil.files.units import RadioHertz
 
 MAX_POINTS = 100_001
 
@@ -16,10 +16,10 @@ Parameter = Annotated[
 
 
 class SweepSettings(Settings):
-    start: Hertz | None = None
-    stop: Hertz | None = None
+    start: RadioHertz | None = None
+    stop: RadioHertz | None = None
     points: int | None = Field(None, ge=1, le=MAX_POINTS)
-    frequency: Hertz | None = None  # one point, instead of the three above
+    frequency: RadioHertz | None = None  # one point, instead of the three above
     parameter: Parameter = "S21"
 
     @model_validator(mode="after")

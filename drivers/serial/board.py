@@ -11,7 +11,7 @@ from pydantic import AfterValidator, Field, NonNegativeInt
 from hil.devices import Context
 from hil.drivers.serial.link import SerialLink
 from hil.drivers.serial.profile import Profile, load_profile
-from hil.drivers.serial.protocols import Baud, Delay, Line
+from hil.drivers.serial.protocols import Baud, Delay, Line, Settling
 from hil.drivers.wire import Wire
 from hil.errors import DeviceFault
 from hil.files.settings import Settings, validate
@@ -35,7 +35,7 @@ class BoardSettings(Settings):
     baud: Baud | None = None
     line: Line | None = None
     timeout: Delay | None = None
-    settling: Delay | None = None
+    settling: Settling | None = None
     # Where the board sits in the surface, seen from the front.
     tile: tuple[NonNegativeInt, NonNegativeInt] | None = None
     position: Position | None = None

@@ -11,12 +11,12 @@ from pydantic import BeforeValidator, Field
 
 from hil import firmware_profiles
 from hil.drivers.serial.framing import Framing
-from hil.drivers.serial.protocols import KINDS, Delay, FramedSettings, LinkSettings
+from hil.drivers.serial.protocols import KINDS, FramedSettings, LinkSettings, Settling
 from hil.drivers.serial.wiring import Wiring, WiringSettings
 from hil.errors import InputError
 from hil.files.settings import Place, Settings, fold_keys, read_toml, suggest, validate
 from hil.files.tables import read_table
-from hil.files.units import Decibels, Degrees, Hertz, Metres
+from hil.files.units import Decibels, Degrees, Metres, RadioHertz
 from hil.rf.propagation import LIGHT_M_S
 from hil.rf.surface import StateTable, SurfaceModel, grid_positions
 
@@ -45,9 +45,9 @@ class ProfileSettings(Settings):
     rows: int = Field(ge=1, le=MAX_SIDE)
     columns: int = Field(ge=1, le=MAX_SIDE)
     bits: int = Field(1, ge=1, le=4)
-    frequency: Annotated[Hertz, Field(ge=1e6)] | None = None
+    frequency: Annotated[RadioHertz, Field(ge=1e6)] | None = None
     pitch: Pitch | None = None  # along x and y; half a wavelength if left out
-    settling: Delay = 10e-6
+    settling: Settling = 10e-6
     states: StateSettings = StateSettings()
     wiring: WiringSettings = WiringSettings()
     protocol: dict[str, Any] = {}
@@ -136,6 +136,8 @@ def _states(settings: ProfileSettings, diodes: list[str]) -> StateTable:
         raise ValueError(f"phases and gains need a value for each of the {len(diodes)} states")
     values = StateTable.ideal(len(diodes)).values[:, 0]
     if phases:
+        if 0 < np.ptp(phases) <= 2 * np.pi and not gains:
+            raise ValueError("these phases look like radians. Give them in degrees")
         values = np.exp(1j * np.radians(phases))
     return StateTable(np.zeros(1), (values * 10 ** (np.array(gains or 0) / 20))[:, None])
 

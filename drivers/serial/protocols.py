@@ -1,7 +1,7 @@
 """The [protocol] table of a profile, for each kind of protocol."""
 
 import re
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
@@ -9,9 +9,17 @@ from hil.drivers.serial.template import CHECKSUMS, Template
 from hil.files.settings import Settings, suggest
 from hil.files.units import Seconds
 
+
+def _unit_if_long(given: Any) -> Any:
+    if isinstance(given, int | float) and given >= 1:
+        raise ValueError(f'a bare number is in seconds. Write the unit, as in "{given:g} us"')
+    return given
+
+
 Baud = Annotated[int, Field(ge=300, le=1_000_000_000)]
 Line = Annotated[str, Field(pattern="^[78][NEO][12]$"), BeforeValidator(lambda v: str(v).upper())]
 Delay = Annotated[Seconds, Field(le=60)]
+Settling = Annotated[Delay, BeforeValidator(_unit_if_long)]
 
 
 def _message(*fields: str) -> AfterValidator:

@@ -45,7 +45,11 @@ class BenchFile:
     @classmethod
     def parse(cls, text: str, path: Path) -> "BenchFile":
         place = Place(path, text)
-        tables = validate(BenchTables, parse_toml(place), place)
+        found = parse_toml(place)
+        for name, table in found.items():
+            if isinstance(table, dict) and "calibration" in table:
+                raise place.within(name, "calibration").error("move this above the first table.")
+        tables = validate(BenchTables, found, place)
         if tables.simulation is not None and tables.replay is not None:
             raise place.error("a bench is simulated or replayed, not both. Remove one table.")
         return cls(tables, place)

@@ -113,6 +113,7 @@ def _link(bench: Bench, problems: list[str]) -> dict[str, Any]:
         problems.append(
             "Switching the surface does not change the signal. Check that the board has power, "
             "that both antennas face it, that the sweep covers its band, and the RF cables. "
-            "If the signal is weak, narrow the IF bandwidth."
+            "If the signal is weak, narrow the IF bandwidth. A distant link that is heard only "
+            "through an aimed beam also fails this check."
         )
     return {"level_db": level_db, "noise_db": noise_db, "effect_of_switching_db": effect_db}

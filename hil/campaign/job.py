@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hil.bench.bench import Bench
+from hil.bench.file import BenchTables
 from hil.bench.plugins import plugins
 from hil.campaign.session import Session
 from hil.files.settings import MAX_TOML_BYTES, Place, Settings, parse_toml, suggest, validate
@@ -48,6 +49,8 @@ class Campaign:
     def parse(cls, place: Place) -> "Campaign":
         tables, jobs = parse_toml(place), plugins("jobs")
         for name in tables.keys() - jobs.keys():
+            if name in BenchTables.model_fields:
+                raise place.within(name).error("this belongs in the bench file, given by --bench.")
             raise place.within(name).error(f"unknown job. {suggest(name, jobs)}")
         if len(tables) != 1:
             raise place.error(

@@ -26,6 +26,11 @@ def journal_path(run: Path) -> Path:
     return run.with_name(run.name + ".journal")
 
 
+def run_path(given: str | os.PathLike[str]) -> Path:
+    """The run file, whether it or its journal was named."""
+    return Path(str(given).removesuffix(".journal"))
+
+
 def _checksum(kind: bytes, payload: bytes) -> int:
     return zlib.crc32(payload, zlib.crc32(len(payload).to_bytes(4, "little") + kind))
 

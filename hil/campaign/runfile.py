@@ -12,7 +12,7 @@ import h5py
 import numpy as np
 
 from hil.campaign.hdf5 import FORMAT, FORMAT_VERSION, write_run_file
-from hil.campaign.journal import JournalReader, journal_path
+from hil.campaign.journal import JournalReader, journal_path, run_path
 from hil.errors import InputError
 from hil.files.jsontext import from_json
 from hil.rf.surface import StateTable, SurfaceModel
@@ -129,7 +129,7 @@ class Run:
 
 def open_run(path: str | os.PathLike[str]) -> Run:
     """Open a run for reading. While its journal exists, that is read, as it is now."""
-    path = readable = Path(path)
+    path = readable = run_path(path)
     with ExitStack() as cleanup:
         with suppress(FileNotFoundError):  # no journal, or the run finished just now
             journal = JournalReader(journal_path(path))

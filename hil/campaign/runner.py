@@ -14,7 +14,7 @@ from hil.bench.bench import Bench, load_bench
 from hil.bench.file import BenchFile
 from hil.campaign import records
 from hil.campaign.job import Campaign, Plan
-from hil.campaign.journal import JournalReader, journal_path
+from hil.campaign.journal import JournalReader, journal_path, run_path
 from hil.campaign.recording import record
 from hil.campaign.runfile import open_run
 from hil.campaign.session import Listener
@@ -86,7 +86,7 @@ def resume(
     listeners: Iterable[Listener] = (),
 ) -> dict[str, Any]:
     """Finish an interrupted run, by default on the bench file that began it."""
-    out = Path(run)
+    out = run_path(run)
     journal = journal_path(out)
     conclude_if_finished(out)
     if not journal.exists():

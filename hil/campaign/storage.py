@@ -23,6 +23,8 @@ from hil.files.jsontext import from_json, to_json
 from hil.files.output import check_new, new_file, remove_scratch
 from hil.rf.surface import SurfaceModel
 
+_NOT_RUN_SUFFIXES = (".csv", ".txt", ".toml", ".npy", ".npz", ".mat", ".onnx", ".html", ".journal")
+
 
 def conclude_if_finished(out: Path) -> None:
     """A run that ended while its run file was being written needs no bench to finish."""
@@ -38,6 +40,8 @@ def conclude_if_finished(out: Path) -> None:
 
 
 def check_unused(out: Path, overwrite: bool) -> None:
+    if out.suffix.lower() in _NOT_RUN_SUFFIXES:
+        raise InputError(f"{out}: a run file is HDF5. End its name in .h5, then use `hil export`.")
     if journal_path(out).exists() and not overwrite:
         raise InputError(
             f"{out} already exists and is unfinished. Carry on with `hil resume {out}`, "

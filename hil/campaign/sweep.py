@@ -1,6 +1,7 @@
 """The [sweep] job: a list of patterns, crossed with prompts, angles, powers and repeats."""
 
 import itertools
+import math
 from functools import partial
 from typing import Annotated, Any, Self
 
@@ -12,7 +13,7 @@ from hil.campaign.job import Job, Plan
 from hil.campaign.patterns import PatternSource, from_file, load_patterns
 from hil.campaign.session import Session
 from hil.files.settings import InputPath, Place, Settings
-from hil.files.units import Dbm, Degrees, Hertz, Metres, Position
+from hil.files.units import Dbm, Degrees, Metres, Position, RadioHertz
 from hil.rf import codebooks
 from hil.rf.propagation import direction
 
@@ -31,10 +32,12 @@ def _spelt_out(given: Any) -> Any:
     if not isinstance(given, dict):
         return given if isinstance(given, list | tuple) else [given]
     span = Span.model_validate(given)
-    steps = (span.stop - span.start) / span.step if span.step else -1
-    if not 0 <= steps <= _MAX_STEPS:
+    if not span.step or (steps := abs((span.stop - span.start) / span.step)) > _MAX_STEPS:
         raise ValueError(f"step must lead from start to stop in at most {_MAX_STEPS} steps")
-    return (span.start + span.step * np.arange(int(steps + 1e-9) + 1)).tolist()
+    return (
+        span.start
+        + math.copysign(span.step, span.stop - span.start) * np.arange(int(steps + 1e-9) + 1)
+    ).tolist()
 
 
 _LISTED = BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given])
@@ -58,7 +61,9 @@ class Sweep(Job):
     hadamard: bool = False
     steering: Steering | None = None
     focusing: list[Position] | None = Field(None, min_length=1)
-    frequency: Hertz | None = None  # that codebooks are made for; the sweep's middle by default
+    frequency: RadioHertz | None = (
+        None  # that codebooks are made for; the sweep's middle by default
+    )
     seed: int = Field(0, ge=0)
     prompts: Annotated[list[str], _LISTED, Field(min_length=1)] = [""]
     angles: Angles | None = None
@@ -74,6 +79,10 @@ class Sweep(Job):
         sources = ("patterns", "random", "hadamard", "steering", "focusing")
         if sum(bool(getattr(self, name)) for name in sources) != 1:
             raise ValueError(f"give exactly one of {', '.join(sources)}")
+        if any(z <= 0 for _, _, z in self.focusing or ()):
+            raise ValueError("a focus must be in front of the surface, at z above 0")
+        if self.steering and np.abs([*self.steering.azimuth, *self.steering.elevation]).max() > 90:
+            raise ValueError("steering angles run from -90 to 90 degrees")
         if self.reference and not self.reference_every:
             raise ValueError("a reference pattern needs reference_every")
         if self.stills and self.stepped:
@@ -119,7 +128,10 @@ class Sweep(Job):
                 return model.random_patterns(stop - start, rng)
 
             return PatternSource(model, self.random, draw)
-        frequency_hz = self.frequency or float(bench.receiver.frequencies_hz.mean())
+        swept_hz = bench.receiver.frequencies_hz
+        frequency_hz = self.frequency or float(swept_hz.mean())
+        if not swept_hz.min() / 2 < frequency_hz < swept_hz.max() * 2:
+            raise place.within("frequency").error("it is far from all that the receiver measures.")
         if self.hadamard:
             source = PatternSource(
                 model,

@@ -7,7 +7,7 @@ from hil.errors import InputError
 
 def check_readable(path: Path, max_bytes: int) -> None:
     if not path.is_file():
-        raise InputError(f"{path}: no such file.")
+        raise InputError(f"{path}: {'this is a folder' if path.is_dir() else 'no such file'}.")
     size = path.stat().st_size
     if size > max_bytes:
         raise InputError(

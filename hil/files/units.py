@@ -4,7 +4,7 @@ import math
 import re
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 _QUANTITY = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*([^\d\s,.]*)")
 
@@ -26,10 +26,17 @@ def _in_units(example: str, exponents: dict[str, int]) -> BeforeValidator:
     return BeforeValidator(parse)
 
 
+def _radio_frequency(frequency_hz: float) -> float:
+    if frequency_hz < 9e3:  # where the lowest instruments begin
+        raise ValueError(f'a bare number is in hertz. Write the unit, as in "{frequency_hz:g} GHz"')
+    return frequency_hz
+
+
 _HERTZ = _in_units("5.5 GHz", {"Hz": 0, "kHz": 3, "MHz": 6, "GHz": 9, "THz": 12})
 
 Hertz = Annotated[float, _HERTZ, Field(gt=0)]
 OffsetHertz = Annotated[float, _HERTZ]
+RadioHertz = Annotated[Hertz, AfterValidator(_radio_frequency)]
 Seconds = Annotated[
     float, _in_units("2 ms", {"s": 0, "ms": -3, "us": -6, "µs": -6, "ns": -9}), Field(ge=0)
 ]

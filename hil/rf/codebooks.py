@@ -32,7 +32,7 @@ def focusing(
     model: SurfaceModel, frequency_hz: float, feed_m: ArrayLike, targets_m: ArrayLike
 ) -> np.ndarray:
     """One pattern for each of (K, 3) targets, focusing the wave from `feed_m` on it."""
-    if frequency_hz < 1e6:
+    if frequency_hz < 9e3:
         raise InputError(
             f"{frequency_hz:g} Hz is no radio frequency. Give it in hertz, as in 5.5e9."
         )

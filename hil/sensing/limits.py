@@ -56,6 +56,16 @@ def aliasing(layout: Layout, frequencies_hz: np.ndarray) -> str | None:
     )
 
 
+def lacks_depth(layout: Layout, frequencies_hz: np.ndarray) -> str | None:
+    depth_m = resolution(layout, frequencies_hz)["resolution_depth_m"]
+    if depth_m < layout.region.size_m[2]:
+        return None
+    return (
+        f"The bench resolves only {depth_m:.2g} m in depth, so the shape's distance and thickness "
+        "are not measured. Sweep a wider band."
+    )
+
+
 def memory_bytes(layout: Layout, frequencies_hz: np.ndarray, patterns: int, wideband: bool) -> int:
     """An estimate of a reconstruction's peak, beside the measurement itself."""
     elements, voxels = len(layout.elements_m), layout.region.count

@@ -40,10 +40,11 @@ def reconstruct(
         evidence = Evidence.of(layout, sensed.visible, sensed.blocking, sensed.image)
         completed = complete(evidence, model)
         whole, probability = completed.complete, completed.probability
-    warning = limits.aliasing(layout, frequencies_hz) if sensed.method in ANY_BAND else None
+    doubts = (limits.aliasing, limits.lacks_depth) if sensed.method in ANY_BAND else ()
+    warnings = [doubt(layout, frequencies_hz) for doubt in doubts]
     summary = {
         "trusted": sensed.check.trusted,
-        "message": " ".join(filter(None, [sensed.check.message, warning])),
+        "message": " ".join(filter(None, [sensed.check.message, *warnings])),
         "explained": sensed.check.explained,
         "method": sensed.method,
         "patterns": len(measurement.response),

@@ -1,12 +1,13 @@
 """The `hil` command."""
 
+import os
 import sys
 from importlib import import_module
 from typing import Annotated
 
 import typer
 
-from hil.errors import HilError, Stopped
+from hil.errors import HilError, InputError, Stopped
 from hil.files.secrets import redact
 
 # Modules of hil.ui.commands, in the order of the help text. Each has a Typer named `commands`.
@@ -44,12 +45,24 @@ def build() -> typer.Typer:
     return app
 
 
+def _spare_the_inputs(arguments: list[str]) -> None:
+    """--overwrite is for old results. No command reads and writes the same file."""
+    names = [argument.partition("=")[2] or argument for argument in arguments]
+    files = [os.path.realpath(name) for name in names if os.path.isfile(name)]
+    if "--overwrite" in arguments and len(set(files)) < len(files):
+        raise InputError(f"{max(files, key=files.count)} is named twice. Choose another output.")
+
+
 def main() -> None:
     try:
+        _spare_the_inputs(sys.argv[1:])
         build()(prog_name="hil")
     except Stopped as error:
         print(error, file=sys.stderr)
         sys.exit(INTERRUPTED)
+    except MemoryError as error:
+        print(f"Error: this needs more memory than there is. {error}", file=sys.stderr)
+        sys.exit(1)
     except (HilError, OSError) as error:
         print(f"Error: {redact(str(error))}", file=sys.stderr)
         sys.exit(1)

@@ -57,6 +57,12 @@ def test_init_keeps_existing_files(tmp_path):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
 
 
+def test_overwrite_never_replaces_a_commands_own_input(tmp_path):
+    samples = write(tmp_path / "s.csv", "cx,cy,beam\n" + "0.1,0.5,1\n0.9,0.5,7\n" * 5)
+    done = run_hil("beam", "fit", samples, "--out=s.csv", "--overwrite", cwd=tmp_path)
+    assert "named twice" in done.stderr and samples.read_text().startswith("cx")
+
+
 def test_emulate_serves_another_process_through_link_faults(tmp_path):
     faults = "".join(
         f'[[simulation.faults.schedule]]\nkind = "{kind}"\ndevice = "{device}"\nafter = {at}\n'

@@ -64,7 +64,10 @@ def test_a_bad_table_row_is_refused_by_line(tmp_path, row):
         ("random = 99999999\nrepeats = 9", "past the limit"),
         ("random = 1\nangles = [1]", r"needs a \[positioner\]"),
         ("random = 1\nstepped = true", "stores a table"),
-        ("steering = { azimuth = { start = 0, stop = 9, step = -1 } }", "step must lead"),
+        ("steering = { azimuth = { start = 0, stop = 9, step = 0 } }", "step must lead"),
+        ("hadamard = true\nfrequency = 5.53", 'line 3: .*"5.53 GHz"'),
+        ("focusing = [[0, 0, -2]]", "in front of the surface"),
+        ("random = 1\n[surface]", "belongs in the bench file"),
         ("random = 1\n[optimize]", 'Did you mean "optimise"'),
     ],
 )

@@ -6,7 +6,9 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from hil.bench.plugins import plugins
+from hil.campaign.journal import run_path
 from hil.campaign.runfile import Run, open_run
+from hil.errors import InputError
 from hil.files.output import new_file
 from hil.ui.report import general
 from hil.ui.report.page import Section, render
@@ -24,7 +26,9 @@ def write_report(
     *,
     overwrite: bool = False,
 ) -> Path:
-    path = Path(run).with_suffix(".html") if out is None else Path(out)
+    path = run_path(run).with_suffix(".html") if out is None else Path(out)
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{path}: a report's name ends in .html.")
     with open_run(run) as opened, new_file(path, overwrite) as scratch:
         sections = [
             general.overview(opened),

@@ -36,7 +36,7 @@ def overview(run: Run) -> Section:
         "Points": f"{len(run):,}"
         + (f" of {total:,}" if total and run.status != "finished" else ""),
         "Faults": str(Counter(event["kind"] for event in events)["fault"]),
-        "Data": f"from a {stand_in['kind']}" if stand_in else "measured",
+        "Data": f"from a {stand_in['kind']}" if stand_in else "from the bench's devices",
     }
     if len(run) > 1 and (span_s := run.time_s[-1] - run.time_s[0]) > 0:
         facts["Duration"] = (
@@ -62,6 +62,7 @@ def measurements(run: Run) -> list[Section]:
         figures.append(_traces(run, best, unit))
     if len(np.unique(run.angle_deg)) > 1:
         figures.append(_against_angle(run, level, unit))
+        figures += _pattern_against_angle(run, level, unit)
     if (run.tags == "reference").sum() > 1:
         figures.append(_drift(run))
     facts = {
@@ -111,6 +112,23 @@ def _against_angle(run: Run, level: np.ndarray, unit: str) -> go.Figure:
         pick.at(extreme, which, level)
         figure.add_scatter(x=angles, y=extreme, mode="lines+markers", name=name)
     return figure
+
+
+def _pattern_against_angle(run: Run, level: np.ndarray, unit: str) -> list[go.Figure]:
+    """Each pattern's radiation diagram, from the first pass at each angle of a sweep."""
+    rows = np.flatnonzero(run.tags == "point")
+    turns = np.flatnonzero(np.abs(np.diff(run.angle_deg[rows])) > 0.01) + 1
+    if run.job != "sweep" or not len(turns):
+        return []
+    stops = [stop for stop in np.split(rows, turns) if len(stop) >= turns[0]][:_MAX_TRACE_VALUES]
+    shown = _spread(int(turns[0]), 200)
+    figure = plots.figure(
+        "Each pattern against turntable angle", "Angle (degrees)", "Place in the list"
+    )
+    by_angle = {float(run.angle_deg[stop[0]].round(2)): level[stop[shown]] for stop in stops}
+    angles = sorted(by_angle)
+    levels, bar = np.transpose([by_angle[a] for a in angles]), {"title": unit, "thickness": 12}
+    return [figure.add_heatmap(x=angles, y=shown, z=levels, colorscale="Viridis", colorbar=bar)]
 
 
 def _drift(run: Run) -> go.Figure:
