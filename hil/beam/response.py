@@ -33,6 +33,8 @@ class Response:
     misfit: float  # rms error of an amplitude near its peak
     # The sine of the azimuth at column 0 and its step to the next, where they are known.
     sine: tuple[float, float] = (0.0, 0.0)
+    # With few states, neighbouring beams can be the very same pattern. One probe does for all.
+    distinct: np.ndarray | bool = True
 
     @cached_property
     def places(self) -> np.ndarray:
@@ -63,7 +65,7 @@ class Response:
     @cached_property
     def ranked(self) -> np.ndarray:
         """(entries, RANKED) beams, best first."""
-        return np.argsort(-self.amplitudes, axis=1)[:, :RANKED].copy()
+        return np.argsort(-self.amplitudes * self.distinct, axis=1)[:, :RANKED].copy()
 
     @cached_property
     def cover(self) -> np.ndarray:
@@ -106,7 +108,9 @@ def drawn_response(
     amplitudes = np.concatenate(rows)
     first, second = codebook.directions(np.array([[0.0, 0.0], [1.0, 0.0]]))[:, 0].tolist()
     sine = first, second - first
-    return Response(codebook.shape, amplitudes / amplitudes.max(), _DRAWN_MISFIT, sine)
+    firsts = np.unique(codebook.patterns, axis=0, return_index=True)[1]
+    distinct = np.isin(np.arange(len(codebook)), firsts)
+    return Response(codebook.shape, amplitudes / amplitudes.max(), _DRAWN_MISFIT, sine, distinct)
 
 
 def measured_response(shape: tuple[int, int], places: np.ndarray, powers: np.ndarray) -> Response:

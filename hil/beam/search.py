@@ -46,7 +46,7 @@ class Search:
             number: user
             for number, user in users.items()
             # The first sweep is whole, since the floor and the level may have changed.
-            if began_s - user.strong_s > patience_s or self._first
+            if user.lost_for(began_s) > patience_s or self._first
         }
         if not lost:
             self._left, self._wait = [], 1

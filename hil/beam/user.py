@@ -56,6 +56,10 @@ class User:
         """As last heard; 0 while the radio is lost."""
         return self._heard * self._gain * (self.level or 0)
 
+    def lost_for(self, time_s: float) -> float:
+        """Seconds without a good signal. The wait between two slow frames does not count."""
+        return time_s - self.strong_s if self._missed else 0.0
+
     def set_floor(self, floor: Floor) -> None:
         """A very different floor means other units or another receiver: the level is void too."""
         if self.floor and not 1 / 3 < floor.amplitude / self.floor.amplitude < 3:

@@ -200,5 +200,9 @@ def test_a_real_clip_switches_the_board_with_no_model(data, tmp_path):
     recorded = decisions(tmp_path / "r.h5")
     assert [d["cameras"][0]["sequence"] for d in recorded] == list(range(40))
     assert len(recorded[-1]["tracks"]) >= 2
-    sine = np.interp(recorded[-1]["users"][0]["beam"], [0, 63], np.sin(np.radians([-60, 60])))
-    assert sine == pytest.approx(0.5, abs=0.06)
+    assert np.mean([d["probes"] for d in recorded[20:]]) < 3
+    with load_bench(tmp_path / "bench.toml") as bench:
+        settings, band_hz = calibration_for(None), bench.receiver.frequencies_hz
+        patterns = settings.job.codebook.build(bench, settings.place).patterns
+        levels = [abs(bench.stand_in.world.s21_of(p, band_hz, 0)).mean() for p in patterns]
+    assert levels[recorded[-1]["users"][0]["beam"]] > 0.94 * max(levels)
