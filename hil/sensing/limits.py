@@ -62,7 +62,7 @@ def lacks_depth(layout: Layout, frequencies_hz: np.ndarray) -> str | None:
         return None
     return (
         f"The bench resolves only {depth_m:.2g} m in depth, so the shape's distance and thickness "
-        "are not measured. Sweep a wider band."
+        "are not measured. Sweep a wider band, with the receiver beside the surface."
     )
 
 
