@@ -32,6 +32,8 @@ def describe_layout(bench: Bench) -> dict[str, Any]:
             "name": model.name,
             "pitch_m": model.pitch_m,
             "frequency_hz": model.frequency_hz,
+            "diodes_on": model.diodes_on,
+            "max_diodes_on": model.max_diodes_on,
             "digest": _model_digest(bench),
         },
         "cable_delay_s": bench.calibration.cable_delay_s if bench.calibration else None,

@@ -86,6 +86,8 @@ class Run:
             surface["frequency_hz"],
             arrays.get("groups"),
             arrays.get("boards"),
+            surface["diodes_on"] and tuple(surface["diodes_on"]),
+            surface["max_diodes_on"],
         )
 
     @property

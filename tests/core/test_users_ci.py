@@ -30,7 +30,9 @@ def test_the_fixture_in_another_project(tmp_path, options, points):
 def test_a_replay_gives_the_recorded_traces_and_no_others(tmp_path):
     keys = 'random = 5\nrepeats = 2\npowers = [-20, -10]\nprompts = ["", "Place it."]'
     sweep = write_sweep(tmp_path, keys)
-    hil.run_campaign(sweep, write_bench(tmp_path), tmp_path / "field.h5")
+    profile = 'rows = 4\ncolumns = 8\nfrequency = "5.5 GHz"\nstates.max_diodes_on = 12'
+    bench_path = write_bench(tmp_path, surface=write(tmp_path / "board.toml", profile).name)
+    hil.run_campaign(sweep, bench_path, tmp_path / "field.h5")
     replay = write(tmp_path / "replay.toml", '[replay]\nrun = "field.h5"')
     hil.run_campaign(sweep, replay, tmp_path / "again.h5")
     with hil.open_run(tmp_path / "field.h5") as field, hil.open_run(tmp_path / "again.h5") as again:
@@ -41,7 +43,7 @@ def test_a_replay_gives_the_recorded_traces_and_no_others(tmp_path):
         session.set_power(-10)
         np.testing.assert_array_equal(session.measure(patterns[3]), traces[33])
         with pytest.raises(DeviceError, match="never measured"):
-            session.measure(1 - patterns[3])
+            session.measure(0 * patterns[3])
         session.set_power(-15)
         with pytest.raises(DeviceError, match="never measured at this angle and power"):
             session.measure(patterns[3])
