@@ -76,3 +76,4 @@ def _request(run: Path, what: str) -> None:
     from hil.net.live import request
 
     request(run, what)
+    print(f"{run} will {what} before its next point.")
