@@ -76,5 +76,5 @@ class Frame:
             numbers += [*(position_m[self._axes] * self._signs / distance_m), side_m / distance_m]
         voxels_a_side = 1 / np.mean(self._spans / evidence.visible.shape)
         numbers += [np.log2(np.clip(voxels_a_side, 5, 32) / 10), evidence.image is not None]
-        numbers += [evidence.blocking.any()]
+        numbers += [bool(evidence.blocking.any())]
         return np.array(numbers, np.float32)

@@ -25,7 +25,8 @@ class Learner:
     def __init__(self, kind: str, seed: int, checkpoint: Path, recipe: dict[str, Any]) -> None:
         torch.manual_seed(seed)
         self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        self.network = NETWORKS[kind]().to(self.device, memory_format=torch.channels_last_3d)
+        self.network = NETWORKS[kind]().to(self.device)
+        self.network.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
         weights = list(self.network.parameters())
         self._optimisers = [
             Muon([w for w in weights if w.ndim == 5], lr=0.02, weight_decay=0.03),

@@ -42,8 +42,7 @@ def pose(solid: np.ndarray, region: Region, random: Random, loose: bool) -> np.n
     It fills the region, unless `loose`: then it is smaller, and anywhere inside.
     """
     size_m, side = np.array(region.size_m), len(solid)
-    plan = solid.any(axis=1)
-    extent = np.array([plan.any(1).mean(), solid.any(axis=(0, 2)).mean(), plan.any(0).mean()])
+    extent = np.array([np.mean(solid.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1))])
     stretch = np.exp(random.normal(0, 0.13, 3)) if random.random() < 0.6 else np.ones(3)
     stretch *= extent.max() / (stretch * extent).max()
     heading = random.uniform(0, 2 * np.pi)

@@ -118,14 +118,14 @@ def _solved(
     folder: Path,
     executor: Executor,
 ) -> list[Example]:
-    """About half of `count` for each solver. Most are on the paper's bench, whose figures are the ones quoted."""
+    """About half of `count` for each solver. Most are on the paper's bench."""
     examples = []
     parts = ((False, 10, 0.45), (False, None, 0.1), (True, 10, 0.2), (True, None, 0.25))
     for part, (wideband, grid, share) in enumerate(parts):
         if solver == ("voxel" if wideband else "wideband"):
             continue
         order = np.random.default_rng([seed, part]).permutation(len(solids))
-        chosen = [solids[n] for n in np.resize(order, int(np.ceil(share * count)))]
+        chosen = [solids[n] for n in np.resize(order, int(np.ceil(share * count))).tolist()]
         part_seed = len(parts) * seed + part
         examples += solve_shapes(
             chosen, folder, executor, wideband=wideband, seed=part_seed, grid=grid

@@ -49,11 +49,12 @@ def resumable_map(
     running = {executor.submit(_run, work, task): path for path, task in missing.items()}
     try:
         for future in as_completed(running):
-            with new_file(running.pop(future), overwrite=True) as scratch:
-                np.savez_compressed(scratch, **future.result())
+            _write(running.pop(future), future.result())
     finally:
-        for future in running:
-            future.cancel()
+        # After a failure or an interrupt, drop what is queued but keep what has finished.
+        for future, path in running.items():
+            if not future.cancel() and future.done() and future.exception() is None:
+                _write(path, future.result())
     return [_read(path) for path in paths]
 
 
@@ -83,6 +84,11 @@ def _run(work: Work, task: Task) -> dict[str, Any]:
         if value.dtype.hasobject:
             raise TypeError(f"{work.__qualname__} returned {key!r}, which is not a plain array.")
     return result
+
+
+def _write(path: Path, result: dict[str, Any]) -> None:
+    with new_file(path, overwrite=True) as scratch:
+        np.savez_compressed(scratch, **result)
 
 
 def _read(path: Path) -> Result:
