@@ -2,6 +2,7 @@
 
 `python benchmarks/beam_memory.py 108000` is an hour of frames. To keep that to minutes, the camera
 is a small looped clip of the street, and the receiver takes 11 points of a link that stands still.
+The simulator's own history of patterns grows by a few megabytes until it holds 20,000.
 """
 
 import sys

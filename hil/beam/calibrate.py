@@ -77,7 +77,7 @@ class CalibrateBeams(BeamJob):
         session.save("model", model.summary(), model.arrays())
 
     def _looks(self, watch: Watch) -> Iterator[Ranking]:
-        for frame, (ranking, _) in enumerate(watch):
+        for frame, ranking in enumerate(watch):
             watch.show(frame)
             yield ranking
 

@@ -109,6 +109,8 @@ class Watch:
     ) -> None:
         self._job, self._session, cameras = job, session, session.bench.cameras
         self._previewed_s = -np.inf
+        self.cameras: list[dict[str, Any]] = []  # each one's state at the latest ranking
+        self.captured = False  # whether a frame prompted that ranking, or only the clock did
         with ExitStack() as cleanup:
             detectors = [
                 cleanup.enter_context(closing(create_detector(job.detector, number)))
@@ -121,12 +123,12 @@ class Watch:
             self.stages = cleanup.enter_context(stages)
             self.close = cleanup.pop_all().close
 
-    def __iter__(self) -> Iterator[tuple[Ranking, list[dict[str, Any]]]]:
-        """Each frame's ranking, and the state of each camera."""
+    def __iter__(self) -> Iterator[Ranking]:
         for message in self.stages:
-            for text in message.body["news"]:
-                self._session.event("camera", text)
-            yield Ranking.from_message(message), message.body["cameras"]
+            for kind, text in message.body["news"]:
+                self._session.event(kind, text)
+            self.cameras, self.captured = message.body["cameras"], message.body["captured"]
+            yield Ranking.from_message(message)
             self._session.checkpoint()
 
     def show(self, frame: int, decision: dict[str, Any] | None = None) -> None:
@@ -136,7 +138,7 @@ class Watch:
         preview = bool(session.listeners) and now_s - self._previewed_s >= _PREVIEW_S
         self._previewed_s = now_s if preview else self._previewed_s
         for feed in self.stages.feeds:
-            if newest := feed.newest:
+            if (newest := feed.newest) and self.cameras[feed.number]["alive"]:
                 if every and frame % every == 0:
                     session.save_image(image_name(feed.number, frame), newest.image)
                 if preview:
@@ -148,4 +150,4 @@ class Watch:
 
 
 def image_name(camera: int, frame: int) -> str:
-    return f"camera{camera}-frame{frame}"
+    return f"camera{camera}-frame{frame:07}"

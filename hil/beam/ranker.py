@@ -8,10 +8,11 @@ import numpy as np
 from hil.beam.learner import Learner
 from hil.beam.ranking import Ranking, Sighting
 from hil.beam.response import Response
-from hil.beam.tracks import COAST_S, Tracker
+from hil.beam.tracks import Tracker
 from hil.beam.view import View
 
 _AHEAD_S = 0.05  # step over which a velocity is mapped
+_BLIND_S = 0.2  # how long tracks outlive their camera or detector
 _OVERHANG = 0.02  # of the image, past which a coasting track has left it
 
 
@@ -37,7 +38,7 @@ class Ranker:
 
     def rank(self, time_s: float, dead: tuple[int, ...] = ()) -> Ranking:
         for camera in dead:
-            self.trackers[camera].forget(time_s - COAST_S)
+            self.trackers[camera].forget(time_s - _BLIND_S)
         parts = [self._columns(camera, time_s) for camera in range(len(self.trackers))]
         ranking = Ranking(self._count, time_s, *map(np.concatenate, zip(*parts, strict=True)))
         self._recent.append(ranking)

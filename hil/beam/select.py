@@ -109,15 +109,15 @@ class SelectBeams(BeamJob):
         prober.expect(model.sweep_powers)
         steering = Steering(session, self.users, follow_unasked=not session.bench.has_receiver)
         began_s = radio.now() - tally.elapsed_s
-        for ranking, cameras in watch:
+        for ranking in watch:
             if tally.frames == self.frames or ranking.time_s - began_s >= (self.duration or np.inf):
                 return
             radio.commanded_s, points = None, session.count
             users = prober.decide(ranking, steering.tracks(ranking), session.bench.has_receiver)
             # In lock step a frame waits for the loop, so there is no latency to speak of.
-            commanded_s = radio.commanded_s if watch.stages.live else None
-            decision = _decision(tally.frames, ranking, cameras, users, commanded_s)
-            decision |= {"probes": session.count - points, "elapsed_s": radio.now() - began_s}
+            commanded_s = radio.commanded_s if watch.stages.live and watch.captured else None
+            decision = _decision(tally.frames, ranking, watch.cameras, users, commanded_s)
+            decision |= {"probes": session.count - points, "time_s": radio.now() - began_s}
             for sighting in prober.sightings(ranking):
                 watch.stages.teach(sighting)
             session.note("decision", decision)
@@ -138,7 +138,7 @@ def _decision(
 ) -> dict[str, Any]:
     return {
         "frame": frame,
-        "time_s": ranking.time_s,
+        "clock_s": ranking.time_s,
         "latency_s": None if commanded_s is None else commanded_s - ranking.time_s,
         "cameras": cameras,
         "tracks": ranking.described(),
@@ -162,7 +162,7 @@ class Tally:
         self._latencies = np.zeros(len(_LATENCY_EDGES_S), int)
 
     def add(self, decision: dict[str, Any]) -> None:
-        self.frames, self.elapsed_s = self.frames + 1, decision["elapsed_s"]
+        self.frames, self.elapsed_s = self.frames + 1, decision["time_s"]
         self._probes += decision["probes"]
         self._states.update(user["state"] for user in decision["users"])
         if decision["latency_s"] is not None:

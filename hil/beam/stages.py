@@ -172,7 +172,8 @@ class Stages:
                 outlet.send(Message("beam.boxes", body, arrays))
 
     def _rank(self, outlet: Channel) -> None:
-        pace = Pace(self._ranker, len(self.feeds), self.period_s, self.live, self._clock)
+        periods_s = [1 / feed.camera.frame_rate_hz for feed in self.feeds]
+        pace = Pace(self._ranker, periods_s, self.live, self._clock)
         while not self._closing.is_set():
             message = self._inbox.receive(min(pace.wait_s(), _POLL_S))
             while message:

@@ -190,8 +190,8 @@ def _moments(decisions: list[dict[str, Any]], period_s: float) -> list[list[tupl
     """For each frame and user, when a beam was applied, and which. Unseen frames keep the last."""
     moments: list[list[tuple[float, Any]]] = []
     for earlier, decision in zip([decisions[0], *decisions], decisions, strict=False):
-        for step in range(1, round((decision["time_s"] - earlier["time_s"]) / period_s)):
-            time_s = earlier["time_s"] + step * period_s
+        for step in range(1, round((decision["clock_s"] - earlier["clock_s"]) / period_s)):
+            time_s = earlier["clock_s"] + step * period_s
             moments.append([(time_s, user["beam"]) for user in earlier["users"]])
         moments.append([(user["held_s"], user["beam"]) for user in decision["users"]])
     return moments

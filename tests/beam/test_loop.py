@@ -61,7 +61,7 @@ def test_every_probe_and_decision_is_recorded(trial, usual):
         settings = calibration_for(trial.folder / "beam.toml")
         patterns = settings.job.codebook.build(bench, settings.place).patterns
         assert (run.states[:] == patterns[probed]).all()
-        assert sorted(run.image_names) == [f"camera0-frame{n}" for n in (0, 30, 60)]
+        assert sorted(run.image_names) == [f"camera0-frame{n:07}" for n in (0, 30, 60)]
     assert [d["frame"] for d in recorded] == list(range(90))
     assert all(len(track["beams"]) == 4 for track in recorded[-1]["tracks"])
 
@@ -157,7 +157,7 @@ def test_a_stuck_detector_does_not_hold_up_a_live_loop(trial, tmp_path, monkeypa
     recorded = decisions(tmp_path / "r.h5")
     assert len(recorded) == 10
     assert all(d["cameras"][0]["age_s"] is None for d in recorded)
-    assert any(d["latency_s"] for d in recorded)
+    assert any(d["probes"] for d in recorded)
 
 
 def test_without_a_receiver_the_board_follows_the_largest_object(trial, tmp_path):

@@ -3,10 +3,14 @@ import pytest
 
 from hil.beam import baselines
 from hil.beam.codebook import beam_places, steered_codebook
+from hil.beam.pace import Pace
+from hil.beam.ranker import Ranker
 from hil.beam.readings import strengths
-from hil.beam.response import drawn_response
+from hil.beam.response import drawn_response, measured_response
 from hil.beam.tracks import Tracker
+from hil.net.messages import Message
 from hil.rf.surface import SurfaceModel
+from hil.sim.clock import VirtualClock
 
 
 def test_each_users_signal_is_summed_along_its_own_delay():
@@ -63,3 +67,19 @@ def test_baselines_count_their_probes(drifting):
     assert set(probes) == {8 + 4 + 2}
     chosen, probes = baselines.most_frequent(drifting, np.array([40, 40, 50, 50, 3]), 2)
     assert (set(chosen), set(probes)) == ({40, 50}, {2})
+
+
+def test_a_live_camera_that_falls_silent_is_lost_before_its_driver_says_so():
+    clock, response = VirtualClock(), measured_response((1, 8), np.zeros((0, 2)), np.zeros((0, 8)))
+    pace = Pace(Ranker(1, {}, response), [0.1], True, clock)
+    tick = {"camera": 0, "sequence": 0, "captured_s": 0.0}
+    pace.take(Message("beam.ticks", {"ticks": [tick]}))
+    boxes = {"boxes": np.array([[0.5, 0.5, 0.1, 0.1, 1, 0]])}
+    pace.take(Message("beam.boxes", tick | {"took_s": 0.01}, boxes))
+    seen = []
+    for _ in range(2):
+        clock.sleep(pace.wait_s())
+        body, arrays = (message := pace.ranked()).body, message.arrays
+        seen.append((body["captured"], body["cameras"][0]["alive"], len(arrays["keys"])))
+    assert seen == [(True, True, 1), (False, False, 0)]
+    assert clock.now() == pytest.approx(0.3)

@@ -18,6 +18,10 @@ STATES = {
     "sweep": "#c9a400",
     "silent": "#6e7781",
 }
+_LEGEND = (
+    " States: camera, a track moves with the radio; coast, it is followed by probes alone; search, "
+    "it is not heard, so likely places are probed; sweep, the whole codebook is searched too."
+)
 _PICTURES = 4
 _PLOTTED = 3000  # decisions
 _OTHER, _SERVED, _PROBED = (235, 235, 235), (90, 235, 60), (30, 170, 255)  # BGR
@@ -27,10 +31,10 @@ _STRIP = 26  # pixels
 
 def sections(run: Run) -> list[Section]:
     codebook = run.result("codebook")
-    stored = {name.partition("-frame")[2] for name in run.image_names}
+    stored = {int(name.partition("-frame")[2]) for name in run.image_names}
     decisions, pictured, step = [], [], 1
     for decision in run.notes("decision"):
-        if str(decision["frame"]) in stored:
+        if decision["frame"] in stored:
             pictured.append(decision)
         if decision["frame"] % step == 0:
             decisions.append(decision | {"tracks": None})
@@ -49,7 +53,7 @@ def sections(run: Run) -> list[Section]:
     return [
         Section(
             "Beam selection",
-            text + (f" The plots show every {step}th frame." if step > 1 else ""),
+            text + _LEGEND + (f" The plots show every {step}th frame." if step > 1 else ""),
             _facts(run.summaries.get("beam")),
             [_beams(decisions, columns), _probes(decisions)],
             _pictures(run, pictured, codebook.summary["shape"]),
@@ -72,7 +76,7 @@ def _facts(summary: dict[str, Any] | None) -> dict[str, str]:
 
 def _beams(decisions: list[dict[str, Any]], columns: int) -> go.Figure:
     figure = go.Figure()
-    held = [(d["elapsed_s"], u) for d in decisions for u in d["users"] if u["beam"] is not None]
+    held = [(d["time_s"], u) for d in decisions for u in d["users"] if u["beam"] is not None]
     for state, colour in STATES.items():
         if some := [(time_s, user["beam"]) for time_s, user in held if user["state"] == state]:
             times_s, beams = np.array(some).T
@@ -90,7 +94,7 @@ def _beams(decisions: list[dict[str, Any]], columns: int) -> go.Figure:
 
 
 def _probes(decisions: list[dict[str, Any]]) -> go.Figure:
-    times_s = [decision["elapsed_s"] for decision in decisions]
+    times_s = [decision["time_s"] for decision in decisions]
     figure = go.Figure(
         go.Bar(x=times_s, y=[d["probes"] for d in decisions], name="probes", marker_line_width=0)
     )
@@ -123,9 +127,7 @@ def _pictures(run: Run, decisions: list[dict[str, Any]], shape: list[int]) -> li
         decision = decisions[part[len(part) // 2]]
         camera = next((u["camera"] for u in decision["users"] if u["track"] is not None), 0)
         if (name := image_name(camera, decision["frame"])) in run.image_names:
-            caption = (
-                f"Camera {camera} at {decision['elapsed_s']:.1f} s; probes: {decision['probes']}"
-            )
+            caption = f"Camera {camera} at {decision['time_s']:.1f} s; probes: {decision['probes']}"
             pictures.append(Picture(draw(run.image(name), decision, camera, shape), caption))
     return pictures
 
