@@ -14,10 +14,11 @@ from hil.sensing.design_graded import graded_patterns
 from hil.sensing.design_predictor import Predictor
 from hil.sensing.design_prior import echo_chances
 
-METHODS = ("graded", "correlation", "random")
+METHODS = ("auto", "graded", "correlation", "random")
 TONES = 4  # the frequencies that stand for a band
 MAX_DESCENT_PATTERNS = 2048  # a step's cost grows with their square
-MAX_DESCENT_SIDE = 16
+DESCENT_SIDE, BAND_DESCENT_SIDE = 16, 10  # the finest grids that descent works on
+QUICK_STEP = 2e9  # products in a step of a descent that ends within seconds
 
 
 def design_patterns(
@@ -25,7 +26,7 @@ def design_patterns(
     layout: Layout,
     frequencies_hz: np.ndarray,
     count: int,
-    method: str | Predictor = "graded",
+    method: str | Predictor = "auto",
     seed: int | np.random.Generator = 0,
 ) -> np.ndarray:
     """(count, rows, columns) states that the board can take. A `Predictor` is the paper's way."""
@@ -33,6 +34,8 @@ def design_patterns(
         raise InputError(f"Unknown design. {suggest(method, METHODS)}")
     limits.check_geometry(layout)
     rng, tones_hz = np.random.default_rng(seed), _tones(frequencies_hz)
+    if method == "auto":
+        method = choose_design(layout, frequencies_hz, count)
     if method == "random":
         return model.random_patterns(count, rng)
     if method == "graded":
@@ -42,8 +45,7 @@ def design_patterns(
             f"Gradient descent designs at most {MAX_DESCENT_PATTERNS} patterns, not {count}. "
             "Use the graded design."
         )
-    grid = np.minimum(layout.region.grid, MAX_DESCENT_SIDE)
-    coarse = replace(layout, region=layout.region.with_grid(grid))
+    coarse = _coarse(layout, tones_hz)
     parts, lines = sub_regions(coarse.region.grid), model.group_of
     # Elements on one control line have one phase between them.
     order = np.argsort(lines, kind="stable")
@@ -55,6 +57,19 @@ def design_patterns(
     else:
         phases = descend(phases, channels, parts[:1])
     return nearest_patterns(model, np.exp(-1j * phases[:, lines]), float(tones_hz.mean()))
+
+
+def choose_design(layout: Layout, frequencies_hz: np.ndarray, count: int) -> str:
+    """Correlation minimisation scores best on most benches, but is slow on a large problem."""
+    tones_hz = _tones(frequencies_hz)
+    columns = _coarse(layout, tones_hz).region.count * len(tones_hz)
+    quick = count * (count + len(layout.elements_m)) * columns <= QUICK_STEP
+    return "correlation" if quick and count <= MAX_DESCENT_PATTERNS else "graded"
+
+
+def _coarse(layout: Layout, tones_hz: np.ndarray) -> Layout:
+    side = DESCENT_SIDE if len(tones_hz) == 1 else BAND_DESCENT_SIDE
+    return replace(layout, region=layout.region.with_grid(np.minimum(layout.region.grid, side)))
 
 
 def _tones(frequencies_hz: np.ndarray) -> np.ndarray:

@@ -16,7 +16,7 @@ from hil.files.settings import Place, fold_keys, read_toml, validate
 from hil.rf.scattering import Layout
 from hil.rf.voxels import Region
 from hil.sensing import limits
-from hil.sensing.design import design_patterns, echo_gain_db
+from hil.sensing.design import choose_design, design_patterns, echo_gain_db
 from hil.sensing.design_predictor import Predictor
 from hil.sensing.sense import Sense
 from hil.sensing.solve import choose_method
@@ -28,7 +28,7 @@ def design_file(
     out: Path,
     *,
     count: int | None = None,
-    method: str | Predictor = "graded",
+    method: str | Predictor = "auto",
     frequencies_hz: Sequence[float] = (),
     overwrite: bool = False,
 ) -> dict[str, Any]:
@@ -58,6 +58,8 @@ def design_file(
         limits.check_request(layout, band_hz, job.patterns, wideband)
     except InputError as error:
         raise place.error(str(error)) from None
+    if method == "auto":
+        method = choose_design(layout, band_hz, job.patterns)
     patterns = design_patterns(model, layout, band_hz, job.patterns, method, job.seed)
     with new_file(out, overwrite) as scratch:
         write_patterns(scratch, patterns, model.state_count)

@@ -1,4 +1,4 @@
-"""The default design: random speckle, as bright in each place as an echo is likely there.
+"""A quick design: random speckle, as bright in each place as an echo is likely there.
 
 At one frequency the first patterns also fade across the region. Few echoes are then strong, so a
 solver can find those, subtract them and go on to the next fainter, where under even light all of

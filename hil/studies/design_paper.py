@@ -5,6 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import cached_property
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -32,11 +33,11 @@ PAPER_GRID = 10
 
 @dataclass(frozen=True)
 class Scope:
-    objects: int = 48  # for each design on the largest surface; other points have half as many
-    settings: int = 80
+    objects: int = 36  # for each design on the largest surface; other points have half as many
+    settings: int = 60
     seed: int = 0
     grids: tuple[int, ...] = (6, 8, PAPER_GRID, 12)
-    sides: tuple[int, ...] = (16, 24, 32)
+    sides: tuple[int, ...] = (8, 16, 32)
     counts: tuple[int, ...] = (16, 24, 32, 48, 64, 96, 128)
     band_counts: tuple[int, ...] = (48, 96, 192)
 
@@ -130,6 +131,8 @@ def reproduce_figure(
     progress: Callable[[str], None] = lambda line: None,
 ) -> Figure:
     """Keeps each task's result in `folder`, and writes the error predictor there."""
+    if find_spec("torch") is None:
+        raise InputError("Training the error predictor needs torch: pip install 'ris-hil[train]'.")
     if shapes and train and shapes.resolve() == train.resolve():
         raise InputError(f"{train}: the predictor must learn from other shapes than are scored.")
     scored = _bodies(shapes, scope.objects, up, 2 * scope.seed)

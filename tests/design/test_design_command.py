@@ -47,7 +47,7 @@ def test_the_campaign_that_names_the_file_designs_it_and_then_finds_a_shape(file
     campaign, bench, out = files
     summary = json.loads(design(*files, "--patterns", 96).stdout)
     assert summary["frequencies_hz"] == [5.15e9, 5.875e9]
-    assert summary["echo_gain_db"] > 3
+    assert summary["design"] == "correlation"
     shape = run_campaign(campaign, bench, tmp_path / "run.h5")["results"]["shape"]
     assert shape["trusted"]
     assert shape["patterns"] == 96
@@ -61,7 +61,8 @@ def test_given_frequencies_no_device_is_needed(files, tmp_path):
     port, resource = f"port = '{absent}'", f"resource = 'ASRL{absent}::INSTR'"
     bench.write_text(BENCH.format(port=port, resource=resource))
     campaign.write_text(CAMPAIGN + "patterns = 20\n")
-    summary = json.loads(design(*files, "--frequency", "5.5 GHz").stdout)
+    summary = json.loads(design(*files, "--frequency", "5.5 GHz", "--method", "graded").stdout)
+    assert summary["echo_gain_db"] > 2
     assert summary["frequencies_hz"] == [5.5e9]
     assert len(read_patterns(out, (16, 16), 2)) == 20
     assert design(*files, "--frequency", "fast").exit_code == 2

@@ -8,7 +8,7 @@ from hil.errors import InputError
 from hil.rf.scattering import Layout
 from hil.rf.surface import StateTable, SurfaceModel
 from hil.rf.voxels import Region
-from hil.sensing.design import design_patterns, echo_gain_db
+from hil.sensing.design import choose_design, design_patterns, echo_gain_db
 from hil.sensing.design_correlation import Correlations, descend, sub_regions
 from hil.sensing.design_prior import echo_chances
 
@@ -88,7 +88,9 @@ def test_graded_patterns_use_the_measured_states(frequencies):
     shuffled = rng.permuted(np.tile(0.8j ** np.arange(4), (256, 1)), axis=1)
     measured = replace(MODEL, states=StateTable(np.zeros(1), shuffled[..., None]))
     small = replace(LAYOUT, region=Region((0.3, 0.2, 2.0), (0.6, 0.6, 0.6), (6, 6, 6)))
-    fitted, drawn = (design_patterns(m, small, frequencies, 64) for m in (measured, MODEL))
+    fitted, drawn = (
+        design_patterns(m, small, frequencies, 64, "graded") for m in (measured, MODEL)
+    )
     power = [
         np.mean(abs(echoes(measured, p, small.region.centres_m)) ** 2) for p in (fitted, drawn)
     ]
@@ -98,7 +100,7 @@ def test_graded_patterns_use_the_measured_states(frequencies):
 
 
 def test_only_the_first_patterns_at_one_frequency_fade_from_the_receivers_side():
-    patterns = design_patterns(MODEL, LAYOUT, TONE, 64)
+    patterns = design_patterns(MODEL, LAYOUT, TONE, 64, "graded")
     power = abs(echoes(MODEL, patterns).reshape(2, 32, 6, 6, 6)) ** 2
     first, later = power[:, :, 3:, :3].mean((1, 2, 3, 4)) / power[:, :, :3, 3:].mean((1, 2, 3, 4))
     assert first > 4 * later
@@ -106,11 +108,17 @@ def test_only_the_first_patterns_at_one_frequency_fade_from_the_receivers_side()
 
 def test_a_seed_fixes_the_design_and_a_longer_one_begins_with_the_shorter():
     short, long, other = (
-        design_patterns(MODEL, LAYOUT, TONE, count, seed=seed)
+        design_patterns(MODEL, LAYOUT, TONE, count, "graded", seed)
         for count, seed in ((20, 1), (40, 1), (20, 2))
     )
     assert np.array_equal(short, long[:20])
     assert not np.array_equal(short, other)
+
+
+def test_the_default_descends_only_where_that_is_quick():
+    assert choose_design(LAYOUT, BAND, 200) == "correlation"
+    assert choose_design(LAYOUT, BAND, 2000) == "graded"
+    assert len(design_patterns(MODEL, LAYOUT, TONE, 2049)) == 2049
 
 
 def test_the_prior_favours_the_sides_that_face_the_surface_and_the_receiver():

@@ -22,8 +22,8 @@ def design(
         typer.Option(min=16, max=100_000, help="By default the campaign's number, or 200."),
     ] = None,
     method: Annotated[
-        str, typer.Option(help="graded, correlation, random, or an error predictor's .npz file.")
-    ] = "graded",
+        str, typer.Option(help="auto, correlation, graded, random, or a predictor's .npz file.")
+    ] = "auto",
     frequency: Annotated[
         list[str] | None,
         typer.Option(help='As "3 GHz"; twice for a band. No device is then opened.'),
@@ -67,8 +67,8 @@ def paper(
     train: Annotated[
         Path | None, typer.Option(help="Other shapes, to label the error predictor's settings.")
     ] = None,
-    objects: Annotated[int, typer.Option(min=4, max=100_000, help="For each point.")] = 48,
-    settings: Annotated[int, typer.Option(min=8, max=100_000, help="To label.")] = 80,
+    objects: Annotated[int, typer.Option(min=4, max=100_000, help="For each point.")] = 36,
+    settings: Annotated[int, typer.Option(min=8, max=100_000, help="To label.")] = 60,
     up: Annotated[Literal["x", "y", "z"], typer.Option(help="The shape files' up axis.")] = "z",
     seed: Annotated[int, typer.Option(min=0)] = 0,
     cluster: Annotated[str | None, typer.Option(help="A Dask scheduler's address.")] = None,

@@ -21,7 +21,7 @@ from hil.ui.report.page import COLOURS, Section, Table, render
 from hil.ui.report.sense import shape_figure
 
 PUBLISHED = {METASKETCH: 0.5673, NO_SURFACE: 0.6554}
-LABELS = {"predictor": "predictor (the paper's)", "graded": "graded (default)"}
+LABELS = {"predictor": "predictor (the paper's)"}
 COLOUR = dict(
     zip(("graded", "correlation", "predictor", "random"), [*COLOURS[:3], COLOURS[4]], strict=True)
 )
