@@ -153,7 +153,7 @@ def reproduce_figure(
         ),
         *((f"Design {name}, {band_name(snr)}", scope.band(name, snr), half) for name, snr in bands),
     ]
-    results = {}
+    results: dict[Setting, Result] = {}
     for index, (title, settings, bodies) in enumerate(stages, 1):
         progress(f"{title} ({index} of {len(stages)})")
         found = run_trials(settings, bodies, work, executor, scope.seed, predictor)
