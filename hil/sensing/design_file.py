@@ -21,6 +21,8 @@ from hil.sensing.design_predictor import Predictor
 from hil.sensing.sense import Sense
 from hil.sensing.solve import choose_method
 
+LOWEST_HZ = 1e6
+
 
 def design_file(
     campaign: Path,
@@ -37,6 +39,8 @@ def design_file(
         raise InputError(f"{out}: patterns are written as text. End the name in .csv or .txt.")
     if out.resolve() in (campaign.resolve(), bench_path.resolve()):
         raise InputError(f"{out} is one of the inputs. Choose another name.")
+    if low := [hz for hz in frequencies_hz if not hz >= LOWEST_HZ]:
+        raise InputError(f'{low[0]:g} Hz is too low for a surface. Give the unit, as in "3 GHz".')
     check_new(out, overwrite)
     job, place = _read_job(campaign, count)
     bench = load_bench(bench_path)

@@ -66,6 +66,8 @@ def test_given_frequencies_no_device_is_needed(files, tmp_path):
     assert summary["frequencies_hz"] == [5.5e9]
     assert len(read_patterns(out, (16, 16), 2)) == 20
     assert design(*files, "--frequency", "fast").exit_code == 2
+    with pytest.raises(InputError, match="Give the unit"):
+        design(*files, "--frequency", "5.5")
 
 
 @pytest.mark.parametrize(
