@@ -13,6 +13,8 @@ from hil.completion.model import Model, load_model
 from hil.errors import InputError
 
 MAX_SAMPLES = 256
+# The probability above which a voxel is filled: the least error on held-out training shapes.
+THRESHOLD = {"voxel": 0.55, "wideband": 0.5}
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +43,8 @@ def complete(
         probability = frame.to_grid(network.run(**_told(frame)))[0].clip(0, 1)
     probability[evidence.seen_empty] = 0
     probability[evidence.visible] = 1
-    return Completed(probability > 0.5, probability, evidence.seen_empty)
+    threshold = THRESHOLD["voxel" if evidence.image is None else "wideband"]
+    return Completed(probability > threshold, probability, evidence.seen_empty)
 
 
 def _told(frame: Frame) -> dict[str, np.ndarray]:

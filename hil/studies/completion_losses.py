@@ -21,7 +21,7 @@ def loss(
 ) -> Tensor:
     """Cross-entropy for each truly occupied point, as the shape error counts wrong voxels.
 
-    With that weight, even odds is the threshold that gives the least expected error.
+    With that weight, a threshold near even odds gives the least expected error.
     """
     rows = [lesson(network, example, random) for example in examples]
     device = next(network.parameters()).device
