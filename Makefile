@@ -9,7 +9,7 @@ demo: .venv-demo/installed
 
 test: .venv/installed
 	.venv/bin/python tools/check.py
-	.venv/bin/pytest -n 2 --dist worksteal
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 .venv/bin/pytest -n 2 --dist worksteal
 
 bench: .venv/installed
 	.venv/bin/pip install --quiet -c .ci/constraints.txt -e ".[peers]"

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from hil.beam.model import fit_model, is_run_file, load_model
 from hil.beam.samples import BOX_COLUMNS, Samples, read_samples
@@ -23,6 +24,8 @@ def fit_file(
     overwrite: bool = False,
 ) -> dict[str, Any]:
     """Learn from a samples file or a run file. `columns` is a 2D codebook's beams in a row."""
+    import scipy.linalg  # noqa: F401  (loaded now, so that its threads can be limited)
+
     source, out = Path(source), Path(out)
     check_new(out, overwrite)
     if is_run_file(source):
@@ -34,7 +37,9 @@ def fit_file(
     else:
         samples = read_samples(source, labelled=True)
         try:
-            model = fit_model(samples, beams, columns)
+            # The matrices are small: on a busy machine, threads make this ten times slower.
+            with threadpool_limits(1, "blas"):
+                model = fit_model(samples, beams, columns)
         except InputError as error:
             raise InputError(f"{source}: {error}") from None
     model.save(out, overwrite)

@@ -59,6 +59,7 @@ class Bench:
         self.surface: Surface = join_surfaces(boards)
         self.cameras: list[Camera] = self._with_role("camera")
         self.positioner: Positioner | None = self.devices.get("positioner")
+        self.home_deg = 0.0  # where a job that gives no angle turns to; the geometry holds at 0
 
     def _with_role(self, role: str) -> list[Any]:
         return [device for name, device in self.devices.items() if name.startswith(role)]

@@ -45,7 +45,8 @@ class Engine:
 
     def traces(self, patterns: np.ndarray) -> Iterator[tuple[float, np.ndarray]]:
         """(bench time, trace) for each checked pattern."""
-        for pattern, following in pairwise(chain(patterns, [None])):
+        queue: Iterator[Any] = chain(patterns, [None])
+        for pattern, following in pairwise(queue):
             self.checkpoint()
             yield self.persist(partial(self._point, pattern, following))
 

@@ -82,9 +82,9 @@ class Session:
         if replayed == len(checked):
             return
         if (positioner := self.bench.positioner) and math.isnan(self._angle_deg):
-            # The last run may have left it anywhere, and the bench's geometry holds at 0.
+            # The last run may have left it anywhere.
             self._owed.setdefault(
-                "angle", partial(self._turn, np.clip(0.0, *positioner.limits_deg))
+                "angle", partial(self._turn, np.clip(self.bench.home_deg, *positioner.limits_deg))
             )
         self._settle_owed()
         fresh, source = checked[replayed:], self.bench.source

@@ -67,10 +67,9 @@ def compare_with_chamber(data: Path, out: Path, overwrite: bool = False) -> dict
     tables = _bench(_TURNTABLE_PLACE, constants["leakage_db"]) | {"positioner": {"profile": "scpi"}}
     turntable = []
     with load_bench(write("turntable.toml", tables)) as bench:
-        assert bench.positioner is not None
         columns = (turned.numbers(name) for name in ("surface_deg", "max_elementwise", "all_off"))
         for angle_deg, best_db, off_db in zip(*columns, strict=True):
-            bench.positioner.move(angle_deg)
+            bench.home_deg = angle_deg
             found = search(bench, f"turntable{angle_deg:+g}deg", best_db, off_db)
             turntable.append({"angle_deg": angle_deg, **found})
     return {"constants": constants, "geometries": geometries, "turntable": turntable}

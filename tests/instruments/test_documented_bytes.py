@@ -209,15 +209,15 @@ def test_nanovna_v2_orders_readings_by_index_and_drops_those_under_way():
     table = {
         "profile": "nanovna-v2",
         "port": "memory://script",
-        "start": 256,
-        "stop": 257,
+        "start": 0x10000,
+        "stop": 0x10001,
         "points": 2,
     }
     vna = nanovna_v2.create_receiver(table, script.context())
     vna.acquire()
     assert vna.fetch().tolist() == [-0.25j, -0.5j]
     assert script.sent[0] == bytes.fromhex(
-        "23 00 0001000000000000  23 10 0100000000000000  21 20 0200  21 22 0100  20 30 00"
+        "23 00 0000010000000000  23 10 0100000000000000  21 20 0200  21 22 0100  20 30 00"
     )
 
 
