@@ -1,6 +1,7 @@
 """CPU time for each stored point of 201 complex values, with devices that answer at once."""
 
 import contextlib
+import io
 import itertools
 import json
 import logging
@@ -91,7 +92,7 @@ def cpu_ms(contender):
             steps = contender(folder)
             next(steps)
             began_s = time.process_time()
-            with contextlib.redirect_stdout(None):
+            with contextlib.redirect_stdout(io.StringIO()):
                 next(steps, None)
             times_s.append(time.process_time() - began_s)
     return 1e3 * min(times_s) / COUNT

@@ -4,13 +4,12 @@ Each is timed from a cold start with its peak memory, and as a call in a Python 
 already imported everything. Devices are simulated on the virtual clock, so this is all computing.
 """
 
-import os
 import shlex
 import subprocess
 import sys
 
 import numpy as np
-from common import HIL, listed_sweep, pna_bench, scratch, span, table, timed, write
+from common import DATA, HIL, listed_sweep, pna_bench, scratch, span, table, timed, write
 
 # In a process of its own, because a child's peak memory starts from its parent's.
 WARM = """
@@ -118,7 +117,7 @@ def start_up():
 
 def measure(index, size, template, warm):
     def line(kind):
-        return template.format(n=size, o=f"{kind}-{index}-{size}", data=shlex.quote(DATA))
+        return template.format(n=size, o=f"{kind}-{index}-{size}", data=shlex.quote(str(DATA)))
 
     cold_s, peak_mb = timed([*HIL, *shlex.split(line("cold"))], folder)
     # The usual size goes twice, so that the first pays for the imports.
@@ -128,7 +127,6 @@ def measure(index, size, template, warm):
     return f"{cold_s:.2f} / {warm_s:.2f} / {peak_mb:.0f}"
 
 
-DATA = os.path.abspath(os.environ.get("HIL_DATA", f"{sys.path[0]}/../../shared/data"))
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
 with (
     scratch() as folder,
@@ -143,6 +141,6 @@ with (
             measure(index, 10 * usual, template, warm) if usual else "",
         ]
         for index, (name, usual, template) in enumerate(CASES)
-        if "{data}" not in template or os.path.isdir(DATA)
+        if "{data}" not in template or DATA.is_dir()
     )
     table(["Command, and usual size", "Usual: command s / call s / MB", "Ten times that"], rows)

@@ -13,6 +13,7 @@ import numpy as np
 
 from hil import load_bench, open_run
 
+DATA = Path(os.environ.get("HIL_DATA", Path(__file__).parents[2] / "shared" / "data")).resolve()
 HIL = [sys.executable, "-m", "hil"]
 
 

@@ -4,12 +4,10 @@ python benchmarks/sensing_accuracy.py [--objects N] [--only voxel|wideband|drive
 """
 
 import argparse
-import os
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
-from common import scratch, table
+from common import DATA, scratch, table
 
 from hil.files.shapes import read_shape_set
 from hil.sensing.solve import find_visible
@@ -19,7 +17,7 @@ from hil.studies.sensing_no_surface import sense_without_surface
 from hil.studies.sensing_scores import f_score, iou
 from hil.studies.sensing_trial import run_trial
 
-SHAPES = Path(os.environ.get("HIL_DATA", "../shared/data")) / "shapes" / "test.npz"
+SHAPES = DATA / "shapes" / "test.npz"
 SEED = 2000
 
 
