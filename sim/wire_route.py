@@ -16,6 +16,7 @@ from hil.sim.faults import Faults
 from hil.sim.memory_route import MemoryRoute
 
 _IDLE_S = 0.005  # how soon a newly opened pty, or the end of an outage, is noticed
+_EARLY_S = 0.0005  # a sleep ends late, so the last of the wait for a reply is spent polling
 
 
 class _Port:
@@ -162,9 +163,10 @@ class WireRoute(MemoryRoute):
 
     def _serve(self) -> None:
         while not self._closing.is_set():
-            ports = list(self._ports)
+            # Boards first, so that the time taken to work out a trace does not delay one.
+            ports = sorted(self._ports, key=lambda port: not port.cable.serial)
             due_s = min((0.0 if p.unsent else p.cable.next_due_s() for p in ports), default=1e99)
-            wait_s = min(max(due_s - self.clock.now(), 0.0), _IDLE_S)
+            wait_s = min(max(due_s - _EARLY_S - self.clock.now(), 0.0), _IDLE_S)
             watched = [handle for port in ports for handle in port.watched()]
             if watched:
                 ready = select.select(watched, [], [], wait_s)[0]
