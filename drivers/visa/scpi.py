@@ -31,7 +31,7 @@ class Scpi:
         self.fault = self.wire.fault
         # False from a query until its whole reply is read: a late one would answer the next query.
         self.in_step = False
-        self._blocks_end_in_lf = True
+        self._block_ending = b"\n"
         self._unsupported: set[str] = set()
         self._confirmed: dict[str, str] = {}
 
@@ -156,14 +156,14 @@ class Scpi:
             self.in_step = True
             self.check(query)
             return self.parse_numbers(query, reply, count)
-        payload, ended_in_lf = self._block(query, longer_s)
-        if ended_in_lf != self._blocks_end_in_lf:
-            # Some instruments omit the LF, but a block that lost a byte has swallowed it.
+        payload, ending = self._block(query, longer_s)
+        if ending != self._block_ending:
+            # An instrument's habit, or else the block lost or gained a byte.
             self._ask(query)
             first = self.wire.read_exact(1, self.timeout_s + longer_s, query)
             if first != b"#" or self._block(query, longer_s)[0] != payload:
                 raise self.unexpected(query, "a block that differs when read again")
-            self._blocks_end_in_lf = ended_in_lf
+            self._block_ending = ending
         if len(payload) % np.dtype(dtype).itemsize:
             raise self.unexpected(query, f"a block of {len(payload)} bytes")
         return self._valid(query, np.frombuffer(payload, dtype), count)
@@ -172,8 +172,8 @@ class Scpi:
         self.in_step = False
         return self.fault(f"unexpected reply to {query}: {reply[:60]!r}. {self.wire.hint}")
 
-    def _block(self, query: str, longer_s: float) -> tuple[bytes, bool]:
-        """The payload after "#", read by count as it may hold LF, and whether an LF followed."""
+    def _block(self, query: str, longer_s: float) -> tuple[bytes, bytes]:
+        """The payload after "#", read by count as it may hold LF, and the line ending after it."""
         size = 1
         for _ in ("the number of digits", "the number of bytes"):
             digits = self.wire.read_exact(size, self.timeout_s, query)
@@ -184,13 +184,13 @@ class Scpi:
         # The next reply shows whether an LF followed, so none has to be waited for.
         self.write("SYST:ERR?")
         line = self._raw_line(query)
-        ended_in_lf = line in (b"\n", b"\r\n")
-        if ended_in_lf:
+        ending = line if line in (b"\n", b"\r\n") else b""
+        if ending:
             line = self._raw_line("SYST:ERR?")
         self.in_step = True
         first_error = self._decode(query, line) if line[:1] in b"+-0123456789" else repr(line)
         self._raise_errors(self._rest_of_errors(first_error), query)
-        return payload, ended_in_lf
+        return payload, ending
 
     def _valid(self, query: str, values: np.ndarray, count: int | None) -> np.ndarray:
         if count is not None and len(values) != count:

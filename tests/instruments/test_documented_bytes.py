@@ -107,6 +107,13 @@ def test_no_command_breaks_an_emulator(profile):
     check()
 
 
+def test_a_gained_byte_before_a_final_cr_does_not_pass_for_crlf():
+    block = b"#14\0\0\0\r\n"
+    scpi = scpi_with({b"DATA?\n": [b"#14\xff\0\0\0\r\n", block]})
+    with pytest.raises(DeviceFault, match="differs when read again"):
+        scpi.numbers("DATA?", "<f4", 1)
+
+
 @given(st.binary(min_size=8, max_size=40), st.sampled_from([b"\n", b""]), st.data())
 def test_a_block_that_lost_or_gained_a_byte_never_gives_other_values(payload, end, data):
     values = np.frombuffer(payload[: len(payload) // 4 * 4], "<u4") % 2**30  # as float32, under 2
