@@ -21,7 +21,6 @@ from hil.campaign.storage import (
     without_torn_end,
 )
 from hil.control import Control
-from hil.devices import Operator
 from hil.errors import InputError, Stopped
 from hil.files.output import new_file
 from hil.net.live import serve_run
@@ -36,7 +35,6 @@ def record(
     overwrite: bool = False,
     total: int | None = None,
     campaign: Campaign | None = None,
-    operator: Operator | None = None,
     control: Control | None = None,
     listeners: Iterable[Listener] = (),
 ) -> Iterator[Session]:
@@ -66,9 +64,7 @@ def record(
         live = cleanup.enter_context(serve_run(out, control, bench.file.place.path))
         cleanup.callback(conclude, out, writer, end)
         cleanup.callback(_switch_off, bench, control)
-        operator = (
-            bench.stand_in.operator if bench.stand_in else operator or terminal_operator(control)
-        )
+        operator = bench.stand_in.operator if bench.stand_in else terminal_operator(control)
         session = Session(bench, writer, earlier, header, operator, control, [live, *listeners])
         try:
             if resumed:

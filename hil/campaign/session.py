@@ -101,9 +101,8 @@ class Session:
             )
             self._journal.append(records.POINT, point)
             self.count += 1
-            if self.listeners:
-                body = {"index": self.count - 1, "total": self.total, "tag": name}
-                self.publish("run.point", body, {"states": pattern, "response": trace})
+            body = {"index": self.count - 1, "total": self.total, "tag": name}
+            self.publish("run.point", body, {"states": pattern, "response": trace})
             yield trace
 
     def _checked(self, patterns: ArrayLike) -> np.ndarray:

@@ -15,6 +15,7 @@ from hil.campaign.session import Session
 from hil.files.settings import InputPath, Place, Settings
 from hil.files.units import Dbm, Degrees, Metres, Position, RadioHertz
 from hil.rf import codebooks
+from hil.rf.drift import REFERENCE
 from hil.rf.propagation import direction
 
 MAX_POINTS = 100_000_000
@@ -189,7 +190,7 @@ class Sweep(Job):
                 if start + len(patterns) == source.count:
                     before.append(len(patterns))
                 patterns = np.insert(patterns, before, reference, axis=0)
-                tags = np.insert(tags, before, "reference")
+                tags = np.insert(tags, before, REFERENCE)
             if not self.stills:
                 for _ in session.stream(patterns, tags.tolist(), self.stepped):
                     pass

@@ -10,6 +10,7 @@ import plotly.graph_objects as go
 
 from hil.campaign.runfile import Run
 from hil.exchange.points import blocks
+from hil.rf.drift import REFERENCE
 from hil.ui.report import plots
 from hil.ui.report.page import Picture, Section, Table
 
@@ -63,7 +64,7 @@ def measurements(run: Run) -> list[Section]:
     if len(np.unique(run.angle_deg)) > 1:
         figures.append(_against_angle(run, level, unit))
         figures += _pattern_against_angle(run, level, unit)
-    if (run.tags == "reference").sum() > 1:
+    if (run.tags == REFERENCE).sum() > 1:
         figures.append(_drift(run))
     facts = {
         "Strongest": f"{level[best]:.1f} {unit}, point {best}",
@@ -132,7 +133,7 @@ def _pattern_against_angle(run: Run, level: np.ndarray, unit: str) -> list[go.Fi
 
 
 def _drift(run: Run) -> go.Figure:
-    rows = np.flatnonzero(run.tags == "reference")
+    rows = np.flatnonzero(run.tags == REFERENCE)
     rows = rows[_spread(len(rows), _MAX_TRACE_VALUES)]
     traces = run.response[rows]
     # Each is compared with the first one at its own angle and power.
