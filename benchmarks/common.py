@@ -80,7 +80,7 @@ def count_bad_rows(run_path, bench_path, patterns):
     bench = load_bench(bench_path)
     with open_run(run_path) as run:
         states, response = run.states[:], run.response[:]
-        truth = [bench.stand_in.world.s21_of(p, run.frequencies_hz, 0.0) for p in states]
+        truth = [bench.stand_in.world.s21_of(p, run.frequencies, 0.0) for p in states]
     bench.close()
     # Eight times the noise, and a tenth of what one wrong element changes.
     wrong = (np.abs(response - truth) > 5e-6).any(axis=1)

@@ -61,22 +61,16 @@ class _Writer:
         about["bench"], about["campaign"] = header.pop("bench"), header.pop("campaign")
         about["header"] = to_json(header).decode()
         rows, columns = header["shape"]
-        # IQ samples share one frequency, so their axis is time.
-        rate_hz = header["sample_rate_hz"]
-        axis = "sample" if rate_hz else "frequency"
-        values = np.arange(len(frequencies_hz)) / rate_hz if rate_hz else frequencies_hz
         self._scale("point", np.arange(self.point_count, dtype="u4"))
         self._scale("row", np.arange(rows))
         self._scale("column", np.arange(columns))
-        self._scale(axis, values).attrs["units"] = "s" if rate_hz else "Hz"
-        if rate_hz:
-            file.attrs["center_frequency_hz"] = frequencies_hz[0]
+        axis = self._trace_axis(frequencies_hz, header["sample_rate_hz"])
         for name, dimensions, units, meaning in [
             ("states", ("row", "column"), "", "state of each element, seen from the front"),
             ("response", (axis,), header["unit"], "complex amplitude, phase exp(-jkd)"),
-            ("time", (), "s", "start of the sweep, after the time in the attribute 'started'"),
-            ("angle", (), "degree", "turntable angle as read back"),
-            ("power", (), "dBm", "source level as read back"),
+            ("time_s", (), "s", "start of the sweep, counted from the attribute 'started'"),
+            ("angle_deg", (), "degree", "turntable angle as read back"),
+            ("power_dbm", (), "dBm", "source level as read back"),
             ("tag", (), "", "the point's part in its job"),
         ]:
             field = self.dtype[name]
@@ -84,6 +78,18 @@ class _Writer:
             dataset.attrs.update({"long_name": meaning} | ({"units": units} if units else {}))
             for index, dimension in enumerate(("point", *dimensions)):
                 dataset.dims[index].attach_scale(file[dimension])
+
+    def _trace_axis(self, frequencies_hz: np.ndarray, sample_rate_hz: float | None) -> str:
+        frequencies = self.file.create_dataset("frequencies", data=frequencies_hz)
+        frequencies.attrs["units"] = "Hz"
+        if not sample_rate_hz:
+            frequencies.make_scale("frequencies")
+            return "frequencies"
+        # IQ samples share one frequency, so their axis is time.
+        samples = self._scale("sample", np.arange(len(frequencies_hz)) / sample_rate_hz)
+        samples.attrs["units"] = "s"
+        frequencies.dims[0].attach_scale(samples)
+        return "sample"
 
     def _scale(self, name: str, values: np.ndarray) -> h5py.Dataset:
         dataset = self.file.create_dataset(name, data=values)

@@ -26,9 +26,9 @@ _POINT_HEAD = struct.Struct(f"<dff{TAG_BYTES}s")
 def point_dtype(shape: tuple[int, ...], values: int) -> np.dtype:
     return np.dtype(
         [
-            ("time", "<f8"),
-            ("angle", "<f4"),
-            ("power", "<f4"),
+            ("time_s", "<f8"),
+            ("angle_deg", "<f4"),
+            ("power_dbm", "<f4"),
             ("tag", f"S{TAG_BYTES}"),
             ("states", "u1", tuple(shape)),
             ("response", "<c8", (values,)),

@@ -120,7 +120,7 @@ class _Receiver(_Recorded):
     def __init__(self, name: str, replay: Replay) -> None:
         super().__init__(name, replay)
         header = replay.run.header
-        self.frequencies_hz = replay.run.frequencies_hz
+        self.frequencies_hz = replay.run.frequencies
         self.sample_rate_hz = header["sample_rate_hz"]
         self.phase, self.unit = header["phase"], header["unit"]
 

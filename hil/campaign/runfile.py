@@ -24,7 +24,10 @@ class Result(NamedTuple):
 
 
 class Run:
-    """`states` (K, rows, columns) and `response` (K, F) stay on disk: slice them to read."""
+    """Arrays have the same names here as in the run file and its exports.
+
+    `states` (K, rows, columns) and `response` (K, F) stay on disk: slice them to read.
+    """
 
     def __init__(self, path: Path, file: h5py.File, cleanup: ExitStack) -> None:
         self.path, self.file, self._cleanup = path, file, cleanup
@@ -50,25 +53,24 @@ class Run:
         self._cleanup.close()
 
     @cached_property
-    def frequencies_hz(self) -> np.ndarray:
-        if "frequency" in self.file:
-            return self.file["frequency"][:]
-        return np.full(self.response.shape[1], self.file.attrs["center_frequency_hz"])
+    def frequencies(self) -> np.ndarray:
+        """In hertz."""
+        return self.file["frequencies"][:]
 
     @cached_property
     def time_s(self) -> np.ndarray:
-        return self.file["time"][:]
+        return self.file["time_s"][:]
 
     @cached_property
     def angle_deg(self) -> np.ndarray:
-        return self.file["angle"][:]
+        return self.file["angle_deg"][:]
 
     @cached_property
     def power_dbm(self) -> np.ndarray:
-        return self.file["power"][:]
+        return self.file["power_dbm"][:]
 
     @cached_property
-    def tags(self) -> np.ndarray:
+    def tag(self) -> np.ndarray:
         return np.char.decode(self.file["tag"][:], "utf-8")
 
     @cached_property

@@ -10,8 +10,6 @@ import numpy as np
 from hil.exchange.points import PER_POINT, Points
 from hil.files.jsontext import to_json
 
-HEADINGS = {"time": "time_s", "angle": "angle_deg", "power": "power_dbm", "tag": "tag"}
-
 
 def cell(value: Any) -> Any:
     if isinstance(value, str):
@@ -27,7 +25,7 @@ def write_csv(points: Points, path: Path) -> None:
     labels = [f"{f:.15g}Hz" for f in frequencies_hz] if distinct else range(len(frequencies_hz))
     values = [f"{part}_{label}" for label in labels for part in ("re", "im")]
     with path.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file).writerow(["point", "pattern", *(HEADINGS[n] for n in names), *values])
+        csv.writer(file).writerow(["point", "pattern", *names, *values])
         row_start = csv.writer(file, lineterminator=",")
         for index, row in enumerate(points.rows()):
             row_start.writerow([index, row["pattern"], *(cell(row[name]) for name in names)])

@@ -27,7 +27,7 @@ def export(
     if suffix not in SUFFIXES:
         raise InputError(f"{out}: the suffix picks the format. Choose from: {', '.join(SUFFIXES)}.")
     with open_run(run) as opened:
-        if not len(opened.frequencies_hz):
+        if not len(opened.frequencies):
             raise InputError(f"{run}: the bench had no receiver, so there is nothing to export.")
         points = Points.of(opened)
         if suffix in _SIGMF_PAIR:

@@ -11,7 +11,7 @@ from hil.campaign.runfile import Run
 from hil.files.patterns import Codec
 
 _BLOCK_BYTES = 8_000_000
-PER_POINT = ("time", "angle", "power", "tag")
+PER_POINT = ("time_s", "angle_deg", "power_dbm", "tag")
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Points:
         if job and (combined := job.load().measurement(run)) is not None:
             return cls(run, dict(combined))
         arrays = {name: run.file[name] for name in ("states", "response", *PER_POINT)}
-        arrays |= {"frequencies": run.frequencies_hz, "elements": run.model.positions_m}
+        arrays |= {"frequencies": run.frequencies, "elements": run.model.positions_m}
         antennas = {name: np.array(at) for name, at in run.header["geometry"].items() if at}
         return cls(run, arrays | antennas)
 

@@ -16,7 +16,7 @@ from hil.campaign.records import pack_point
 from hil.campaign.runner import summarise
 from hil.campaign.storage import write_measured
 from hil.errors import InputError
-from hil.exchange.csv_file import HEADINGS, cell
+from hil.exchange.csv_file import cell
 from hil.exchange.points import PER_POINT, Points
 from hil.files.arrays import SUFFIXES
 from hil.files.output import check_new
@@ -50,7 +50,7 @@ def write_files(points: Points, folder: Path, names: list[str], list_name: str) 
     columns = [name for name in PER_POINT if name in points.arrays]
     with (folder / list_name).open("w", encoding="utf-8", newline="") as file:
         listing = csv.writer(file)
-        listing.writerow(["file", "pattern", *(HEADINGS[name] for name in columns)])
+        listing.writerow(["file", "pattern", *columns])
         for name, row in zip(names, points.rows(), strict=True):
             table = np.column_stack([frequencies_hz, row["response"].real, row["response"].imag])
             (folder / name).write_text(
@@ -101,12 +101,10 @@ def import_touchstone(
 
 def _conditions(patterns: Path) -> Iterable[tuple[float, float, float, bytes]]:
     """Each point's time, angle, power and tag, from a list that has an export's columns."""
-    if patterns.suffix.lower() in SUFFIXES or next(read_rows(patterns))[1][2:] != [
-        *HEADINGS.values()
-    ]:
+    if patterns.suffix.lower() in SUFFIXES or next(read_rows(patterns))[1][2:] != [*PER_POINT]:
         return repeat((np.nan, np.nan, np.nan, b"point"))
     table = read_table(patterns, ["pattern"])
-    times, angles, powers = (table.numbers(HEADINGS[n], allow_missing=True) for n in PER_POINT[:3])
+    times, angles, powers = (table.numbers(n, allow_missing=True) for n in PER_POINT[:3])
     return zip(times, angles, powers, map(str.encode, table.texts("tag")), strict=True)
 
 

@@ -45,11 +45,11 @@ def run_measurement(run: Run) -> tuple[Measurement, np.ndarray]:
         raise InputError(f"{run.path}: this is a {run.job} run. Sensing needs a [sense] campaign.")
     setup = run.summaries.get(SETUP, {})
     count = setup.get("pass_points", len(run))
-    rows = np.flatnonzero(run.tags[count:] == PATTERN)
+    rows = np.flatnonzero(run.tag[count:] == PATTERN)
     if not len(rows):
         raise InputError(f"{run.path}: the object has not been measured yet. Run hil resume.")
     patterns, traces = run.states[:count], (run.response[:count], run.response[count:])
-    passes = Passes(run.model, run.frequencies_hz, patterns, run.tags[:count], *traces)
+    passes = Passes(run.model, run.frequencies, patterns, run.tag[:count], *traces)
     layout = Layout(
         run.model.positions_m, np.array(setup["tx"]), np.array(setup["rx"]), region_of(setup)
     )

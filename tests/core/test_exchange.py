@@ -39,8 +39,8 @@ def test_run_file_opens_in_h5py_and_xarray(recorded):
         assert (file.attrs["format_version"], file.attrs["status"]) == (1, "finished")
         assert b"open-source-ris" in file["about/bench"][()]
     with xarray.open_dataset(path, engine="h5netcdf") as data:
-        assert data.response.dims == ("point", "frequency") and data.frequency.units == "Hz"
-        np.testing.assert_array_equal(data.response.sel(frequency=5.53e9), traces[:, 3])
+        assert data.response.dims == ("point", "frequencies") and data.frequencies.units == "Hz"
+        np.testing.assert_array_equal(data.response.sel(frequencies=5.53e9), traces[:, 3])
         np.testing.assert_array_equal(data.states, PATTERNS)
 
 
@@ -53,10 +53,20 @@ def test_npz_and_mat(recorded, tmp_path, name, load):
     np.testing.assert_array_equal(data["response"], recorded[1])
     np.testing.assert_array_equal(data["frequencies"].ravel(), FREQUENCIES)
     assert [tag.strip() for tag in data["tag"]] == ["point"] * 6 + ["=1+<b>é"]
-    assert data["power"].ravel().tolist() == [-10] * 7
+    assert data["power_dbm"].ravel().tolist() == [-10] * 7
     with pytest.raises(InputError, match="already exists"):
         hil.export(recorded[0], tmp_path / name)
     np.testing.assert_array_equal(read_back(recorded[0], tmp_path / name), PATTERNS)
+
+
+def test_an_array_has_one_name_everywhere(recorded, tmp_path):
+    for name in ("a.npz", "a.csv"):
+        hil.export(recorded[0], tmp_path / name)
+    heading = (tmp_path / "a.csv").read_text("utf-8").splitlines()[0].split(",")
+    with hil.open_run(recorded[0]) as run, np.load(tmp_path / "a.npz") as exported:
+        for name in ("states", "response", "frequencies", *heading[2:6]):
+            np.testing.assert_array_equal(getattr(run, name), exported[name])
+            assert run.file[name].shape == exported[name].shape
 
 
 def read_back(run_path, patterns_path):

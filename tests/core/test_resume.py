@@ -41,10 +41,10 @@ def test_a_crossed_sweep_resumes_to_the_same_rows(tmp_path, after):
     interrupted(sweep, bench, tmp_path / "parts.h5", after)
     assert hil.resume(tmp_path / "parts.h5")["points"] == 8 * 13
     with hil.open_run(tmp_path / "whole.h5") as whole, hil.open_run(tmp_path / "parts.h5") as parts:
-        assert "".join(tag[0] for tag in whole.tags[:13]) == "rpppprpppprpr"
+        assert "".join(tag[0] for tag in whole.tag[:13]) == "rpppprpppprpr"
         assert whole.angle_deg[::13].tolist() == [-20, -20, 30, 30] * 2
         assert whole.power_dbm[::13].tolist() == [-20, -10] * 4
-        for name in ("states", "tags", "angle_deg", "power_dbm"):
+        for name in ("states", "tag", "angle_deg", "power_dbm"):
             np.testing.assert_array_equal(getattr(parts, name)[:], getattr(whole, name)[:])
         np.testing.assert_allclose(parts.response, whole.response, atol=2e-5)
 

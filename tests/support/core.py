@@ -57,7 +57,7 @@ def wrong_rows(run_path, bench_path):
     world, wrong = bench.stand_in.world, []
     with open_run(run_path) as run:
         for row, (pattern, trace) in enumerate(zip(run.states[:], run.response[:], strict=True)):
-            truth = world.s21_of(pattern, run.frequencies_hz, 0.0)
+            truth = world.s21_of(pattern, run.frequencies, 0.0)
             if np.abs(trace - truth).max() > 5e-6:  # the noise is 6e-7 rms, the signal near 1e-3
                 wrong.append(row)
     bench.close()

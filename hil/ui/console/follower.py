@@ -114,7 +114,7 @@ class Follower:
 
     def catch_up(self, run: Run) -> None:
         """For a run that was over before its feed was found."""
-        self.take(Message("run.start", run.header | {"frequencies_hz": run.frequencies_hz}))
+        self.take(Message("run.start", run.header | {"frequencies_hz": run.frequencies}))
         events = run.events
         faults = sum(event["kind"] == "fault" for event in events)
         self.take(Message("run.log", {"events": events[-LOG_LENGTH:], "faults": faults}))

@@ -64,7 +64,7 @@ def measurements(run: Run) -> list[Section]:
     if len(np.unique(run.angle_deg)) > 1:
         figures.append(_against_angle(run, level, unit))
         figures += _pattern_against_angle(run, level, unit)
-    if (run.tags == REFERENCE).sum() > 1:
+    if (run.tag == REFERENCE).sum() > 1:
         figures.append(_drift(run))
     facts = {
         "Strongest": f"{level[best]:.1f} {unit}, point {best}",
@@ -81,8 +81,8 @@ def _levels(run: Run, level: np.ndarray, unit: str) -> go.Figure:
     thinned = "" if len(run) <= _MAX_MARKERS else f" ({_MAX_MARKERS:,} of them, and the extremes)"
     figure = plots.figure(f"Level of each point{thinned}", "Point", f"Level ({unit})")
     shown = np.union1d(_spread(len(run), _MAX_MARKERS), [level.argmin(), level.argmax()])
-    for tag in dict.fromkeys(run.tags[shown]):
-        rows = shown[run.tags[shown] == tag]
+    for tag in dict.fromkeys(run.tag[shown]):
+        rows = shown[run.tag[shown] == tag]
         figure.add_scatter(
             x=rows, y=level[rows], mode="markers", marker_size=4, name=html.escape(tag)
         )
@@ -92,7 +92,7 @@ def _levels(run: Run, level: np.ndarray, unit: str) -> go.Figure:
 def _traces(run: Run, best: int, unit: str) -> go.Figure:
     values = _spread(run.response.shape[1], _MAX_TRACE_VALUES)
     rate_hz = run.header["sample_rate_hz"]
-    x = values / rate_hz * 1e3 if rate_hz else run.frequencies_hz[values] / 1e9
+    x = values / rate_hz * 1e3 if rate_hz else run.frequencies[values] / 1e9
     rows = [row for row in _spread(len(run), _MAX_TRACES) if row != best]
     x_title = "Time (ms)" if rate_hz else "Frequency (GHz)"
     figure = plots.figure(f"The strongest trace and {len(rows)} others", x_title, f"Level ({unit})")
@@ -117,7 +117,7 @@ def _against_angle(run: Run, level: np.ndarray, unit: str) -> go.Figure:
 
 def _pattern_against_angle(run: Run, level: np.ndarray, unit: str) -> list[go.Figure]:
     """Each pattern's radiation diagram, from the first pass at each angle of a sweep."""
-    rows = np.flatnonzero(run.tags == "point")
+    rows = np.flatnonzero(run.tag == "point")
     turns = np.flatnonzero(np.abs(np.diff(run.angle_deg[rows])) > 0.01) + 1
     if run.job != "sweep" or not len(turns):
         return []
@@ -133,7 +133,7 @@ def _pattern_against_angle(run: Run, level: np.ndarray, unit: str) -> list[go.Fi
 
 
 def _drift(run: Run) -> go.Figure:
-    rows = np.flatnonzero(run.tags == REFERENCE)
+    rows = np.flatnonzero(run.tag == REFERENCE)
     rows = rows[_spread(len(rows), _MAX_TRACE_VALUES)]
     traces = run.response[rows]
     # Each is compared with the first one at its own angle and power.
