@@ -1,5 +1,6 @@
 """How the true surface and its cables differ from their drawings."""
 
+import math
 from dataclasses import replace
 from typing import Annotated
 
@@ -61,6 +62,7 @@ class Flaws:
         if measured is not None and "state_spread" not in settings.model_fields_set:
             spread = 0.0
         self._errors = np.exp(spread * rng.normal(size=(count, model.state_count, 2)) @ [0.5, 1j])
+        self._first_rows = np.arange(count) * model.state_count
         self._cached: tuple[bytes, np.ndarray] = (b"", np.zeros(0))
 
     def _board(self, number: int, key: str) -> np.ndarray:
@@ -101,12 +103,13 @@ class Flaws:
         return driver
 
     def reflection(self, states: np.ndarray, frequencies_hz: np.ndarray) -> np.ndarray:
-        """(M, F) true reflection at each site, given the (M,) states that the boards latched."""
+        """(..., M, F) true reflection at each site, for the (..., M) states that were latched."""
         if self._cached[0] != frequencies_hz.tobytes():
             table = self.model.state_reflections(frequencies_hz) * self._errors[..., None]
             table = np.take_along_axis(table.astype(np.complex64), self._acts_as[..., None], 1)
-            self._cached = frequencies_hz.tobytes(), table
-        reflection = self._cached[1][np.arange(len(states)), states[self._driver]]
+            self._cached = frequencies_hz.tobytes(), table.reshape(-1, len(frequencies_hz))
+        rows = self._first_rows + states.take(self._driver, axis=-1)
+        reflection = self._cached[1].take(rows, axis=0)
         return self._coupled(reflection) if self.settings.coupling else reflection
 
     def _coupled(self, reflection: np.ndarray) -> np.ndarray:
@@ -114,14 +117,14 @@ class Flaws:
 
         The change is a product of two reflections, which no sum over elements can describe.
         """
-        own = reflection.reshape(*self.model.shape, -1)
-        around = np.pad(own, ((1, 1), (1, 1), (0, 0)), "edge")
-        mean = (around[:-2, 1:-1] + around[2:, 1:-1] + around[1:-1, :-2] + around[1:-1, 2:]) / 4
+        own = reflection.reshape(-1, *self.model.shape, reflection.shape[-1])
+        around = np.pad(own, ((0, 0), (1, 1), (1, 1), (0, 0)), "edge")
+        above, below = around[:, :-2, 1:-1], around[:, 2:, 1:-1]
+        mean = (above + below + around[:, 1:-1, :-2] + around[:, 1:-1, 2:]) / 4
         return (own * (1 + self.settings.coupling * (mean - own))).reshape(reflection.shape)
 
-    def cables(self, frequencies_hz: np.ndarray, time_s: float) -> np.ndarray:
+    def cables(self, frequencies_hz: np.ndarray, time_s: float | np.ndarray) -> np.ndarray:
         settings = self.settings
-        phase = 2 * np.pi * frequencies_hz * settings.cable_delay
-        phase = phase + np.radians(settings.drift) * time_s / 60
         gain_db = settings.cable_gain + settings.gain_drift * time_s / 3600
-        return 10 ** (gain_db / 20) * np.exp(-1j * phase)
+        common = gain_db * math.log(10) / 20 - 1j * math.radians(settings.drift) * time_s / 60
+        return np.exp(common - 2j * math.pi * settings.cable_delay * frequencies_hz)

@@ -1,7 +1,8 @@
 """The one physical world that every emulator looks into. Times are on the bench's clock."""
 
+import math
 from collections.abc import Callable
-from typing import Any
+from itertools import pairwise
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from hil.sim.scenes.base import Scene
 from hil.sim.timeline import Timeline
 
 THERMAL_DBM_HZ = -174.0
+_BATCH_ELEMENTS = 1 << 16
 
 
 class World:
@@ -62,24 +64,45 @@ class World:
 
         Times rise. A pattern that changes part-way through shows in the later values.
         """
-        timelines: list[Timeline[Any]] = [
-            self.rf_dbm,
-            *(timeline for _, timeline in self._boards.values()),
-        ]
-        changes = [t for line in timelines for t in line.changes(times_s[0], times_s[-1])]
-        edges = sorted({0, *np.searchsorted(times_s, changes).tolist(), len(times_s)})
-        # One frequency sampled many times is worked out once.
-        steady = (frequencies_hz == frequencies_hz[0]).all()
-        asked_hz = frequencies_hz[:1] if steady else frequencies_hz
-        signal = np.zeros(len(times_s), complex)
-        for start, end in zip(edges, edges[1:], strict=False):  # noqa: RUF007
-            time_s = float(times_s[start])
-            if (level_dbm := self.rf_dbm.at(time_s)) is not None:
-                s21 = self.s21_of(self.pattern(time_s), asked_hz, time_s)
-                signal[start:end] = (s21 if steady else s21[start:end]) * 10 ** (level_dbm / 20)
+        first_s, last_s = float(times_s[0]), float(times_s[-1])
+        changes_s = self.rf_dbm.changes(first_s, last_s)
+        for _, timeline in self._boards.values():
+            changes_s += timeline.changes(first_s, last_s)
+        # Each stretch of values in which nothing changes is worked out once.
+        edges = sorted({0, *times_s.searchsorted(changes_s).tolist(), len(times_s)})
+        moments_s = times_s[edges[:-1]].tolist()
+        levels_dbm = [self.rf_dbm.at(moment_s) for moment_s in moments_s]
+        amplitudes = [0.0 if level is None else 10 ** (level / 20) for level in levels_dbm]
         noise_mw = 10 ** ((THERMAL_DBM_HZ + self.noise_figure_db) / 10) * bandwidth_hz
-        if (level_dbm := self.rf_dbm.at(float(times_s[0]))) is not None:
-            noise_mw += self.scene.noise * 10 ** (level_dbm / 10)
-        return signal + np.sqrt(noise_mw / 2) * self.rng.standard_normal(2 * len(signal)).view(
-            complex
-        )
+        noise_mw += self.scene.noise * amplitudes[0] ** 2
+        values = math.sqrt(noise_mw / 2) * self.rng.standard_normal(2 * len(times_s)).view(complex)
+        one_frequency = (frequencies_hz == frequencies_hz[0]).all()
+        if one_frequency and len(moments_s) > 1:
+            stretches = self._s21_at(frequencies_hz[:1], moments_s) * amplitudes
+            return values + stretches.repeat(np.diff(edges))
+        asked_hz = frequencies_hz[:1] if one_frequency else frequencies_hz
+        for (start, end), moment_s, amplitude in zip(
+            pairwise(edges), moments_s, amplitudes, strict=True
+        ):
+            if amplitude:
+                s21 = self.s21_of(self.pattern(moment_s), asked_hz, moment_s)
+                values[start:end] += (s21 if one_frequency else s21[start:end]) * amplitude
+        return values
+
+    def _s21_at(self, frequency_hz: np.ndarray, times_s: list[float]) -> np.ndarray:
+        """`s21_of` at one frequency, for what the boards showed at each of many moments."""
+        count, parts = self.model.element_count, []
+        size = 1 + _BATCH_ELEMENTS // count
+        for batch_s in (times_s[at : at + size] for at in range(0, len(times_s), size)):
+            states = np.empty((len(batch_s), count), np.uint8)
+            for elements, timeline in self._boards.values():
+                states[:, elements] = [timeline.at(time_s) for time_s in batch_s]
+            channels = [
+                self.scene.channel(frequency_hz, time_s - self.began_s, self.angle_deg(time_s))
+                for time_s in batch_s
+            ]
+            static, waves = map(np.array, zip(*channels, strict=True))
+            reflection = self.flaws.reflection(states, frequency_hz)
+            parts.append(static[:, 0] + (waves * reflection).sum(axis=(1, 2)))
+        ages_s = np.array(times_s) - self.began_s
+        return np.concatenate(parts) * self.flaws.cables(frequency_hz, ages_s)

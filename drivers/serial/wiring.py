@@ -66,7 +66,7 @@ class Wiring:
         self._unused = np.flatnonzero(self.chain < 0)
         self._places = np.argsort(self.chain)[len(self._unused) :][self.line_of]
         self._weights = 1 << np.arange(self.width)[::-1]
-        self._state_of = np.full(1 << self.width, -1)
+        self._state_of = np.zeros(1 << self.width, np.uint8)
         self._state_of[self._levels @ self._weights] = np.arange(len(diodes))
         self.output_count = settings.pad_before + len(self.chain) * self.width + settings.pad_after
         self.byte_count = -(-self.output_count // 8)
@@ -103,7 +103,7 @@ class Wiring:
         if self.settings.planes:
             levels = levels.reshape(self.width, -1).T
         codes = levels.reshape(-1, self.width) @ self._weights
-        return self._state_of[codes[self._places]].clip(0).astype(np.uint8).reshape(self.shape)
+        return self._state_of.take(codes.take(self._places)).reshape(self.shape)
 
     def unpack(self, data: bytes) -> np.ndarray:
         return self.states(np.unpackbits(np.frombuffer(data, np.uint8), bitorder=self._bit_order))
