@@ -19,6 +19,8 @@ from hil.files.units import Degrees, Position
 
 T = TypeVar("T")
 HINT = "Check the board's power and cable, and that the profile and its baud rate are the board's."
+# Allowed to a board that restarts when its port opens, since opening it again would not help.
+SLOW_BOOT_S = 4.0
 
 
 def _quarter_turns(angle_deg: float) -> float:
@@ -170,8 +172,9 @@ class Board:
 
     def _until_answered(self, attempt: Callable[[float], T], byte_count: int) -> T:
         """Call `attempt(timeout_s)` ever more patiently, until a starting board would be up."""
+        protocol = self.profile.protocol
         timeouts_s = [self._timeout_s(byte_count, patience) for patience in (0.25, 0.5)]
-        while sum(timeouts_s) < self.profile.protocol.boot_time:
+        while sum(timeouts_s) < max(protocol.boot_time, SLOW_BOOT_S * protocol.resets_on_open):
             timeouts_s.append(max(timeouts_s[-1], 0.1))
         for timeout_s in timeouts_s:
             try:
