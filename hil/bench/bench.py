@@ -7,15 +7,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from hil.bench.file import BenchFile
-from hil.bench.lock import locked
+from hil.bench.guardian import claimed
 from hil.bench.plugins import plugins
-from hil.bench.retry import retry
+from hil.bench.retry import RF_OFF_PATIENCE_S, connect
 from hil.bench.slots import StandIn, slots
 from hil.bench.tiling import join_surfaces
 from hil.clock import Clock, RealClock
 from hil.devices import (
     Camera,
-    Device,
     Positioner,
     Receiver,
     Source,
@@ -32,7 +31,6 @@ if TYPE_CHECKING:
 
 # One lost reply should not cost a night, and a missing device should still fail quickly.
 OPEN_PATIENCE_S = 0.5
-RF_OFF_PATIENCE_S = 10.0
 
 
 class Bench:
@@ -131,24 +129,16 @@ class Bench:
         if self.stand_in:
             self._cleanup.callback(self.stand_in.close)
         else:
-            for slot in slots(self.file):
-                self._cleanup.enter_context(locked(slot.context.name, slot.table))
+            self._cleanup.enter_context(claimed(slots(self.file)))
         failures = {}
         for name, device in self.devices.items():
             self._cleanup.callback(device.close)
             try:
-                self._connect(device, OPEN_PATIENCE_S)
+                connect(device, self.clock, OPEN_PATIENCE_S)
                 self._opened.add(name)
             except DeviceError as error:
                 failures[name] = error
         return failures
-
-    def _connect(self, device: Device, patience_s: float) -> None:
-        def afresh() -> None:
-            device.close()
-            device.open()
-
-        retry(afresh, self.clock, patience_s)
 
     def __enter__(self) -> Self:
         try:
@@ -186,7 +176,7 @@ class Bench:
         try:
             source.set_rf(False)
         except DeviceError:
-            self._connect(source, RF_OFF_PATIENCE_S)
+            connect(source, self.clock, RF_OFF_PATIENCE_S)
 
 
 def load_bench(path: str | os.PathLike[str]) -> Bench:

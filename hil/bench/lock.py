@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import filelock
@@ -13,6 +13,12 @@ import platformdirs
 from hil.errors import DeviceError
 
 _ADDRESS_KEYS = ("port", "usb_serial", "resource")
+_QUEUE_PATIENCE_S = 30.0
+_RELEASE_S = 0.5  # for the system to free the locks of a process that has just died
+
+
+class DeviceInUse(DeviceError):
+    pass
 
 
 def _canonical(address: str) -> str:
@@ -22,23 +28,28 @@ def _canonical(address: str) -> str:
     return re.sub(r"^(tcpip|gpib|usb)0", r"\1", address.lower()).replace("localhost", "127.0.0.1")
 
 
-@contextmanager
-def locked(name: str, table: dict[str, Any]) -> Iterator[None]:
-    addresses = [str(value) for key, value in table.items() if key.lower() in _ADDRESS_KEYS]
-    if not addresses:
-        yield
-        return
-    digest = hashlib.sha256(_canonical(addresses[0]).encode()).hexdigest()[:24]
+def _lock(address: str, suffix: str) -> filelock.BaseFileLock:
+    digest = hashlib.sha256(_canonical(address).encode()).hexdigest()[:24]
     folder = platformdirs.user_state_path("ris-hil", ensure_exists=True)
-    lock = filelock.FileLock(folder / f"{digest}.lock", thread_local=False)
-    try:
-        lock.acquire(blocking=False)
-    except filelock.Timeout:
-        raise DeviceError(
-            f"{name} ({addresses[0]}) is in use by another hil process. "
-            "Wait for it to finish, or stop it."
-        ) from None
-    try:
+    return filelock.FileLock(folder / f"{digest}.{suffix}", thread_local=False)
+
+
+@contextmanager
+def locked(name: str, table: dict[str, Any], briefly: bool = False) -> Iterator[None]:
+    """Others are refused meanwhile; or, if it is held `briefly`, they wait their turn."""
+    address = next((str(v) for key, v in table.items() if key.lower() in _ADDRESS_KEYS), None)
+    with ExitStack() as held:
+        if address is not None:
+            # Everybody passes through the queue, and a brief holder stays in it.
+            queue = _lock(address, "queue")
+            try:
+                held.enter_context(queue.acquire(_QUEUE_PATIENCE_S))
+                held.enter_context(_lock(address, "lock").acquire(_RELEASE_S if briefly else 0))
+            except filelock.Timeout:
+                raise DeviceInUse(
+                    f"{name} ({address}) is in use by another hil process. "
+                    "Wait for it to finish, or stop it."
+                ) from None
+            if not briefly:
+                queue.release()
         yield
-    finally:
-        lock.release()

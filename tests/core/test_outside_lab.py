@@ -5,6 +5,7 @@ import os
 import random
 import signal
 import subprocess
+import threading
 import time
 from contextlib import closing
 
@@ -12,7 +13,8 @@ import numpy as np
 import pytest
 from support.core import command, hil, write, write_sweep
 
-from hil import open_run
+from hil import open_run, resume
+from hil.bench.lock import locked
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs a pty")
 if os.name == "posix":
@@ -43,6 +45,7 @@ def start(*arguments):
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
+        start_new_session=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
 
@@ -74,8 +77,7 @@ def test_every_kind_of_ending_resumes(lab, tmp_path):
         lab.await_sweeps(lab.sweeps + 20, process)
         process.send_signal(ending)
         assert "Traceback" not in process.communicate()[1]
-        assert process.returncode != 0
-        assert lab.rf_on == (ending == signal.SIGKILL)
+        assert process.returncode != 0 and not lab.rf_on
         with open_run(out) as run:
             assert len(run) >= 18
             assert_rows(run.states, run.response, numbers[: len(run)])
@@ -86,6 +88,34 @@ def test_every_kind_of_ending_resumes(lab, tmp_path):
         assert_rows(run.states, run.response, numbers)
     assert not lab.rf_on and lab.sweeps <= 700 + 2 * 4
     assert sorted(path.name for path in tmp_path.iterdir()) == ["lab.toml", "run.h5", "sweep.toml"]
+
+
+def test_a_killed_job_is_made_safe_without_hindering_an_immediate_resume(lab, tmp_path):
+    numbers, sweep = listed(tmp_path, 150)
+    lab.sweep_s, out = 0.01, tmp_path / "run.h5"
+    process = start("run", sweep, "--bench", lab.bench, "--out", out)
+    lab.await_sweeps(5, process)
+    os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
+    assert resume(out)["faults"] == 0
+    assert "MAY STILL" not in process.communicate()[1] and not lab.rf_on
+    with open_run(out) as run:
+        assert_rows(run.states, run.response, numbers)
+
+
+def test_a_brief_holder_of_a_device_is_waited_for():
+    table, order = {"port": "COM99"}, []
+
+    def take():
+        with locked("source", table):
+            order.append("controller")
+
+    with locked("source", table, briefly=True):
+        (waiting := threading.Thread(target=take)).start()
+        waiting.join(0.2)
+        order.append("guardian")
+    waiting.join()
+    assert order == ["guardian", "controller"]
 
 
 def test_pause_continue_stop_and_the_bench_lock(lab, tmp_path):
