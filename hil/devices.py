@@ -25,6 +25,7 @@ class Context:
     in_memory: Mapping[str, Any] = field(default_factory=dict)
     # No level above this may ever be sent, including one left on the instrument's front panel.
     max_power_dbm: float | None = None
+    patience_s: float = 0.0  # for a device on another machine to turn up at the start
 
 
 class Device(Protocol):
@@ -100,6 +101,13 @@ class RememberingReceiver(Protocol):
 
     def peek(self) -> np.ndarray | None:
         """That trace, without measuring; None if there is no valid one."""
+
+
+@runtime_checkable
+class RecordedReceiver(Protocol):
+    """A receiver that answers from a recording: it can repeat itself, and knows few patterns."""
+
+    recording: Path
 
 
 @runtime_checkable

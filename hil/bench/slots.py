@@ -52,6 +52,7 @@ def slots(
                 clock=clock or RealClock(),
                 in_memory={} if in_memory is None else in_memory,
                 max_power_dbm=file.tables.limits.max_power,
+                patience_s=file.tables.limits.patience,
             )
             found.append(Slot(role, table, context))
     return found

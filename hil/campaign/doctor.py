@@ -3,13 +3,15 @@
 import os
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from hil.bench.bench import Bench, load_bench
+from hil.bench.bench import Bench
+from hil.bench.file import BenchFile
 from hil.campaign.dry_run import time_receiver
 from hil.campaign.engine import Engine
 from hil.control import Control
@@ -34,7 +36,7 @@ class Finding:
 
 def examine(bench_file: str | os.PathLike[str]) -> dict[str, Any]:
     """Facts and problems by device. RF is on for a few dozen sweeps, at the bench's own level."""
-    with closing(load_bench(bench_file)) as bench:
+    with closing(Bench(_impatient(BenchFile.load(Path(bench_file))))) as bench:
         failures = bench.open_each()
         findings = {name: Finding() for name in bench.devices}
         for name, device in bench.devices.items():
@@ -53,6 +55,12 @@ def examine(bench_file: str | os.PathLike[str]) -> dict[str, Any]:
         "ok": not any(finding.problems for finding in findings.values()),
         "devices": {name: f.facts | {"problems": f.problems} for name, f in findings.items()},
     }
+
+
+def _impatient(file: BenchFile) -> BenchFile:
+    """The operator is watching, and would rather hear of a missing device than wait for it."""
+    limits = file.tables.limits.model_copy(update={"patience": 0.0})
+    return replace(file, tables=file.tables.model_copy(update={"limits": limits}))
 
 
 def _surface(bench: Bench, surface: Any) -> dict[str, Any]:

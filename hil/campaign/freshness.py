@@ -1,7 +1,7 @@
 """Catch a receiver that ignores a trigger, says nothing, and gives its old trace again.
 
-Noise makes every fresh trace differ from the one before. A replay or a noiseless model may repeat
-itself honestly, so a repeat is put to the test before it is called a fault.
+Noise makes every fresh trace differ from the one before. A noiseless model or a coarse reading may
+repeat itself honestly, so a repeat is put to the test before it is called a fault.
 """
 
 from collections.abc import Callable
@@ -9,11 +9,11 @@ from collections.abc import Callable
 import numpy as np
 
 from hil.bench.bench import Bench
-from hil.devices import RememberingReceiver
+from hil.devices import RecordedReceiver, RememberingReceiver
 from hil.errors import DeviceFault
 
 Point = tuple[float, np.ndarray]
-_RETAKES = 4  # of one trace, before a receiver that has never varied is believed
+_PROBES = 4  # unlike patterns, of which a live receiver tells at least one from the point's
 
 
 class FrozenReceiver(DeviceFault):
@@ -27,7 +27,8 @@ class Freshness:
         self._trace = b""  # that the receiver holds
         self._pattern: np.ndarray | None = None  # that gave it, if nothing else has changed since
         self._contrast: np.ndarray | None = None  # the latest pattern that gave another
-        self._constant = False
+        self._has_varied = False
+        self._recorded = isinstance(bench.devices.get("receiver"), RecordedReceiver)
         self._block = b"", b""
 
     def scene_changed(self) -> None:
@@ -46,7 +47,7 @@ class Freshness:
         self, point: Point, pattern: np.ndarray, measure: Callable[[np.ndarray], Point]
     ) -> Point:
         """The point as it is, or measured again if its trace may be an old one."""
-        if self._repeats(point) and not self._constant and (pattern != self._pattern).any():
+        if self._repeats(point) and not self._recorded and (pattern != self._pattern).any():
             point = self._retake(pattern, measure)
         self._remember(point[1], pattern)
         return point
@@ -63,24 +64,33 @@ class Freshness:
 
     def _remember(self, trace: np.ndarray, pattern: np.ndarray | None) -> None:
         if (data := trace.tobytes()) != self._trace:
-            self._constant = False
+            self._has_varied |= bool(self._trace)
             if self._pattern is not None:
                 self._contrast = self._pattern
         self._trace, self._pattern = data, pattern
 
     def _retake(self, pattern: np.ndarray, measure: Callable[[np.ndarray], Point]) -> Point:
-        name = self._bench.receiver.name
-        for _ in range(_RETAKES if self._contrast is None else 1):
-            if not self._repeats(point := measure(pattern)):
-                self._event("fault", f"{name}: stale trace; measured again.")
-                return point
-        if self._contrast is None:
-            self._constant = True
-            self._event("warning", f"{name}: unlike patterns give exactly the same trace.")
-            return point
-        # A live receiver tells apart two patterns that it has told apart before, both ways.
-        other = measure(self._contrast)
+        name, stale = self._bench.receiver.name, self._trace
         point = measure(pattern)
-        if self._repeats(other) or point[1].tobytes() == other[1].tobytes():
-            raise FrozenReceiver(f"{name}: frozen; it gives the same trace for unlike patterns.")
+        if self._repeats(point):
+            point = self._after_another(pattern, measure)
+        if point[1].tobytes() != stale:
+            self._event("fault", f"{name}: stale trace; measured again.")
         return point
+
+    def _after_another(self, pattern: np.ndarray, measure: Callable[[np.ndarray], Point]) -> Point:
+        """A trace is fresh if it differs from that of another pattern, taken just before."""
+        probes = list(self._bench.surface.model.random_patterns(_PROBES, np.random.default_rng(0)))
+        if self._contrast is not None:
+            probes[0] = self._contrast
+        for probe in probes:
+            self._remember(measure(probe)[1], probe)
+            if not self._repeats(point := measure(pattern)):
+                return point
+        advice = "Check that it sweeps and is in range."
+        if not self._has_varied:
+            advice += " Its first trace is suspect too, so start a new run."
+        raise FrozenReceiver(
+            f"{self._bench.receiver.name}: frozen; it gives exactly the same trace for unlike "
+            f"patterns. {advice}"
+        )

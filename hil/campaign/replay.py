@@ -119,7 +119,7 @@ class _Receiver(_Recorded):
 
     def __init__(self, name: str, replay: Replay) -> None:
         super().__init__(name, replay)
-        header = replay.run.header
+        header, self.recording = replay.run.header, replay.run.path
         self.frequencies_hz = replay.run.frequencies
         self.sample_rate_hz = header["sample_rate_hz"]
         self.phase, self.unit = header["phase"], header["unit"]

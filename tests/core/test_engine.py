@@ -84,6 +84,27 @@ def test_a_silently_stale_or_frozen_receiver_is_caught(tmp_path):
     assert wrong_rows(out, bench_path) == []
 
 
+def test_a_receiver_that_never_varies_stops_the_run(tmp_path):
+    with hil.load_bench(write_bench(tmp_path)) as bench:
+        bench.receiver.fetch = lambda: np.zeros(11)
+        with pytest.raises(DeviceError, match=r"frozen.*start a new run"):
+            hil.run_campaign(write_sweep(tmp_path, "random = 50"), bench, tmp_path / "run.h5")
+        assert not rf_is_on(bench)
+
+
+def test_a_coarse_reading_may_repeat_itself(tmp_path):
+    nearly_alike = np.tile(PATTERNS[0], (16, 1, 1))
+    nearly_alike[:, 0] = np.eye(16)
+    out = tmp_path / "run.h5"
+    with hil.load_bench(write_bench(tmp_path)) as bench, hil.record(bench, out) as session:
+        world = bench.stand_in.world
+        bench.receiver.acquire = lambda: shown.append(world.pattern(np.inf)[1:].sum())
+        bench.receiver.fetch, shown = lambda: np.full(11, shown[-1]), []
+        assert (session.measure(nearly_alike) == PATTERNS[0, 1:].sum()).all()
+    with hil.open_run(out) as run:
+        assert run.events == []
+
+
 def test_the_power_survives_a_reconnection_and_obeys_the_limit(tmp_path):
     path = write_bench(tmp_path, '[limits]\nmax_power = "-5 dBm"')
     with hil.load_bench(path) as bench, hil.record(bench, tmp_path / "run.h5") as session:
