@@ -17,7 +17,7 @@ _HOMES = {
     "export": "hil.exchange.export",
     "import_touchstone": "hil.exchange.touchstone",
     "write_report": "hil.ui.report.build",
-    "examine": "hil.campaign.doctor",
+    "doctor": "hil.campaign.doctor",
     "Control": "hil.control",
     "HilError": "hil.errors",
 }

@@ -13,13 +13,11 @@ import numpy as np
 from hil.bench.bench import Bench
 from hil.bench.file import BenchFile
 from hil.campaign.dry_run import time_receiver
-from hil.campaign.engine import Engine
-from hil.control import Control
+from hil.campaign.link_check import check_link
+from hil.devices import RecordedReceiver
 from hil.errors import HilError
 
 _SHOWN = ("identity", "settings", "adjusted", "status")
-_REPEATS = 6
-_MIN_EFFECT_DB = 9.0  # as a ratio of variances, chance passes this about once in ten thousand
 
 
 @dataclass
@@ -34,8 +32,8 @@ class Finding:
             self.problems.append(str(error))
 
 
-def examine(bench_file: str | os.PathLike[str]) -> dict[str, Any]:
-    """Facts and problems by device. RF is on for a few dozen sweeps, at the bench's own level."""
+def doctor(bench_file: str | os.PathLike[str]) -> dict[str, Any]:
+    """Facts and problems by device. RF is on for the link's check, at the bench's own level."""
     with closing(Bench(_impatient(BenchFile.load(Path(bench_file))))) as bench:
         failures = bench.open_each()
         findings = {name: Finding() for name in bench.devices}
@@ -48,9 +46,10 @@ def examine(bench_file: str | os.PathLike[str]) -> dict[str, Any]:
             if check := _CHECKS.get(name.rstrip("0123456789")):
                 findings[name].attempt(partial(check, bench, device))
         needed = [name for name in findings if name.startswith(("surface", "receiver", "source"))]
-        if bench.has_receiver and not any(findings[name].problems for name in needed):
+        live = bench.has_receiver and not isinstance(bench.receiver, RecordedReceiver)
+        if live and not any(findings[name].problems for name in needed):
             link = findings["link"] = Finding()
-            link.attempt(partial(_link, bench, link.problems))
+            link.attempt(partial(check_link, bench, link.problems))
     return {
         "ok": not any(finding.problems for finding in findings.values()),
         "devices": {name: f.facts | {"problems": f.problems} for name, f in findings.items()},
@@ -65,9 +64,9 @@ def _impatient(file: BenchFile) -> BenchFile:
 
 def _surface(bench: Bench, surface: Any) -> dict[str, Any]:
     times_s = []
-    for _ in range(5):
+    for pattern in surface.model.random_patterns(5, np.random.default_rng(0)):
         start_s = bench.clock.now()
-        surface.send(surface.model.random_patterns(1, np.random.default_rng(0))[0])
+        surface.send(pattern)
         surface.wait()
         times_s.append(bench.clock.now() - start_s)
     surface.confirm()
@@ -93,35 +92,3 @@ def _camera(bench: Bench, camera: Any) -> dict[str, Any]:
 
 
 _CHECKS = {"surface": _surface, "receiver": _receiver, "camera": _camera}
-
-
-def _link(bench: Bench, problems: list[str]) -> dict[str, Any]:
-    """Unlike patterns take turns, so that drift counts as noise and not as their effect."""
-    model = bench.model
-    patterns = model.random_patterns(_REPEATS, np.random.default_rng(1))
-    for uniform in (0, 1):
-        merit = np.zeros((1, model.element_count, model.state_count))
-        merit[..., uniform * model.state_count // 2] = 1
-        patterns[uniform] = model.best_patterns(merit)[0]
-    rounds = _REPEATS if bench.receiver.sweep_time_s < 1 else 3
-    engine = Engine(bench, Control(), lambda kind, text: problems.append(text))
-    traces = np.array([trace for _, trace in engine.traces(np.tile(patterns, (rounds, 1, 1)))])
-    engine.hold(patterns[0])
-    if bench.receiver.sample_rate_hz:
-        traces = np.sqrt((np.abs(traces) ** 2).mean(axis=1, keepdims=True))
-    elif bench.receiver.phase != "coherent":
-        traces = np.abs(traces)
-    traces = traces.astype(complex).reshape(rounds, len(patterns), -1)
-    noise = traces.var(axis=0, ddof=1).mean()
-    effect = traces.mean(axis=0).var(axis=0, ddof=1).mean()
-    level_db, noise_db, effect_db = 10 * np.log10(
-        np.maximum([(np.abs(traces) ** 2).mean(), noise, effect], 1e-30)
-    )
-    if effect_db - noise_db + 10 * np.log10(rounds) < _MIN_EFFECT_DB:
-        problems.append(
-            "Switching the surface does not change the signal. Check that the board has power, "
-            "that both antennas face it, that the sweep covers its band, and the RF cables. "
-            "If the signal is weak, narrow the IF bandwidth. A distant link that is heard only "
-            "through an aimed beam also fails this check."
-        )
-    return {"level_db": level_db, "noise_db": noise_db, "effect_of_switching_db": effect_db}

@@ -8,6 +8,7 @@ from typing import Any
 from hil.bench.bench import Bench
 from hil.campaign.job import Campaign
 from hil.campaign.runner import PathLike, check_room, opened, run_size_bytes
+from hil.devices import RecordedReceiver
 
 _TIMING_BUDGET_S = 1.0
 
@@ -15,7 +16,7 @@ _TIMING_BUDGET_S = 1.0
 def time_receiver(bench: Bench) -> tuple[float, float]:
     """Median seconds to take a trace and to read it out, on the instrument itself."""
     receiver, now = bench.receiver, bench.clock.now
-    if receiver.sweep_time_s > 5 * _TIMING_BUDGET_S:
+    if isinstance(receiver, RecordedReceiver) or receiver.sweep_time_s > 5 * _TIMING_BUDGET_S:
         return receiver.sweep_time_s, 0.0
     taking: list[float] = []
     reading, began_s = [], now()

@@ -10,23 +10,54 @@ import hil
 from hil.rf.propagation import direction
 
 
+@pytest.fixture
+def short_search(monkeypatch):
+    monkeypatch.setattr("hil.campaign.link_check._MAX_SEARCH_S", 2.0)
+
+
 def test_doctor_reports_every_broken_device_at_once(tmp_path):
     silent = "".join(
         f'[[simulation.faults.schedule]]\nkind = "lost"\ndevice = "{name}"\ncount = 9999\n'
         for name in ("surface", "receiver")
     )
-    report = hil.examine(write_bench(tmp_path, f"{silent}[camera]\n"))
+    report = hil.doctor(write_bench(tmp_path, f"{silent}[camera]\n"))
     failed = [name for name, device in report["devices"].items() if device["problems"]]
     assert not report["ok"] and failed == ["receiver", "surface"]
 
 
 @pytest.mark.parametrize(("dead_share", "ok"), [(0, True), (1, False)])
+@pytest.mark.usefixtures("short_search")
 def test_doctor_notices_a_surface_that_acknowledges_but_does_nothing(tmp_path, dead_share, ok):
-    report = hil.examine(write_bench(tmp_path, f"dead_share = {dead_share}"))
+    report = hil.doctor(write_bench(tmp_path, f"dead_share = {dead_share}"))
     assert report["ok"] == ok
     assert report["devices"]["surface"]["round_trip_ms"] == pytest.approx(6.3, abs=0.2)
     # Thermal noise in 10 kHz, against -10 dBm.
     assert report["devices"]["link"]["noise_db"] == pytest.approx(-174 + 40 + 10, abs=1)
+
+
+@pytest.mark.parametrize(("dead_share", "ok"), [(0, True), (1, False)])
+@pytest.mark.usefixtures("short_search")
+def test_doctor_hears_a_distant_link_through_a_beam(tmp_path, dead_share, ok):
+    text = f"""
+    surface.profile = "pin-32x8"
+    geometry.tx = [20, 4, 35]
+    simulation = {{ scene.kind = "street", seed = 1, dead_share = {dead_share} }}
+    [receiver]
+    profile = "keysight-pna"
+    start = "27.95 GHz"
+    stop = "28.05 GHz"
+    points = 256
+    if_bandwidth = "1 MHz"
+    """
+    report = hil.doctor(write(tmp_path / "street.toml", text))
+    assert report["ok"] == ok == ("level_through_a_beam_db" in report["devices"]["link"])
+
+
+def test_doctor_and_a_dry_run_accept_a_replay(tmp_path):
+    sweep = write_sweep(tmp_path, "random = 3")
+    hil.run_campaign(sweep, write_bench(tmp_path), tmp_path / "run.h5")
+    replay = write(tmp_path / "replay.toml", '[replay]\nrun = "run.h5"')
+    assert hil.doctor(replay)["ok"] and hil.dry_run(sweep, replay)["points"] == 3
 
 
 @pytest.mark.parametrize("keys", ["random = 300\nreference_every = 7", "hadamard = true"])

@@ -39,9 +39,9 @@ def init(
 @commands.command()
 def doctor(bench: BenchArgument, as_json: AsJson = False) -> None:
     """Check every device, and say what to fix. Switches patterns, with RF on briefly."""
-    from hil.campaign.doctor import examine
+    import hil
 
-    report = examine(bench)
+    report = hil.doctor(bench)
     if as_json:
         show(report, as_json)
     else:
