@@ -8,7 +8,7 @@ import numpy as np
 
 from hil.bench.plugins import plugins
 from hil.campaign.runfile import Run
-from hil.files.patterns import Codec
+from hil.files.pattern_codec import Codec
 
 _BLOCK_BYTES = 8_000_000
 PER_POINT = ("time_s", "angle_deg", "power_dbm", "tag")

@@ -18,8 +18,8 @@ from hil.campaign.storage import write_measured
 from hil.errors import InputError
 from hil.exchange.csv_file import cell
 from hil.exchange.points import PER_POINT, Points
-from hil.files.arrays import SUFFIXES
 from hil.files.output import check_new
+from hil.files.patterns import BINARY_SUFFIXES
 from hil.files.tables import read_rows, read_table
 from hil.files.text import check_readable
 
@@ -101,7 +101,9 @@ def import_touchstone(
 
 def _conditions(patterns: Path) -> Iterable[tuple[float, float, float, bytes]]:
     """Each point's time, angle, power and tag, from a list that has an export's columns."""
-    if patterns.suffix.lower() in SUFFIXES or next(read_rows(patterns))[1][2:] != [*PER_POINT]:
+    if patterns.suffix.lower() in BINARY_SUFFIXES or next(read_rows(patterns))[1][2:] != [
+        *PER_POINT
+    ]:
         return repeat((np.nan, np.nan, np.nan, b"point"))
     table = read_table(patterns, ["pattern"])
     times, angles, powers = (table.numbers(n, allow_missing=True) for n in PER_POINT[:3])
@@ -110,7 +112,7 @@ def _conditions(patterns: Path) -> Iterable[tuple[float, float, float, bytes]]:
 
 def _files_in_order(folder: Path, patterns: Path) -> list[Path]:
     """As the pattern list names them; failing that, by the one number that differs."""
-    if patterns.suffix.lower() not in SUFFIXES:
+    if patterns.suffix.lower() not in BINARY_SUFFIXES:
         named = [text for _, row in read_rows(patterns) for text in row if _SUFFIX.fullmatch(text)]
         if named:
             return [folder / name for name in named]

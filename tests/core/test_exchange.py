@@ -74,6 +74,21 @@ def read_back(run_path, patterns_path):
         return hil.load_patterns(patterns_path, run.model)
 
 
+@pytest.mark.parametrize("points", [16, 3])
+def test_a_small_boards_run_and_exports_are_pattern_files(tmp_path, points):
+    write(tmp_path / "board.toml", 'rows = 4\ncolumns = 8\nfrequency = "5.5 GHz"')
+    band = f'start = "5.5 GHz"\nstop = "5.6 GHz"\npoints = {points}'  # 16 give 32 columns
+    bench, out = write_bench(tmp_path, "", "board.toml", band), tmp_path / "run.h5"
+    with hil.load_bench(bench) as opened, hil.record(opened, out) as session:
+        session.measure(PATTERNS[:, :4, :8])
+        with pytest.raises(InputError, match="unfinished"):
+            hil.load_patterns(out, opened.model)
+    for name in ("a.csv", "a.s1p"):
+        hil.export(out, tmp_path / name)
+    for name in ("run.h5", "a.csv", "a/patterns.csv"):
+        np.testing.assert_array_equal(read_back(out, tmp_path / name), PATTERNS[:, :4, :8])
+
+
 def test_csv(recorded, tmp_path):
     hil.export(recorded[0], tmp_path / "a.csv")
     rows = list(csv.DictReader((tmp_path / "a.csv").read_text("utf-8").splitlines()))

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 from scipy.io import savemat
 
 from hil.errors import InputError
-from hil.files.patterns import Codec, read_patterns, write_patterns
+from hil.files.pattern_codec import Codec
+from hil.files.patterns import read_patterns, write_patterns
 
 PATTERNS = np.random.default_rng(0).integers(2, size=(3, 16, 16))
 FLAT = PATTERNS.reshape(3, -1)
@@ -76,6 +77,24 @@ def test_a_bad_row_is_refused_by_line(tmp_path, good, bad, line):
     (tmp_path / "p.csv").write_text("\n".join([*good[: line - 1], bad, *good[line:]]))
     with pytest.raises(InputError, match=rf"p\.csv, line {line}: "):
         read(tmp_path / "p.csv")
+
+
+def test_patterns_drawn_as_grids(tmp_path):
+    path = tmp_path / "p.csv"
+    grids = ["\n".join(";".join(map(str, row)) for row in pattern) for pattern in PATTERNS]
+    np.savetxt(path, PATTERNS[0])
+    np.testing.assert_array_equal(read(path), PATTERNS[:1])
+    path.write_text("Beams\n" + "\n;;;\n".join(grids))
+    np.testing.assert_array_equal(read(path), PATTERNS)
+    for text, line in [
+        ("\n".join(grids), 17),
+        ("\n\n".join(grids)[:-32], 35),
+        ("\n\n".join(grids)[:-2], 50),
+        (f"{grids[0]}\n\n{grids[1][32:]}\n\n{grids[2]}", 35),
+    ]:
+        path.write_text(text)
+        with pytest.raises(InputError, match=f"line {line}: .* grid of 16 rows"):
+            read(path)
 
 
 def test_array_files(tmp_path):

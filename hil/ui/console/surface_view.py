@@ -6,7 +6,8 @@ import msgspec
 import numpy as np
 
 from hil.errors import InputError
-from hil.files.patterns import Codec, parse_pattern
+from hil.files.pattern_codec import Codec
+from hil.files.patterns import parse_pattern
 from hil.rf.codebooks import steering
 from hil.rf.surface import SurfaceModel
 from hil.ui.console.beam_map import AZIMUTHS_DEG, ELEVATIONS_DEG, NORMAL_FEED_M, BeamMap

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hil.campaign.runfile import Run
-from hil.files.patterns import Codec
+from hil.files.pattern_codec import Codec
 from hil.ui.report.page import Section
 from hil.ui.report.plots import LEVEL_UNITS, figure, pattern_map
 
