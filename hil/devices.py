@@ -78,6 +78,9 @@ class SteppingSurface(Protocol):
     def step_table(self, dwell_s: float) -> None:
         """For each entry: latch, settle, pulse, dwell. Returns when the last dwell has ended."""
 
+    def pulse(self) -> None:
+        """One more pulse, with the pattern as it is."""
+
 
 class Receiver(Device, Protocol):
     """Attributes are valid once the device is open."""
@@ -120,8 +123,19 @@ class TriggeredReceiver(Protocol):
     def arm(self, count: int) -> None:
         """Return when the instrument awaits the first of `count` triggers."""
 
+    def confirm_waiting(self) -> None:
+        """Vouch that it still awaits a trigger. If it has had them all, that is a `DeviceFault`."""
+
     def collect(self) -> np.ndarray:
         """The `count` values. A missed trigger is a `DeviceFault`. `acquire` works afterwards."""
+
+
+@runtime_checkable
+class PanelDevice(Protocol):
+    """An instrument whose settings somebody can change, at its front panel or from elsewhere."""
+
+    def changed_setting(self) -> str | None:
+        """Ask it. Returns a phrase that names the device and one setting that is not as it was."""
 
 
 @runtime_checkable

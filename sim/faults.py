@@ -11,10 +11,10 @@ from hil.files.settings import Settings, suggest
 
 # Each kind has its own opportunities: a reply (lost, late, split, garbled), a write (unplug on
 # a serial port, drop on a socket), an acknowledged pattern (reboot), a sweep (stale, invalid),
-# a trigger pulse (missed_trigger) or a frame (frozen).
+# a trigger pulse (missed_trigger, extra_trigger) or a frame (frozen).
 Kind = Literal[
     "lost", "late", "split", "garbled", "unplug", "drop",
-    "reboot", "stale", "invalid", "missed_trigger", "frozen",
+    "reboot", "stale", "invalid", "missed_trigger", "extra_trigger", "frozen",
 ]  # fmt: skip
 
 
@@ -56,6 +56,8 @@ class Faults:
 
     def strikes(self, kind: Kind, device: str) -> bool:
         """Called by an emulator at each opportunity."""
+        if not (self.rates or self._schedule):
+            return False
         seen = self._seen[device, kind]
         self._seen[device, kind] = seen + 1
         struck = (kind in self.rates and self.random.random() < self.rates[kind]) or any(

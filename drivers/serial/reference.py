@@ -35,6 +35,7 @@ class Command(IntEnum):
     CHECK = 3
     STORE = 4
     STEP = 5
+    PULSE = 6
 
 
 class Status(IntEnum):
@@ -160,6 +161,10 @@ class SteppingBoard(ReferenceBoard):
         # The board's clock may be a ceramic resonator, and its shifting slower than the profile's.
         step_s = 1.05 * (self._settling_s + dwell_s) + 2 * self._switching_s
         self._await_ok("the steps", count * (step_s + 1e-4 + 1e-5 * size))
+
+    def pulse(self) -> None:
+        self._request(Command.PULSE)
+        self._await_ok("the pulse")
 
 
 def create(settings: BoardSettings, profile: Profile, context: Context) -> ReferenceBoard:

@@ -66,6 +66,8 @@ class Instrument:
         # As read back by the first `open`. Every later one restores them.
         self._settings: dict[str, Any] = {}
         self._asked = settings.model_dump(exclude_none=True)
+        # Queries of the settings that shape a measurement, and the reply that each should get.
+        self._watched: dict[str, str] = {}
 
     def _connection(self, settings: InstrumentSettings, context: Context) -> Scpi:
         return Scpi(settings.resource, settings.timeout, context)
@@ -83,7 +85,10 @@ class Instrument:
             for command in self._asked["setup"]:
                 self.scpi.set(command)
                 self._make_safe()  # a recalled state may have RF on
+            self._watched = {}
             self._settings = self._configure()
+            # Only now, as one setting may move another.
+            self._watch(*self._watched)
             self._identity = identity
         except BaseException:
             self.scpi.close()
@@ -94,6 +99,25 @@ class Instrument:
 
     def describe(self) -> dict[str, Any]:
         return description(self._identity, self._settings, self._asked)
+
+    def changed_setting(self) -> str | None:
+        for query, expected in self._watched.items():
+            # A damaged reply is no change, so one that differs is asked for again.
+            if self.scpi.query(query) != expected and (found := self.scpi.text(query)) != expected:
+                return f"{self.scpi.wire.label}: {query} gives {found}, where it gave {expected}"
+        return None
+
+    def _watch(self, *queries: str) -> None:
+        """Take their present replies as the right ones. A model may lack some."""
+        for query in queries:
+            if (reply := self.scpi.optional(query)) is not None:
+                self._watched[query] = reply
+
+    def _read_back(self, header: str) -> float:
+        """A setting's value, which is watched from now on."""
+        query = f"{header}?"
+        self._watched[query] = reply = self.scpi.query(query)
+        return self.scpi.parse_number(query, reply)
 
     def _make_safe(self) -> None:
         """The first thing sent on a new connection."""
@@ -109,7 +133,7 @@ class Instrument:
     def _apply(self, key: str, header: str) -> float:
         if (value := self._wanted(key)) is not None:
             self.scpi.set(f"{header} {scpi_number(value)}")
-        return self.scpi.number(f"{header}?")
+        return self._read_back(header)
 
     def _apply_span(self, start: str, stop: str, keys: tuple[str, str]) -> tuple[float, float]:
         """Set the ends under these two headers, in whichever order keeps start below stop."""
@@ -117,7 +141,7 @@ class Instrument:
         if ends[0][1] and ends[0][1] >= self.scpi.number(f"{stop}?"):
             ends.reverse()
         self.scpi.set(*(f"{header} {scpi_number(hz)}" for header, hz in ends if hz))
-        return self.scpi.number(f"{start}?"), self.scpi.number(f"{stop}?")
+        return self._read_back(start), self._read_back(stop)
 
 
 class Transmitter(Instrument):
@@ -140,7 +164,7 @@ class Transmitter(Instrument):
         if interrupt:
             self.set_rf(False)
         self.scpi.set(f"{self.power_header} {scpi_number(power_dbm)}")
-        self.power_dbm = self.scpi.number(f"{self.power_header}?")
+        self.power_dbm = self._read_back(self.power_header)
         self._checked_power(self.power_dbm)
         if interrupt:
             self.set_rf(True)
@@ -174,6 +198,8 @@ class Transmitter(Instrument):
             self.scpi.check(self.output_header)
         elif self.scpi.parse_switch(query, reply) != on:
             raise self.scpi.fault(f"RF did not switch {'on' if on else 'off'}.")
+        else:
+            self._watched[query] = reply
 
     def _send_switch(self, on: bool) -> None:
         self.scpi.write(f"{self.output_header} {'ON' if on else 'OFF'}")

@@ -128,7 +128,7 @@ class LibreVna(Transmitter):
         if self._wanted("frequency"):
             scpi.set("VNA:FREQ:ZERO", "VNA:ACQ:POINTS 2")
             sweep = {"frequency": self._apply("frequency", "VNA:FREQ:CENT")}
-            self._points = round(scpi.number("VNA:ACQ:POINTS?"))
+            self._points = round(self._read_back("VNA:ACQ:POINTS"))
             self.frequencies_hz = np.array([sweep["frequency"]])
         else:
             ends_hz = self._apply_span("VNA:FREQ:START", "VNA:FREQ:STOP", ("start", "stop"))
@@ -136,6 +136,7 @@ class LibreVna(Transmitter):
             sweep = {"start": ends_hz[0], "stop": ends_hz[1], "points": self._points}
             points = self._points if ends_hz[0] < ends_hz[1] else 1
             self.frequencies_hz = np.linspace(*ends_hz, points)
+        self._read_back("VNA:ACQ:AVG")
         bandwidth_hz = self._apply("if_bandwidth", "VNA:ACQ:IFBW")
         self.sweep_time_s = self._points * (1 / bandwidth_hz + POINT_S)
         return sweep | {"parameter": parameter, "if_bandwidth": bandwidth_hz}

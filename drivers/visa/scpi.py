@@ -104,9 +104,20 @@ class Scpi:
         return self.errors() if commands else []
 
     def optional(self, query: str) -> str | None:
-        """None if this model lacks the query, which shows as silence and a queued error."""
-        if query in self._unsupported:
-            return None
+        """None if this model lacks the query, which shows as silence and, mostly, an error."""
+        for _ in range(0 if query in self._unsupported else 3):  # a reply may have gone astray
+            reply, queued = self._probe(query)
+            if reply is not None:
+                return self._same_again(query, reply)
+            if any(map(_REFUSAL.match, queued)):
+                break
+            if queued:
+                return self.text(query)  # it is slow, and the probe interrupted it
+        self._unsupported.add(query)
+        return None
+
+    def _probe(self, query: str) -> tuple[str | None, list[str]]:
+        """The reply, or else the errors queued, without waiting out the timeout."""
         self._ask(query)
         try:
             reply = self._line(query, PROBE_S - self.timeout_s)
@@ -115,14 +126,10 @@ class Scpi:
             reply = self._line(query)
             if _ERROR.fullmatch(reply):
                 self.in_step = True
-                queued = [reply, *self.errors()]
-                if not any(map(_REFUSAL.match, queued)):
-                    return self.text(query)  # it has the query, but the reply went astray
-                self._unsupported.add(query)
-                return None
+                return None, self._rest_of_errors(reply)
             self._line("SYST:ERR?")
         self.in_step = True
-        return self._same_again(query, reply)
+        return reply, []
 
     def held(self, read: Callable[[], np.ndarray]) -> np.ndarray | None:
         """`read()`, or None if the instrument has no valid data to give. Link damage is a fault."""

@@ -44,17 +44,16 @@ class Vna(Transmitter):
         self.max_triggers = 0
         self._binary = dialect.binary_on_socket or "hislip" in settings.resource.lower()
         self._trigger = dialect.average_trigger if settings.averages > 1 else dialect.trigger
-        self._select = ""
+        self._trace = self._select = ""
         self._points = 0  # that the instrument sweeps for one trace
-        self._block_points = 0  # that it is set up to take from trigger pulses instead
-        self._triggers = 0
+        self._triggers = 0  # points that it is set up to take from trigger pulses instead
         self._armed: Sign | None = None
         self._has_swept = False
         if settings.single_hz:
             self._asked["frequency"] = settings.single_hz
 
     def acquire(self) -> None:
-        if self._block_points:
+        if self._triggers:
             self._hold()
             self._set_points(self._points)
         self._has_swept = True
@@ -65,20 +64,24 @@ class Vna(Transmitter):
 
     def peek(self) -> np.ndarray | None:
         # Setting up the sweep emptied its memory, and some models are slow to say so.
-        return self.scpi.held(self.fetch) if self._has_swept and not self._block_points else None
+        return self.scpi.held(self.fetch) if self._has_swept and not self._triggers else None
+
+    def changed_setting(self) -> str | None:
+        wanted = self.settings.parameter
+        if (found := self._catalogue().get(self._trace, wanted)) != wanted:
+            return f"{self.scpi.wire.label}: its trace {self._trace} shows {found}, not {wanted}"
+        return super().changed_setting()
 
     def arm(self, count: int) -> None:
-        if not 1 <= count <= self.max_triggers:
+        dialect = self.dialect
+        if not dialect.least_points <= count <= self.max_triggers:
             raise self.scpi.refusal(
                 f"cannot await {count} triggers. Stepping needs one frequency and no averaging."
             )
-        dialect, points = self.dialect, max(count, self.dialect.least_points)
-        if count != self._triggers or not self._block_points:
-            self._block_points, self._triggers = points, count
-            self._set_points(points)
-            # A block shorter than the shortest sweep is one pattern, so one pulse sweeps it all.
-            link = dialect.per_point if points == count else dialect.per_sweep
-            self.scpi.set(*dialect.external, link)
+        if count != self._triggers:
+            self._triggers = count
+            self._set_points(count)
+            self.scpi.set(*dialect.external, dialect.per_point)
             sign = dialect.armed
             if sign and (sign.on_every_model or self.scpi.optional(sign.query) is not None):
                 self._armed = sign
@@ -87,6 +90,13 @@ class Vna(Transmitter):
         if self._armed:
             self._await(self._armed, self.scpi.timeout_s, "it did not arm its trigger")
         self.scpi.check("arming its trigger")
+
+    def confirm_waiting(self) -> None:
+        if self._shows(self.dialect.finished):
+            raise self.scpi.fault(
+                "it took more triggers than the board sent. Shorten, shield or terminate the "
+                "trigger cable."
+            )
 
     def collect(self) -> np.ndarray:
         try:
@@ -97,18 +107,21 @@ class Vna(Transmitter):
                 f"{fault} If it missed one of its {self._triggers} triggers, check the trigger "
                 "cable, or raise trigger_interval under [receiver]."
             ) from None
-        return self._read(self._block_points)[: self._triggers]
+        return self._read(self._triggers)
 
     def _parting(self) -> list[str]:
         # An operator expects to find it sweeping. RF stays off.
-        stepping = [self.dialect.per_sweep] if self._block_points else []
+        stepping = [self.dialect.per_sweep] if self._triggers else []
         return [*super()._parting(), *stepping, *self.dialect.free_run]
+
+    def _shows(self, sign: Sign) -> bool:
+        return bool(re.fullmatch(sign.reply, self.scpi.query(sign.query)))
 
     def _await(self, sign: Sign, limit_s: float, failure: str) -> None:
         deadline_s = self.clock.now() + limit_s
         while True:
             overdue = self.clock.now() > deadline_s  # before asking, as the host may be busy
-            if re.fullmatch(sign.reply, self.scpi.query(sign.query)):
+            if self._shows(sign):
                 return
             if overdue:
                 raise self.scpi.fault(f"{failure}.")
@@ -138,7 +151,8 @@ class Vna(Transmitter):
             scpi.set(dialect.float32)
         self._estimate_times(bandwidth_hz)
         self.max_triggers = MAX_TRIGGERS if "frequency" in sweep and averages == 1 else 0
-        corrected = scpi.optional("SENS1:CORR:STAT?")
+        self._watch("SENS1:SWE:TYPE?", "SENS1:CORR:STAT?", *dialect.watched)
+        corrected = self._watched.get("SENS1:CORR:STAT?")
         return sweep | {
             "parameter": self.settings.parameter,
             "if_bandwidth": bandwidth_hz,
@@ -151,21 +165,24 @@ class Vna(Transmitter):
         # An earlier run may have left it waiting for pulses.
         self.scpi.attempt("ABOR", self.dialect.per_sweep)
         self.scpi.set(*self.dialect.hold)
-        self._block_points = 0
+        self._triggers = 0
 
     def _choose_trace(self) -> None:
         """Use a trace of our own, and leave the operator's as they are."""
-        dialect, parameter = self.dialect, self.settings.parameter
-        held: dict[str, str] = {}
-        if dialect.catalogue:
-            fields = [f.strip("\"' ") for f in self.scpi.text(dialect.catalogue).split(",")]
-            held = dict(zip(fields[::2], map(str.upper, fields[1::2]), strict=False))
+        dialect, parameter, held = self.dialect, self.settings.parameter, self._catalogue()
         names = ["ris", *(f"ris{number}" for number in range(2, len(held) + 2))]
-        trace = next(name for name in names if held.get(name, parameter) == parameter)
-        if trace not in held:
-            self.scpi.set(dialect.define.format(trace=trace, parameter=parameter))
-        self._select = dialect.select.format(trace=trace)
+        self._trace = next(name for name in names if held.get(name, parameter) == parameter)
+        if self._trace not in held:
+            self.scpi.set(dialect.define.format(trace=self._trace, parameter=parameter))
+        self._select = dialect.select.format(trace=self._trace)
         self.scpi.set(self._select)
+
+    def _catalogue(self) -> dict[str, str]:
+        """The parameter of each named trace."""
+        if not self.dialect.catalogue:
+            return {}
+        fields = [f.strip("\"' ") for f in self.scpi.text(self.dialect.catalogue).split(",")]
+        return dict(zip(fields[::2], map(str.upper, fields[1::2]), strict=False))
 
     def _apply_sweep(self) -> dict[str, Any]:
         scpi, cw_type = self.scpi, self.dialect.cw_type
@@ -190,12 +207,12 @@ class Vna(Transmitter):
             self.scpi.set("SENS1:SWE:TYPE LIN")
             frequency_hz, _ = self._apply_span(*_ENDS, ("frequency", "frequency"))
         self.scpi.set(f"SENS1:SWE:POIN {self.dialect.least_points}")
-        self._points = round(self.scpi.number("SENS1:SWE:POIN?"))
+        self._points = round(self._read_back("SENS1:SWE:POIN"))
         return {"frequency": frequency_hz}
 
     def _set_points(self, points: int) -> None:
         self.scpi.set(f"SENS1:SWE:POIN {points}")
-        if (found := self.scpi.number("SENS1:SWE:POIN?")) != points:
+        if (found := self._read_back("SENS1:SWE:POIN")) != points:
             raise self.scpi.refusal(f"it sweeps {found:g} points where {points} are needed.")
 
     def _axis(self, sweep: dict[str, Any]) -> np.ndarray:

@@ -31,12 +31,13 @@ class Dialect:
     average_off: tuple[str, ...]
     average_on: tuple[str, ...]
     average_trigger: str
+    watched: tuple[str, ...]  # queries of settings that `vna` does not read back
     external: tuple[str, ...]  # sweep on a pulse at the trigger input
     per_point: str  # one point for each pulse
     per_sweep: str
     arm: tuple[str, ...]
     armed: Sign | None  # the first pulse is awaited
-    finished: Sign  # every pulse has come
+    finished: Sign  # every pulse has come; answered at once either way
     free_run: tuple[str, ...]
 
 
@@ -58,6 +59,7 @@ PNA = Dialect(
     average_off=("SENS1:AVER OFF",),
     average_on=("SENS1:AVER ON", "SENS1:AVER:COUN {count}", "SENS1:SWE:GRO:COUN {count}"),
     average_trigger="SENS1:AVER:CLE;:SENS1:SWE:MODE GRO;*OPC?",
+    watched=("SENS1:AVER?",),
     # The trigger type is "level" by default, which would measure many points on one pulse.
     external=("TRIG:SOUR EXT", "TRIG:SCOP CURR", "TRIG:TYPE EDGE", "TRIG:SLOP POS"),
     per_point="SENS1:SWE:TRIG:MODE POIN",
@@ -86,12 +88,13 @@ ROHDE_SCHWARZ = Dialect(
     average_off=("SENS1:AVER:STAT OFF", "SENS1:SWE:COUN 1"),
     average_on=("SENS1:AVER:STAT ON", "SENS1:AVER:COUN {count}", "SENS1:SWE:COUN {count}"),
     average_trigger="SENS1:AVER:CLE;:INIT1:IMM;*OPC?",
+    watched=("SENS1:AVER:STAT?",),
     external=("TRIG1:SOUR EXT",),
     per_point="TRIG1:LINK 'POIN'",
     per_sweep="TRIG1:LINK 'SWE'",
-    arm=("INIT1:IMM",),
+    arm=("*CLS", "INIT1:IMM;*OPC"),
     armed=None,
-    finished=Sign("*OPC?"),
+    finished=Sign("*ESR?", r"\+?\d*[13579]"),  # the lowest bit is "operation complete"
     free_run=("TRIG1:SOUR IMM", "INIT1:CONT ON"),
 )
 
@@ -113,12 +116,13 @@ COPPER_MOUNTAIN = Dialect(
     average_off=("SENS1:AVER:STAT OFF",),
     average_on=("SENS1:AVER:STAT ON", "SENS1:AVER:COUN {count}", "TRIG:AVER ON"),
     average_trigger="SENS1:AVER:CLE;:TRIG:SING;*OPC?",
+    watched=("SENS1:AVER:STAT?", "CALC1:PAR1:DEF?"),
     external=("INIT1:CONT OFF", "TRIG:SOUR EXT"),
     per_point="TRIG:POIN ON",
     per_sweep="TRIG:POIN OFF",
     arm=("INIT1:IMM",),
     armed=Sign("TRIG:WAIT WAIT;*OPC?"),
-    finished=Sign("TRIG:WAIT HOLD;*OPC?"),  # *OPC? alone waits only for TRIG:SING
+    finished=Sign("TRIG:STAT?", "HOLD"),
     free_run=("TRIG:SOUR INT", "INIT1:CONT ON"),
 )
 

@@ -23,7 +23,7 @@ const uint8_t FIRMWARE_VERSION = 1;
 const uint32_t FRAME_GAP_MS = 100;  // a frame that pauses for longer is dropped
 const uint32_t PULSE_US = 2;
 
-enum Command { CMD_HELLO = 1, CMD_SET, CMD_CHECK, CMD_STORE, CMD_STEP };
+enum Command { CMD_HELLO = 1, CMD_SET, CMD_CHECK, CMD_STORE, CMD_STEP, CMD_PULSE };
 enum Status { REPLY_OK, REPLY_RESTARTED, REPLY_BAD_CHECKSUM, REPLY_BAD_COMMAND };
 
 uint8_t table[(uint32_t)(TABLE_ENTRIES ? TABLE_ENTRIES : 1) * PATTERN_BYTES];
@@ -171,6 +171,8 @@ void loop() {
     stored = end;
   } else if (command == CMD_STEP && length == 10 && numberAt(0, 2) - 1 < stored) {
     if (!stepTable(numberAt(0, 2), numberAt(2, 4), numberAt(6, 4))) return;
+  } else if (command == CMD_PULSE) {
+    pulse(TRIGGER_PIN, PULSE_US);
   } else if (command != CMD_CHECK) {
     status = REPLY_BAD_COMMAND;
   }

@@ -116,12 +116,15 @@ class Bench:
         """How many points the board and the receiver can step through unaided."""
         surface, receiver = self.surface, self.receiver
         if not isinstance(surface, SteppingSurface):
-            raise self.file.place.error("stepping needs a board that stores a table of patterns.")
+            raise self.file.place.error(
+                "stepping needs one board that stores a table of patterns. Tiled boards cannot "
+                "step, since each would keep its own time."
+            )
         if not isinstance(receiver, TriggeredReceiver) or not receiver.max_triggers:
             raise self.file.place.error(
                 "stepping needs a receiver at one frequency, with a trigger input."
             )
-        return min(surface.table_size, receiver.max_triggers)
+        return min(surface.table_size, receiver.max_triggers - 1)  # one pulse closes a block
 
     def open_each(self) -> dict[str, DeviceError]:
         """Open every device that will open, the source first; returns why the others did not."""

@@ -199,7 +199,7 @@ class _TurnedStepper(TiledSurface):
     def __init__(self, boards: list[Any]) -> None:
         super().__init__(boards)
         (board,) = boards
-        self._board, self.step_table = board, board.step_table
+        self._board, self.step_table, self.pulse = board, board.step_table, board.pulse
         self.upload_time_s, self.entry_time_s = board.upload_time_s, board.entry_time_s
 
     @property

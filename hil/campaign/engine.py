@@ -13,9 +13,9 @@ import numpy as np
 
 from hil.bench.bench import Bench
 from hil.bench.retry import retry
-from hil.campaign.freshness import Freshness, FrozenReceiver
+from hil.campaign.freshness import LEAST_COMPARED, Freshness, FrozenReceiver, disagreeing
 from hil.control import Control
-from hil.devices import GuardedSource
+from hil.devices import GuardedSource, PanelDevice
 from hil.errors import DeviceError, DeviceFault, Stopped
 
 T = TypeVar("T")
@@ -42,6 +42,7 @@ class Engine:
         self._owed_ack = False
         self._ahead: np.ndarray | None = None  # the next point's pattern, already on the board
         self._freshness = Freshness(bench, event)
+        self.on_frozen: Callable[[], None] = lambda: None  # before the receiver is reopened
 
     def traces(self, patterns: np.ndarray) -> Iterator[tuple[float, np.ndarray]]:
         """(bench time, trace) for each checked pattern."""
@@ -58,6 +59,7 @@ class Engine:
         try:
             return self._freshness.fresh(point, pattern, again)
         except FrozenReceiver:
+            self.on_frozen()
             self._in_use = self.bench.receiver
             raise
 
@@ -104,31 +106,62 @@ class Engine:
         """Like `traces`, with the board triggering the receiver. A block counts only whole."""
         size = self.bench.check_stepping()
         for start in range(0, len(patterns), size):
-            self.checkpoint()
-            yield from self.persist(partial(self._block, patterns[start : start + size]))
+            block = patterns[start : start + size]
+            yield from self._agreed(block) if len(block) >= LEAST_COMPARED else self.traces(block)
 
-    def _block(self, patterns: np.ndarray) -> Iterator[tuple[float, np.ndarray]]:
+    def _agreed(self, patterns: np.ndarray) -> Iterator[tuple[float, np.ndarray]]:
+        """A stray pulse just before a true one takes its place, which only another pass shows."""
+        self.checkpoint()
+        step = partial(self.persist, partial(self._block, patterns))
+        if (earlier := self._freshness.last_pass(patterns)) is None:
+            earlier = step()[1]
+        times_s, values = step()
+        if (doubtful := disagreeing(earlier, values)).any():
+            self._event(
+                "fault",
+                f"{self.bench.receiver.name}: two passes differ in {doubtful.sum()} of "
+                f"{len(values)} values; measured again. If it recurs, check the trigger cable.",
+            )
+            values = np.where(doubtful, step()[1], values)
+        return zip(times_s.tolist(), values[:, None], strict=True)
+
+    def _block(self, patterns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The times and values of one pass through a table."""
         surface: Any = self._surface
         receiver: Any = self.bench.receiver
+        count = len(patterns)
         self._in_use, self._ahead = surface, None
         surface.load_table(patterns)
         self._switch_on()
         self._in_use = receiver
-        receiver.arm(len(patterns))
+        # With a trigger to spare, it ends early after a pulse too many, and never after too few.
+        receiver.arm(count + 1)
         started_s = self.bench.clock.now()
-        self._in_use = surface
-        try:
-            surface.step_table(receiver.trigger_interval_s)
-        except DeviceFault:
-            self._reopen(receiver)  # it still awaits the rest of its triggers
-            self._in_use = surface
-            raise
-        times_s = np.linspace(started_s, self.bench.clock.now(), len(patterns), endpoint=False)
-        self._in_use = receiver
-        values = self._checked(receiver.collect(), len(patterns))
+        self._trigger(partial(surface.step_table, receiver.trigger_interval_s))
+        times_s = np.linspace(started_s, self.bench.clock.now(), count, endpoint=False)
+        receiver.confirm_waiting()
+        self._trigger(surface.pulse)
+        values = self._checked(receiver.collect(), count + 1)[:count]
         self._freshness.check_block(patterns, values)
         self._confirm_rf()
-        return zip(times_s.tolist(), values[:, None], strict=True)
+        return times_s, values
+
+    def _trigger(self, send_pulses: Callable[[], None]) -> None:
+        self._in_use = self._surface
+        try:
+            send_pulses()
+        except DeviceFault:
+            self._reopen(self.bench.receiver)  # it still awaits the rest of its triggers
+            self._in_use = self._surface
+            raise
+        self._in_use = self.bench.receiver
+
+    def changed_setting(self, device: PanelDevice) -> str | None:
+        def ask() -> str | None:
+            self._in_use = device
+            return device.changed_setting()
+
+        return self.persist(ask)
 
     def hold(self, pattern: np.ndarray) -> None:
         self.checkpoint()

@@ -14,6 +14,15 @@ from hil.errors import DeviceFault
 
 Point = tuple[float, np.ndarray]
 _PROBES = 4  # unlike patterns, of which a live receiver tells at least one from the point's
+LEAST_COMPARED = 8  # values, from which two passes show their noise
+
+
+def disagreeing(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """Where two passes through a table differ by more than noise and drift would make them."""
+    # A pass may have slipped by a place, so the noise is what remains at the best alignment.
+    apart = abs(one - np.array([other, np.roll(other, 1), np.roll(other, -1)]))
+    noise = np.sort(apart)[:, len(one) // 2].min()
+    return apart[0] > 5 * noise + 0.01 * abs(one)
 
 
 class FrozenReceiver(DeviceFault):
@@ -29,11 +38,13 @@ class Freshness:
         self._contrast: np.ndarray | None = None  # the latest pattern that gave another
         self._has_varied = False
         self._recorded = isinstance(bench.devices.get("receiver"), RecordedReceiver)
-        self._block = b"", b""
+        self._block = b"", np.zeros(0, np.complex64)  # the last stepped table, and its values
+        self._block_is_current = False
 
     def scene_changed(self) -> None:
         """The power, the angle or the room: the same pattern now owes a new trace."""
         self._pattern = self._contrast = None
+        self._block_is_current = False
 
     def learn_memory(self) -> None:
         """At the start and after a fault, the receiver may hold a trace that was never read."""
@@ -54,10 +65,15 @@ class Freshness:
 
     def check_block(self, patterns: np.ndarray, values: np.ndarray) -> None:
         """The same for a stepped block, where nothing honest repeats for another table."""
-        block = patterns.tobytes(), values.tobytes()
-        if len(values) > 1 and block[1] == self._block[1] and block[0] != self._block[0]:
+        table = patterns.tobytes()
+        if np.array_equal(values, self._block[1]) and table != self._block[0]:
             raise FrozenReceiver(f"{self._bench.receiver.name}: it gave the last block again.")
-        self._block, self.memory_known = block, False
+        self._block, self._block_is_current, self.memory_known = (table, values), True, False
+
+    def last_pass(self, patterns: np.ndarray) -> np.ndarray | None:
+        """The last block's values, if it had these patterns and nothing has changed since."""
+        table, values = self._block
+        return values if self._block_is_current and table == patterns.tobytes() else None
 
     def _repeats(self, point: Point) -> bool:
         return point[1].tobytes() == self._trace

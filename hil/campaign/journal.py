@@ -1,4 +1,4 @@
-"""The record of a run: checksummed records, only ever appended.
+"""The record of a run: checksummed records, appended and never changed.
 
 A record is its payload's length (uint32), its kind (one letter), a CRC-32 of those two and the
 payload (uint32), then the payload. Numbers are little-endian.
@@ -102,6 +102,14 @@ class JournalWriter:
             f"{self.path}: cannot write: {self._failure.strerror}. The points so far are kept. "
             "Make room on the disk, then resume the run."
         )
+
+    def position(self) -> int:
+        return self._file.tell()
+
+    def cut_back(self, position: int) -> None:
+        """Take back every record from that position on."""
+        self._file.truncate(position)
+        self._file.seek(position)
 
     def _keep_synced(self) -> None:
         closing = False

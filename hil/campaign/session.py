@@ -19,6 +19,7 @@ from hil.bench.bench import Bench
 from hil.campaign import records
 from hil.campaign.engine import Engine
 from hil.campaign.journal import JournalReader, JournalWriter
+from hil.campaign.panels import PanelWatch
 from hil.control import Control
 from hil.devices import Operator
 from hil.errors import InputError
@@ -51,6 +52,7 @@ class Session:
         self._journal = journal
         self._operator = operator
         self._engine = Engine(bench, control, self.event)
+        self._panels = PanelWatch(self._engine, journal)
         self._clock_to_run_s = time.time() - header["started_unix_s"] - bench.clock.now()
         self._dtype = records.point_dtype(header["shape"], len(header["frequencies_hz"]))
         self._left = Counter(kind for kind, _ in earlier)  # records still to be replayed
@@ -99,6 +101,7 @@ class Session:
                 pattern.tobytes(),
                 trace.tobytes(),
             )
+            self._panels.admit_point()
             self._journal.append(records.POINT, point)
             self.count += 1
             body = {"index": self.count - 1, "total": self.total, "tag": name}
@@ -161,10 +164,12 @@ class Session:
 
     def rf_off(self) -> None:
         """For before long computing. The next measurement switches it on again."""
+        self._panels.vouch()
         self._engine.switch_off()
 
     def set_power(self, power_dbm: float) -> None:
         self.bench.check_power(power_dbm)
+        self._panels.vouch()
         self._do("power", partial(self._engine.set_power, power_dbm))
 
     def move(self, angle_deg: float) -> None:
@@ -179,7 +184,7 @@ class Session:
         """Switch RF off and wait for the operator. A resumed run repeats the latest prompt."""
 
         def ask() -> None:
-            self._engine.switch_off()
+            self.rf_off()
             self.event("prompt", text)
             self._operator(text, action)
             self._engine.checkpoint()
@@ -252,6 +257,7 @@ class Session:
             raise InputError(
                 f"{self.path}: cannot resume, because the job now asks for fewer points."
             )
+        self._panels.vouch()
         if hold := self._owed.get("hold"):
             hold()
 

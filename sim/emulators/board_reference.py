@@ -11,7 +11,7 @@ import numpy as np
 from hil.drivers.serial.protocols import ReferenceSettings
 from hil.sim.emulators.board_base import BoardEmulator
 
-HELLO, SET, CHECK, STORE, STEP = range(1, 6)
+HELLO, SET, CHECK, STORE, STEP, PULSE = range(1, 7)
 OK, RESTARTED, BAD_CHECKSUM, BAD_COMMAND = range(4)
 FRAME_GAP_S = 0.1
 SHIFT_BYTE_S = 1e-6  # SPI at 8 MHz
@@ -31,6 +31,7 @@ class ReferenceFirmware(BoardEmulator):
         self._size = self.profile.wiring.byte_count
         self._entries = self.profile.protocol.table_size
         self._table = bytearray()
+        self._decoded: list[np.ndarray] = []  # the table's patterns, once it has been stepped
         self._greeted = False
         self._unread = bytearray()
         self._last_byte_s = self._busy_until_s = -float("inf")
@@ -68,6 +69,9 @@ class ReferenceFirmware(BoardEmulator):
             self.acknowledge(_reply(OK, sequence), at_s)
         elif command == STEP and len(payload) == 10 and self._can_step(payload):
             self._step(sequence, payload, at_s)
+        elif command == PULSE:
+            self.rig.world.triggers.set(at_s, None)
+            self.say(_reply(OK, sequence), at_s + PULSE_S)
         elif command == CHECK or (command == STORE and self._store(payload)):
             self.say(_reply(OK, sequence), at_s)
         else:
@@ -78,7 +82,7 @@ class ReferenceFirmware(BoardEmulator):
         fits = start <= len(self._table) and start + len(entries) <= self._entries * self._size
         if not (entries and fits and len(entries) % self._size == 0):
             return False
-        self._table[start:] = entries
+        self._table[start:], self._decoded = entries, []
         return True
 
     def _can_step(self, payload: bytes) -> bool:
@@ -92,10 +96,15 @@ class ReferenceFirmware(BoardEmulator):
         period_s = settling_us * 1e-6 + PULSE_S + max(dwell_us * 1e-6, shift_s)
         latches_s = (at_s + shift_s + period_s * np.arange(count + 1)).tolist()
         last = faults.random.randrange(count) if faults.strikes("reboot", self.name) else count
+        self._decoded = self._decoded or [
+            self.profile.wiring.unpack(table[at : at + size]) for at in range(0, len(table), size)
+        ]
         for entry in range(min(last + 1, count)):
-            states = self.profile.wiring.unpack(table[entry * size : (entry + 1) * size])
-            self.latch(states, latches_s[entry])
-            self.rig.world.triggers.set(latches_s[entry] + settling_us * 1e-6, None)
+            self.latch(self._decoded[entry], latches_s[entry])
+            pulse_s = latches_s[entry] + settling_us * 1e-6
+            self.rig.world.triggers.set(pulse_s, None)
+            if faults.strikes("extra_trigger", self.name):
+                self.rig.world.triggers.set(pulse_s + faults.random.random() * period_s, None)
         if last < count:
             self.restart(latches_s[last] + faults.random.random() * period_s)
         else:

@@ -89,12 +89,14 @@ class ScpiEmulator:
         self._handlers: list[tuple[str, Handler]] = []
         self.header = ""  # of the command in hand
         self._unfinished = b""
+        self._completion_asked = False
         self._parse = lru_cache(maxsize=256)(self._parse_message)
         self.constant("*IDN?", identity)
         self.on("*OPC?", lambda _: "1" if self.wait() else None)
         self.on("*WAI", self._hold_commands)
         self.on("*RST", lambda _: self.reset())
-        self.on("*CLS", lambda _: self.errors.clear())
+        self.on("*OPC", self._await_completion)
+        self.on("*CLS", self._clear_status)
         self.on("*ESR?", self._event_status)
 
     def on(self, form: str, handler: Handler) -> None:
@@ -240,8 +242,18 @@ class ScpiEmulator:
         code = self.errors.pop(0)
         return f'{code},"{_MESSAGES[code]}"'
 
+    def _await_completion(self, _: str) -> None:
+        self._completion_asked = True
+
+    def _clear_status(self, _: str) -> None:
+        self.errors.clear()
+        self._completion_asked = False
+
     def _event_status(self, _: str) -> str:
         bits = {32 if code > -200 else 16 for code in self.errors}
+        if self._completion_asked and self.done_at_s() <= self.now_s:
+            bits.add(1)
+            self._completion_asked = False
         self.errors.clear()
         return str(sum(bits))
 

@@ -256,6 +256,7 @@ class CopperMountain(Ena):
         super().__init__(name, rig, identity)
         self._until_hold = False
         self.on("TRIGger[:SEQuence]:WAIT", self._await_trigger)
+        self.on("TRIGger[:SEQuence]:STATus?", self._trigger_state)
 
     def dtype(self) -> None:
         """Binary needs HiSLIP, and this is the socket."""
@@ -266,3 +267,8 @@ class CopperMountain(Ena):
 
     def _await_trigger(self, text: str) -> None:
         self._until_hold = parse_choice(text, "WAIT|HOLD") == "HOLD"
+
+    def _trigger_state(self, _: str) -> str:
+        if self.awaits_pulse():
+            return "WAIT"
+        return "MEAS" if self.busy() else "WAIT" if self.state["continuous"] else "HOLD"

@@ -96,6 +96,8 @@ def test_steps_with_a_pulse_between_settling_and_dwell(firmware, surface):
     gaps_us = np.diff([int(event[1]) for event in events])
     assert gaps_us[::2].min() >= 50
     assert gaps_us[1::2].min() >= 100
+    surface.pulse()
+    assert [event[0] for event in firmware.events()[-3:]] == ["latch", "trigger", "trigger"]
 
 
 def test_a_restart_is_noticed_without_its_announcement(firmware, surface):
@@ -149,6 +151,7 @@ def test_sketch_and_emulator_answer_alike(firmware):
         (frame(4, b"\0\0" + entry, damage=1), 2),
         (step(1), 3),
         (frame(3, entry), 0),
+        (frame(6), 0),
     ]
     select.select([firmware.slave], [], [], 30)  # opening then discards the announcement
     with closing(simulated("pin-32x8")) as bench, serial.Serial(firmware.port, timeout=5) as port:

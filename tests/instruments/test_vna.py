@@ -1,12 +1,12 @@
-"""Network analysers: settings, the front panel, the power limit and hardware stepping."""
+"""Network analysers: settings, the front panel and the power limit."""
 
 import numpy as np
 import pytest
 from support.instruments import (
     SCPI_VNAS,
-    SINGLE,
     SPAN,
     emulator_of,
+    front_panel,
     is_true,
     patterns,
     rf_dbm,
@@ -14,18 +14,11 @@ from support.instruments import (
     simulated,
 )
 
-from hil.campaign.engine import Engine
-from hil.control import Control
 from hil.devices import Context
 from hil.drivers.visa import create_positioner, create_receiver, create_source
 from hil.errors import DeviceError, DeviceFault, InputError
 
-DIALECTS = ["keysight-pna", "rs-znb", "keysight-ena", "copper-mountain"]
 RESOURCE = {"resource": "TCPIP0::127.0.0.1::5025::SOCKET"}
-
-
-def front_panel(bench, command, name="receiver"):
-    return emulator_of(bench, name).receive(command.encode() + b"\n", bench.clock.now())
 
 
 @pytest.mark.parametrize("profile", SCPI_VNAS)
@@ -146,42 +139,6 @@ def test_librevna_notices_an_unplugged_or_overloaded_device():
         with pytest.raises(DeviceFault, match="has no device"):
             vna.open()
         gui.plugged_in = True
-
-
-@pytest.mark.parametrize(
-    ("profile", "route"), [(p, "memory") for p in DIALECTS] + [("keysight-pna", "wire")]
-)
-def test_stepped_blocks_survive_a_missed_trigger_and_handshakes_work_afterwards(profile, route):
-    keys = 'frequency = "28 GHz"\npower = 0\nif_bandwidth = "10 kHz"\ntimeout = 1'
-    with simulated(profile, keys, route, surface="pin-32x8") as bench:
-        events = []
-        engine = Engine(bench, Control(), lambda kind, text: events.append(text))
-        bench.stand_in.faults.inject("missed_trigger", "receiver", after=25)
-        for seed, count in enumerate([20, 20, 1, 7]):
-            shown = patterns(bench, count, seed)
-            traces = [trace for _, trace in engine.stepped_traces(shown)]
-            assert all(is_true(bench, *row) for row in zip(shown, traces, strict=True))
-        assert any("missed one of its 20 triggers" in event for event in events)
-        for pattern, (_, trace) in zip(shown, engine.traces(shown), strict=True):
-            assert is_true(bench, pattern, trace)
-
-
-def test_triggers_that_come_too_fast_are_a_fault_and_not_a_shifted_block():
-    keys = 'frequency = "28 GHz"\nif_bandwidth = "100 Hz"'
-    with simulated("rs-znb", keys, surface="pin-32x8") as bench:
-        bench.surface.load_table(patterns(bench, 10))
-        bench.receiver.arm(10)
-        bench.surface.step_table(bench.receiver.trigger_interval_s / 2)
-        with pytest.raises(DeviceFault, match="trigger_interval"):
-            bench.receiver.collect()
-
-
-@pytest.mark.parametrize("keys", [SPAN, f"{SINGLE}\naverages = 2"])
-def test_stepping_needs_one_frequency_and_no_averaging(keys):
-    with simulated("keysight-pna", keys) as bench:
-        assert bench.receiver.max_triggers == 0
-        with pytest.raises(DeviceError, match="one frequency and no averaging"):
-            bench.receiver.arm(5)
 
 
 @pytest.mark.parametrize(

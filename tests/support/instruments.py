@@ -76,6 +76,10 @@ def emulator_of(bench, name="receiver"):
     return getattr(device, "scpi", device).wire.link.cable.emulator
 
 
+def front_panel(bench, command, name="receiver"):
+    return emulator_of(bench, name).receive(command.encode() + b"\n", bench.clock.now())
+
+
 def patterns(bench, count, seed=0):
     return bench.model.random_patterns(count, np.random.default_rng(seed))
 

@@ -1,0 +1,81 @@
+"""Hardware stepping: no lost or stray pulse may pair a value with the wrong pattern."""
+
+import pytest
+from support.instruments import SINGLE, SPAN, is_true, patterns, simulated
+
+from hil.campaign.engine import Engine
+from hil.control import Control
+from hil.errors import DeviceError, DeviceFault
+
+DIALECTS = ["keysight-pna", "rs-znb", "keysight-ena", "copper-mountain"]
+KEYS = 'frequency = "28 GHz"\npower = 0\nif_bandwidth = "10 kHz"\ntimeout = 1'
+
+
+class Stepper:
+    def __init__(self, bench):
+        self.bench, self.events = bench, []
+        self.engine = Engine(bench, Control(), lambda kind, text: self.events.append(text))
+
+    def all_true(self, count, seed=0):
+        shown = patterns(self.bench, count, seed)
+        rows = zip(shown, self.engine.stepped_traces(shown), strict=True)
+        return all(is_true(self.bench, pattern, trace) for pattern, (_, trace) in rows)
+
+
+@pytest.mark.parametrize(
+    ("profile", "route"), [(p, "memory") for p in DIALECTS] + [("keysight-pna", "wire")]
+)
+def test_a_missed_pulse_is_survived_and_short_blocks_go_by_handshake(profile, route):
+    with simulated(profile, KEYS, route, surface="pin-32x8") as bench:
+        stepper = Stepper(bench)
+        bench.stand_in.faults.inject("missed_trigger", "receiver", after=25)
+        assert all(stepper.all_true(count, seed) for seed, count in enumerate([20, 20, 1, 9, 7]))
+        assert any("missed one of its 21 triggers" in event for event in stepper.events)
+
+
+@pytest.mark.parametrize("profile", DIALECTS)
+@pytest.mark.parametrize(
+    ("interval", "noticed"),
+    [("150 us", "two passes differ in 1 of 30"), ("2 ms", "more triggers than the board sent")],
+    ids=["it displaces the next", "it shifts the rest"],
+)
+def test_stray_pulses_spoil_no_value(profile, interval, noticed):
+    # At 100 kHz the analyser is soon ready again, and takes most of them.
+    keys = f'frequency = "28 GHz"\npower = 0\ntrigger_interval = "{interval}"'
+    with simulated(profile, keys, surface="pin-32x8") as bench:
+        stepper = Stepper(bench)
+        for attempt in range(30):
+            bench.stand_in.faults.inject("extra_trigger", "surface", after=attempt * 7 % 29)
+            assert stepper.all_true(30, seed=attempt // 3)
+        assert any(noticed in event for event in stepper.events)
+
+
+def test_a_table_is_stepped_twice_only_when_it_or_the_scene_is_new():
+    with simulated("keysight-pna", KEYS, surface="pin-32x8") as bench:
+        stepper, pulses = Stepper(bench), bench.stand_in.world.triggers
+        passes = []
+        for power_dbm in (None, None, -3, None):
+            if power_dbm:
+                stepper.engine.set_power(power_dbm)
+            began_s = bench.clock.now()
+            assert stepper.all_true(40)
+            passes.append(len(pulses.changes(began_s, bench.clock.now())) / 41)
+        assert (passes, stepper.events) == ([2, 1, 2, 1], [])
+
+
+def test_pulses_that_come_too_fast_are_a_fault_and_not_a_shifted_block():
+    keys = 'frequency = "28 GHz"\nif_bandwidth = "100 Hz"'
+    with simulated("rs-znb", keys, surface="pin-32x8") as bench:
+        bench.surface.load_table(patterns(bench, 10))
+        bench.receiver.arm(10)
+        bench.surface.step_table(bench.receiver.trigger_interval_s / 2)
+        with pytest.raises(DeviceFault, match="trigger_interval"):
+            bench.receiver.collect()
+
+
+@pytest.mark.parametrize("keys", [SPAN, f"{SINGLE}\naverages = 2"])
+def test_stepping_needs_one_frequency_and_no_averaging(keys):
+    with simulated("keysight-pna", keys) as bench:
+        assert bench.receiver.max_triggers == 0
+        with pytest.raises(DeviceError, match="one frequency and no averaging"):
+            bench.receiver.arm(5)
