@@ -19,9 +19,11 @@ class Belief:
     """At the goal's frequencies, a value is `static` plus the chosen entries of `table`."""
 
     def __init__(
-        self, history: History, values: np.ndarray, fitter: Fitter, fit: Wavefronts
+        self, history: History, values: np.ndarray, fitter: Fitter, fit: Wavefronts, rich: bool
     ) -> None:
         self.lines = lines = history.lines
+        # What wavefronts miss is each element's own error, or in a rich room its diffuse echoes.
+        self._spread = lines.diffused if rich else np.asarray
         aimed = slice(history.aimed)
         self._coherent = history.coherent
         self._states = lines.states[aimed] / np.float32(np.sqrt(lines.count))
@@ -31,7 +33,7 @@ class Belief:
         self._remainders = []
         weights = lines.pick(self._states, history.choices)
         for f, measured in enumerate(values[aimed]):
-            remainder = Remainder(weights[f], history.coherent)
+            remainder = Remainder(self._spread(weights[f]), history.coherent)
             predicted = self.static[f] + weights[f] @ field[f]
             if history.coherent:
                 static, change = remainder.from_values(measured - predicted)
@@ -41,7 +43,7 @@ class Belief:
                 self.static[f] = 0
                 static, change = remainder.from_amplitudes_alone(measured, 2 * fit.power)
             self.static[f] += static
-            field[f] += change
+            field[f] += self._spread(change[None])[0]
             self._remainders.append(remainder)
         self.table = self._states * field[..., None]  # (F, G, S)
         # The wavefronts' share of the field's power.
@@ -61,15 +63,19 @@ class Belief:
             sums = self.predict(choices)
         return choices[(abs(sums) ** 2).sum(axis=0).argmax()]
 
+    def opposite(self, choice: np.ndarray) -> np.ndarray:
+        """The strongest choice whose sum points the other way."""
+        return self.lines.best(-self._merit(self.predict(choice[None])))[0]
+
     def plausible(self, best: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
         """Twice `count` rivals of `best`, which differ from it where the belief is least sure.
 
         The second half is bolder, for when the first has been measured already.
         """
         aim = self.predict(best[None])
-        doubts = np.array([remainder.doubts(2 * count, rng) for remainder in self._remainders])
+        doubts = np.array([self._spread(r.doubts(2 * count, rng).T) for r in self._remainders])
         merit = self._merit(aim)
-        doubt = np.einsum("fgk,fgs->kgs", doubts * aim.conj()[..., None], self._states).real
+        doubt = np.einsum("fkg,fgs->kgs", doubts * aim.conj()[..., None], self._states).real
         boldness = np.repeat([1.0, 4.0], count)
         if not self._coherent:
             boldness = boldness.clip(0, _MOST_DOUBT * merit.std() / (doubt.std() + 1e-30))

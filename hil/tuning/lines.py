@@ -7,6 +7,8 @@ import numpy as np
 from hil.rf.propagation import wavenumber
 from hil.rf.surface import SurfaceModel
 
+_OWN_SHARE = 0.05  # of a line's field, which it shares with no neighbour even in diffuse echoes
+
 
 class Lines:
     """A choice is one state for each line: (..., G) integers."""
@@ -62,6 +64,29 @@ class Lines:
     def lattice(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """Along x and along y: the distinct coordinates, rising, and each line's number in them."""
         return [np.unique(along.round(6), return_inverse=True) for along in self.xy_m.T]
+
+    def diffused(self, fields: np.ndarray) -> np.ndarray:
+        """(N, G) independent values, made as alike as echoes from all sides make near lines.
+
+        The map is symmetric, so it also turns weights of the result into weights of the source.
+        """
+        (_, column), (_, row) = self.lattice
+        in_x, in_y = self._diffusion
+        grid = np.zeros((len(fields), len(in_y), len(in_x)), np.complex64)
+        grid[:, row, column] = fields
+        return (in_y @ grid @ in_x)[:, row, column]
+
+    @cached_property
+    def _diffusion(self) -> list[np.ndarray]:
+        """Along x and along y, the root of the correlation between the lattice's coordinates."""
+        roots = []
+        for along_m, _ in self.lattice:
+            apart = self.wavenumbers[0] * (along_m[:, None] - along_m)
+            # Close to sinc^2: one sinc for the waves that arrive, and one for those that leave.
+            sizes, modes = np.linalg.eigh(np.exp(-(apart**2) / 3))
+            sizes = (1 - _OWN_SHARE) * sizes + _OWN_SHARE
+            roots.append(((modes * np.sqrt(sizes)) @ modes.T).astype(np.complex64))
+        return roots
 
     def windows(self) -> list[np.ndarray]:
         """(G,) masks about the centre, each twice as wide as the last, up to the whole surface.

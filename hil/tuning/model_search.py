@@ -35,8 +35,12 @@ class ModelSearch:
         return {
             "wavefronts": len(self._fit or ()),
             "explained": self._explained,
-            "rich_scattering": self._explained < _RICH_BELOW,
+            "rich_scattering": self._rich,
         }
+
+    @property
+    def _rich(self) -> bool:
+        return self._explained < _RICH_BELOW
 
     def __iter__(self) -> Iterator[np.ndarray]:
         """Batches of choices. Each is in the history by the time the next is asked for."""
@@ -79,10 +83,16 @@ class ModelSearch:
         while (left := min(history.left, MOST_PATTERNS - len(history))) > 0:
             belief = self._belief()
             best = belief.strongest()
-            # The last measurement is kept for the last belief's best.
-            count = max(1, min(max(4, len(history) // 4), left - 1))
+            last = [best]  # the final measurements are kept for these
+            if self._rich and not history.coherent:
+                # Amplitudes near one strong pattern hardly show which way the static path points.
+                last.append(belief.opposite(best))
+            if left <= len(last):
+                count, first = left, last
+            else:
+                count, first = min(max(4, len(history) // 4), left - len(last)), [best]
             others = belief.plausible(best, count, self._rng)
-            batch = history.unseen(np.vstack([best, others]))[:count]
+            batch = history.unseen(np.vstack([*first, others]))[:count]
             if not len(batch) and self.lines.count <= _FEW_LINES:
                 batch = history.unseen(self._nearby())[:count]
             if not len(batch):
@@ -103,7 +113,7 @@ class ModelSearch:
     def _settled(self) -> bool:
         """Whether doubling the measurements has brought nothing, in a room that is understood."""
         powers = self.history.powers
-        understood = self._explained >= _RICH_BELOW or len(powers) > 2 * self.lines.count
+        understood = not self._rich or len(powers) > 2 * self.lines.count
         earlier = max(powers[: len(powers) // 2 + 1])
         return understood and len(powers) > 64 and max(powers) < _SETTLED * earlier
 
@@ -121,7 +131,8 @@ class ModelSearch:
 
     def _belief(self) -> Belief:
         assert self._fit is not None
-        belief = Belief(self.history, self.history.values / self._scale, self._fitter, self._fit)
+        values = self.history.values / self._scale
+        belief = Belief(self.history, values, self._fitter, self._fit, self._rich)
         if not self.history.coherent:  # amplitudes can flatter a wavefront that only sets phases
             self._explained = min(self._explained, belief.explained)
         return belief
