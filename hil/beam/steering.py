@@ -1,20 +1,13 @@
 """The operator's clicks: steer a user's beam to the object at a point of the picture."""
 
+import msgspec
 import numpy as np
-from pydantic import Field, ValidationError
 
 from hil.beam.ranking import Key, Ranking
 from hil.campaign.session import Session
-from hil.files.settings import Settings
+from hil.net.live import Click
 
 _NEAR = 0.05  # of the image, beyond a box's edge: objects move while the operator aims
-
-
-class Click(Settings):
-    cx: float = Field(ge=0, le=1)
-    cy: float = Field(ge=0, le=1)
-    camera: int = Field(0, ge=0)
-    user: int = Field(0, ge=0)
 
 
 class Steering:
@@ -42,8 +35,8 @@ class Steering:
             self._chosen = {}
             return "Back to automatic."
         try:
-            click = Click.model_validate(request)
-        except ValidationError:
+            click = msgspec.convert(request, Click)
+        except msgspec.ValidationError:
             return "Not steered: a click is a camera number, with cx and cy in 0..1."
         if click.user >= self._users:
             return f"Not steered: there is no user {click.user}."

@@ -1,5 +1,6 @@
 """The controller's end of a remote device: heartbeats, the clock offset and numbered commands."""
 
+import logging
 import secrets
 import threading
 import time
@@ -10,8 +11,9 @@ from typing import Any
 import zmq
 from pydantic import Field
 
+from hil.devices import Context
 from hil.errors import DeviceError, DeviceFault, InputError
-from hil.files.settings import Place, Settings
+from hil.files.settings import Settings
 from hil.files.units import Seconds
 from hil.net.contract import BEAT_S, LEASE_S
 from hil.net.keys import load_keys
@@ -23,6 +25,7 @@ _FIRST_RESEND_S = 0.5
 _GOODBYE_S = 0.5
 _CLOCK_SAMPLES = 50  # ten seconds of heartbeats: two crystals part by under a millisecond
 _FIRST_SAMPLES = 4
+log = logging.getLogger("hil.link")
 
 
 class RemoteSettings(Settings):
@@ -74,7 +77,8 @@ class _Heartbeat:
 class NodeLink:
     """One command at a time: `start` it, then `finish` it, or `call` for both."""
 
-    def __init__(self, role: str, name: str, settings: RemoteSettings, place: Place) -> None:
+    def __init__(self, role: str, settings: RemoteSettings, context: Context) -> None:
+        name, place = context.name, context.place
         self._role, self._name, self._settings = role, name, settings
         self._keys = None if settings.keys is None else load_keys(place.resolve(settings.keys))
         try:
@@ -84,6 +88,8 @@ class NodeLink:
         except InputError as error:
             raise place.within("remote").error(str(error)) from None
         self.label = f"{name} ({settings.remote})"
+        # Counted from now, so that the waits for a bench's several devices do not add up.
+        self._awaited_until_s = time.monotonic() + context.patience_s
         self._controller = ""
         self._number = 0
         self._request: Message | None = None  # until it has been answered
@@ -100,8 +106,14 @@ class NodeLink:
 
     def _ask(self, desk: Channel, question: Message) -> Message:
         desk.send(question)
-        if (reply := desk.receive(self._settings.timeout)) is None:
+        reply = desk.receive(self._settings.timeout)
+        if reply is None and (left_s := self._awaited_until_s - time.monotonic()) > 0:
+            log.warning("%s Waiting up to %.0f s for it to start.", self._silence(), left_s)
+        while reply is None and time.monotonic() < self._awaited_until_s:
+            reply = desk.receive(_POLL_S)  # ZeroMQ delivers the question once the node is up
+        if reply is None:
             raise self._silence()
+        self._awaited_until_s = 0.0  # from here on, the engine decides how long to keep trying
         return reply
 
     def _find(self, desk: Channel) -> tuple[str, int]:

@@ -31,7 +31,9 @@ _FEED_QUEUE = 32
 _LAST_WORDS_MS = 500
 
 
-class _Click(msgspec.Struct):
+class Click(msgspec.Struct):
+    """Steer that user's beam to the object at this point of that camera's picture."""
+
     cx: Annotated[float, msgspec.Meta(ge=0, le=1)]
     cy: Annotated[float, msgspec.Meta(ge=0, le=1)]
     camera: Annotated[int, msgspec.Meta(ge=0)] = 0
@@ -104,7 +106,7 @@ def _obey(message: Message, secret: str, control: Control) -> str | None:
         actions[message.topic]()
     elif message.topic == "steer":
         try:
-            click = msgspec.convert(message.body, _Click)
+            click = msgspec.convert(message.body, Click)
         except msgspec.ValidationError as error:
             return str(error)
         control.requests.put({"steer": msgspec.structs.asdict(click)})

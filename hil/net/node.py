@@ -17,7 +17,7 @@ from typing import Any
 import zmq
 
 from hil.bench.file import BenchFile
-from hil.bench.lock import locked
+from hil.bench.guardian import claimed
 from hil.bench.plugins import plugins
 from hil.bench.slots import Slot, slots
 from hil.net.contract import facts_of, pack, pack_model
@@ -128,8 +128,7 @@ def bench_offers(path: str | os.PathLike[str]) -> Iterator[list[Offer]]:
     with ExitStack() as cleanup:
         if file.tables.simulation is None:
             found = slots(file)
-            for slot in found:
-                cleanup.enter_context(locked(slot.context.name, slot.table))
+            cleanup.enter_context(claimed(found))
         else:
             # Another machine cannot follow the in-memory route, whose clock skips.
             simulation = plugins("stand_ins")["simulation"].load()(file, "wire")

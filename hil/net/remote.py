@@ -32,14 +32,9 @@ class RemoteDevice:
         except InputError as error:
             hint = "A remote device's own settings belong in its node's bench file."
             raise InputError(f"{error}\n{hint}") from None
-        self.name, self._role, self._context, self._jpeg = (
-            context.name,
-            role,
-            context,
-            settings.jpeg,
-        )
-        self._link = NodeLink(role, context.name, settings, context.place)
-        self._address = settings.remote
+        self.name, self._role, self._context = context.name, role, context
+        self._address, self._jpeg = settings.remote, settings.jpeg
+        self._link = NodeLink(role, settings, context)
         self._description: dict[str, Any] = {"identity": "", "settings": {}}
 
     def open(self) -> None:

@@ -2,6 +2,7 @@ import re
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
 from types import SimpleNamespace
@@ -258,7 +259,7 @@ def test_a_remote_detector_finds_what_a_local_one_does():
     frame, settings = Frame(image, 3.5, 0), DetectorSettings(kind="aruco")
     with (
         node.serve(detector_offers(settings, cameras=2)) as served,
-        closing(RemoteDetector(served.address, None, camera=1)) as detector,
+        closing(RemoteDetector(served.address, None, camera=1, patience_s=0)) as detector,
     ):
         boxes, captured_s = detector.detect(frame)
     assert captured_s == 3.5 and len(boxes) == 1
@@ -276,6 +277,22 @@ def test_a_silent_node_or_a_missing_device_says_what_to_check(tmp_path):
         pytest.raises(DeviceError, match=r"no camera\. It offers: receiver, surface"),
     ):
         camera.open()
+
+
+def test_a_node_that_starts_late_is_waited_for(tmp_path, caplog):
+    def open_bench(path):
+        with load_bench(path):
+            pass
+
+    with bind(zmq.ROUTER) as late, ThreadPoolExecutor(1) as background:
+        text = f'[surface]\nremote = "{late.address}"\ntimeout = 0.01\n[limits]\npatience = 90'
+        opening = background.submit(open_bench, write(tmp_path / "bench.toml", text))
+        eventually(lambda: "Waiting up to" in caplog.text)
+        time.sleep(1)  # far longer than three tries take
+        assert late.receive(30).topic == "hello"
+        late.send(Message("ok", {"devices": {"camera": {"role": "camera", "port": 0}}}))
+        with pytest.raises(DeviceError, match="It offers: camera"):
+            opening.result()
 
 
 def test_the_documented_client_measures_through_hil_serve(tmp_path):

@@ -142,6 +142,8 @@ def trial(folder, cleanup):
     for host, node in nodes.items():
         await_points()
         node.kill()
+        if host == "van":
+            findings["rf_off_after_killed_node_s"] = seconds_until_rf_off()
         node.wait()
         start_node(host)
 

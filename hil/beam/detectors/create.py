@@ -14,8 +14,10 @@ STREET_MODEL = Path(__file__).with_name("street.onnx")
 _MAX_CANDIDATES = 3000  # bounds the time that a confused model can take
 
 
-def create_detector(settings: DetectorSettings, camera: int = 0) -> Detector:
-    """`camera` is the camera's number on the bench, which boxes from outside refer to."""
+def create_detector(
+    settings: DetectorSettings, camera: int = 0, patience_s: float = 0.0
+) -> Detector:
+    """For the camera of that number on the bench. A remote one is awaited for `patience_s`."""
     detector: Detector
     if settings.kind == "motion":
         from hil.beam.detectors.motion import MotionDetector
@@ -32,7 +34,7 @@ def create_detector(settings: DetectorSettings, camera: int = 0) -> Detector:
     elif settings.kind == "remote":
         from hil.beam.detectors.remote import RemoteDetector
 
-        detector = RemoteDetector(str(settings.remote), settings.keys, camera)
+        detector = RemoteDetector(str(settings.remote), settings.keys, camera, patience_s)
     else:
         from hil.beam.detectors.onnx_model import OnnxDetector
 

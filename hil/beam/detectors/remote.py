@@ -20,10 +20,10 @@ _REJOIN_S = 2.0
 class RemoteDetector:
     """While its node is away each frame is a `DeviceFault`. It rejoins by itself."""
 
-    def __init__(self, address: str, keys: Path | None, camera: int) -> None:
+    def __init__(self, address: str, keys: Path | None, camera: int, patience_s: float) -> None:
         table = {"remote": address, "device": f"detector{camera}"}
         table |= {"keys": str(keys.resolve())} if keys else {}
-        self._stage = RemoteStage("detector", table, Context("detector"))
+        self._stage = RemoteStage("detector", table, Context("detector", patience_s=patience_s))
         self._stage.open()
         self.names = {int(number): name for number, name in self._stage.names.items()}
         self._fault: str | None = None

@@ -23,6 +23,13 @@ from hil.ui.console.surface_view import SurfaceView
 _ADDRESS_KEYS = ("port", "usb_serial", "resource", "remote")
 
 
+def _load(path: Path) -> BenchFile:
+    """The operator is watching, so a node that is away is not waited for."""
+    file = BenchFile.load(path)
+    limits = file.tables.limits.model_copy(update={"patience": 0.0})
+    return replace(file, tables=file.tables.model_copy(update={"limits": limits}))
+
+
 def _stands_in(file: BenchFile) -> bool:
     return file.tables.simulation is not None or file.tables.replay is not None
 
@@ -42,7 +49,7 @@ def _surface_only(file: BenchFile) -> Bench:
 class IdleBench:
     def __init__(self, path: Path) -> None:
         self.path = path.resolve()
-        self._file = BenchFile.load(path)
+        self._file = _load(path)
         # Finds typos now, and loads the drivers that the RF-off button will need in a hurry.
         for slot in [] if _stands_in(self._file) else slots(self._file):
             slot.create()
@@ -53,7 +60,7 @@ class IdleBench:
     def file(self) -> BenchFile:
         """As it is now, or as it last made sense: a slip in an editor must not disable RF off."""
         with suppress(InputError, OSError):
-            self._file = BenchFile.load(self.path)
+            self._file = _load(self.path)
         return self._file
 
     @property
@@ -78,7 +85,7 @@ class IdleBench:
 
     def view(self, frequency_hz: float | None = None, path: Path | None = None) -> SurfaceView:
         """Of this bench's surface, or of the one in another bench file. Opens nothing."""
-        file = self.file if path is None or path == self.path else BenchFile.load(path)
+        file = self.file if path is None or path == self.path else _load(path)
         return SurfaceView(_surface_only(file).model, frequency_hz, file.tables.geometry.tx)
 
     def hold(self, pattern: np.ndarray) -> None:
@@ -112,7 +119,7 @@ def _switch_off(slot: Slot) -> None:
     device: Any = slot.create() if slot.role in ("source", "receiver") else None
     # Whether a remote receiver transmits is known only once it is open.
     if hasattr(device, "set_rf") or isinstance(device, RemoteDevice):
-        with locked(slot.context.name, slot.table), closing(device):
+        with locked(slot.context.name, slot.table, briefly=True), closing(device):
             device.open()
             if isinstance(device, Source):
                 device.set_rf(False)

@@ -24,6 +24,7 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 from hil.errors import HilError, InputError
 from hil.files.jsontext import to_json
 from hil.files.secrets import redact
+from hil.net.live import Click
 from hil.ui.console.child import Child
 from hil.ui.console.guard import Guard
 from hil.ui.console.station import Station
@@ -45,12 +46,6 @@ _REPORT_POLICY = (
 
 class _Named(msgspec.Struct):
     name: str
-
-
-class _Click(msgspec.Struct):
-    camera: int
-    cx: float
-    cy: float
 
 
 def _json(content: Any, status: int = 200) -> Response:
@@ -89,7 +84,7 @@ class Console:
             "pause": (Any, lambda _: station.ask_run("pause")),
             "continue": (Any, lambda _: station.ask_run("continue")),
             "stop": (Any, lambda _: station.ask_run("stop")),
-            "steer": (_Click, lambda c: station.ask_run("steer", **msgspec.structs.asdict(c))),
+            "steer": (Click, lambda c: station.ask_run("steer", **msgspec.structs.asdict(c))),
             "release": (Any, lambda _: station.ask_run("release")),
             "check": (Any, lambda _: station.check()),
             "preview": (Draft, station.preview),
