@@ -50,9 +50,16 @@ class Mapping:
 
     def terms(self, features: np.ndarray) -> np.ndarray:
         scaled = self.scaled(features)
-        squares = (scaled**2).sum(axis=1)[:, None] + (self.centres**2).sum(axis=1)
-        local = np.exp((scaled @ self.centres.T - squares / 2) / self.reaches**2)
-        return np.concatenate([ray_terms(features, self.view), local], axis=1)
+        terms = np.empty((len(features), len(_GEOMETRY) + len(self.centres)))
+        geometric, local = np.split(terms, [len(_GEOMETRY)], axis=1)
+        geometric[:] = ray_terms(features, self.view)
+        # A bell around each centre, made in place: in a fit this is the largest array by far.
+        np.matmul(scaled, self.centres.T, out=local)
+        local -= (scaled**2).sum(axis=1, keepdims=True) / 2
+        local -= (self.centres**2).sum(axis=1) / 2
+        local /= self.reaches**2
+        np.exp(local, out=local)
+        return terms
 
     def places(self, features: np.ndarray) -> np.ndarray:
         return self.terms(features) @ self.weights.T
@@ -167,10 +174,12 @@ def _sums(
     terms: np.ndarray, values: np.ndarray, trust: np.ndarray, folds: np.ndarray
 ) -> np.ndarray:
     """(folds, terms, terms + 1): each fold's normal equations, with the right side last."""
-    both = np.column_stack([terms, values])
-    return np.stack(
-        [(terms[folds == f].T * trust[folds == f]) @ both[folds == f] for f in range(_FOLDS)]
-    )
+    sums = []
+    for rows in (folds == fold for fold in range(_FOLDS)):
+        both = np.column_stack([terms[rows], values[rows]])
+        both *= np.sqrt(trust[rows])[:, None]
+        sums.append((both.T @ both)[:-1])
+    return np.stack(sums)
 
 
 def _fold_weights(sums: np.ndarray, prior: np.ndarray) -> np.ndarray:

@@ -54,7 +54,8 @@ class BeamModel:
             cameras=np.repeat(list(self.views), [len(view.features) for view in views]),
             velocities=features[:, 4:] * self.timed,
         )
-        refitted, powers = fit_model(samples, math.prod(shape), shape[1]), self.sweep_powers
+        refitted = fit_model(samples, math.prod(shape), shape[1], self.codebook)
+        powers = self.sweep_powers
         places = peak_places(powers.argmax(axis=1), powers, shape)
         return replace(refitted, sweep_places=places, sweep_powers=powers)
 
@@ -136,8 +137,8 @@ def fit_model(
     count = count or seen
     if not seen <= count <= MAX_BEAMS:
         raise InputError(f"the codebook must have {seen} to {MAX_BEAMS} beams, not {count}.")
-    if samples.times_s is not None:
-        samples = samples[np.argsort(samples.times_s, kind="stable")]
+    timed = samples.times_s is not None or samples.velocities is not None
+    samples = _chosen(samples, cameras)
     features, beams, powers = samples.features(), np.asarray(samples.beams), samples.powers
     if columns:
         shape = math.ceil(count / columns), min(columns, count)
@@ -147,10 +148,7 @@ def fit_model(
     places = peak_places(beams, powers, shape) if samples.places is None else samples.places
     grid, views = beam_places(shape)[:count], {}
     for camera in cameras:
-        rows = np.flatnonzero(samples.camera_of == camera)
-        if len(rows) > MAX_USED:
-            rows = np.sort(np.random.default_rng(0).choice(rows, MAX_USED, replace=False))
-        own = samples[rows]
+        own = samples[rows := samples.camera_of == camera]
         views[camera] = fit_view(
             features[rows], places[rows], beams[rows], own.powers, own.tracks, grid
         )
@@ -159,8 +157,20 @@ def fit_model(
         whole = np.flatnonzero(np.isfinite(powers).all(axis=1) & powers.any(axis=1))
         kept = whole[:: len(whole) * count // _KEPT_POWERS + 1]
     sweeps = np.zeros((0, count)) if powers is None else powers[kept]
-    timed = samples.times_s is not None or samples.velocities is not None
     return BeamModel(count, shape, views, places[kept], sweeps, timed, codebook)
+
+
+def _chosen(samples: Samples, cameras: list[int]) -> Samples:
+    """Up to MAX_USED of each camera, in order of time, with velocities from all of them."""
+    order = np.arange(len(samples))
+    if samples.times_s is not None:
+        order = np.argsort(samples.times_s, kind="stable")
+    ordered, chosen = replace(samples, powers=None)[order], []
+    for camera in cameras:
+        rows = np.flatnonzero(ordered.camera_of == camera)
+        chosen.append(np.random.default_rng(0).permutation(rows)[:MAX_USED])
+    rows = np.sort(np.concatenate(chosen))
+    return replace(samples[order[rows]], velocities=ordered.features()[rows, 4:])
 
 
 def model_from_arrays(arrays: Any) -> BeamModel:

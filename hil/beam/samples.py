@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from hil.errors import InputError
-from hil.files.tables import Table, read_table
+from hil.files.tables import Table, read_table_blocks
 
 MAX_BEAMS = 16_384
 MAX_SAMPLES = 2_000_000
@@ -67,18 +67,25 @@ class Samples:
 
 def read_samples(path: Path, labelled: bool) -> Samples:
     """A beam samples file. Unless `labelled`, its beams and powers are not even read."""
-    table = read_table(path, ("cx", "cy"))
-    if len(table.rows) > MAX_SAMPLES:
-        raise InputError(f"{path}: {len(table.rows):,} rows are past the limit of {MAX_SAMPLES:,}.")
+    blocks, count, track_numbers = [], 0, {"": -1}
+    for table in read_table_blocks(path, ("cx", "cy")):
+        if (count := count + len(table.rows)) > MAX_SAMPLES:
+            raise InputError(f"{path}: this is past the limit of {MAX_SAMPLES:,} rows.")
+        samples = _unlabelled(table, track_numbers)
+        blocks.append(vars(_with_labels(samples, table) if labelled else samples))
+    given = [name for name, column in blocks[0].items() if column is not None]
+    return Samples(**{name: np.concatenate([block[name] for block in blocks]) for name in given})
+
+
+def _unlabelled(table: Table, track_numbers: dict[str, int]) -> Samples:
     boxes = np.column_stack([_share_of_image(table, name) for name in BOX_COLUMNS])
     boxes[np.isnan(boxes[:, :2]).any(axis=1)] = np.nan
-    samples = Samples(
+    return Samples(
         boxes,
         times_s=table.numbers("time", allow_missing=True) if "time" in table.names else None,
-        tracks=_track_numbers(table) if "track" in table.names else None,
+        tracks=_tracks(table, track_numbers) if "track" in table.names else None,
         cameras=_whole(table, "camera", 16).astype(int) if "camera" in table.names else None,
     )
-    return _with_labels(samples, table) if labelled else samples
 
 
 def _refuse_first(table: Table, name: str, wrong: np.ndarray, cause: str) -> None:
@@ -104,8 +111,8 @@ def _whole(table: Table, name: str, count: int, allow_missing: bool = False) -> 
     return values
 
 
-def _track_numbers(table: Table) -> np.ndarray:
-    numbers = {"": -1}
+def _tracks(table: Table, numbers: dict[str, int]) -> np.ndarray:
+    """Names that are new are added to `numbers`."""
     names = (re.sub(r"[.,]0+$", "", text.lower()) for text in table.texts("track"))
     return np.array([numbers.setdefault(name, len(numbers)) for name in names], int)
 
@@ -119,12 +126,11 @@ def _powers(table: Table) -> np.ndarray | None:
             f"{table.path}: column power_{min(absent)} is missing. "
             "Beams count from 0, and each needs a column, even an empty one."
         )
-    powers = np.empty((len(table.rows), len(named)), np.float32)
-    for beam, name in named.items():
-        powers[:, beam] = table.numbers(name, allow_missing=True)
+    powers = table.matrix([named[beam] for beam in range(len(named))], allow_missing=True)
+    for beam in np.flatnonzero((powers < 0).any(axis=0)):
         cause = "is negative. Powers are linear: turn dB into 10^(dB/10)."
-        _refuse_first(table, name, powers[:, beam] < 0, cause)
-    return powers
+        _refuse_first(table, named[beam], powers[:, beam] < 0, cause)
+    return powers.astype(np.float32)
 
 
 def _with_labels(samples: Samples, table: Table) -> Samples:

@@ -3,10 +3,12 @@
 import csv
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +17,7 @@ from hil.errors import InputError
 from hil.files.text import read_text
 
 MAX_TABLE_BYTES = 600_000_000
+_BLOCK_CELLS = 200_000
 _MISSING = ("", "nan", "na", "n/a", "#n/a", "null", "none")
 
 
@@ -57,7 +60,7 @@ def read_rows(path: Path) -> Iterator[tuple[int, list[str]]]:
                 raise InputError(f"{path}, line {number}: {error}.") from None
         else:
             cells = line.split(separator) if separator else line.strip(",; \t").split()
-        cells = [cell.strip() for cell in cells]
+        cells = list(map(str.strip, cells))
         while cells and not cells[-1]:
             cells.pop()
         if cells:
@@ -79,6 +82,15 @@ class Table:
     def texts(self, name: str) -> list[str]:
         column = self.names.index(name)
         return [row[column] if column < len(row) else "" for row in self.rows]
+
+    def matrix(self, names: Sequence[str], allow_missing: bool = False) -> np.ndarray:
+        """(rows, names): `numbers` for many columns, and quicker where all of them are plain."""
+        place = {name: column for column, name in enumerate(self.names)}
+        cells = itemgetter(*(place[name] for name in names))
+        with suppress(ValueError, IndexError):
+            if np.isfinite(values := np.array(list(map(cells, self.rows)), float)).all():
+                return values.reshape(-1, len(names))
+        return np.column_stack([self.numbers(name, allow_missing) for name in names])
 
     def numbers(self, name: str, allow_missing: bool = False) -> np.ndarray:
         """A column of finite numbers, with NaN for empty cells where those are allowed."""
@@ -108,24 +120,39 @@ def _column_name(cell: str) -> str:
 
 def read_table(path: Path, required: Sequence[str]) -> Table:
     """The table under the first row that names every required column; titles above are skipped."""
+    return next(read_table_blocks(path, required, math.inf))
+
+
+def read_table_blocks(
+    path: Path, required: Sequence[str], most_cells: float = _BLOCK_CELLS
+) -> Iterator[Table]:
+    """That table in one or more blocks of rows, since a cell takes 60 bytes while it is text."""
     rows = read_rows(path)
-    for number, cells in islice(rows, 100):  # noqa: B007
-        names = [_column_name(cell) for cell in (cells[1:] if cells[0] in ("#", "%") else cells)]
+    for number, header in islice(rows, 100):  # noqa: B007
+        names = [_column_name(cell) for cell in (header[1:] if header[0] in ("#", "%") else header)]
         if set(required) <= set(names):
             break
     else:
         raise InputError(f"{path}: no header row names the columns {', '.join(required)}.")
-    if twice := {name for name in names if name and names.count(name) > 1}:
+    if twice := {name for name, count in Counter(names).items() if name and count > 1}:
         raise InputError(f"{path}, line {number}: column {min(twice)} is named twice.")
     table = Table(path, names, [], [])
     for number, cells in rows:
-        if is_comment(cells) or [_column_name(c) for c in cells[:2]] == names[:2]:
+        if is_comment(cells) or _repeats_header(cells, names):
             continue
         if len(cells) > len(names):
             raise InputError(
                 f"{path}, line {number}: {len(cells)} values under {len(names)} column names. "
                 "With decimal commas, separate the columns by semicolons."
             )
+        if len(table.rows) * len(names) >= most_cells:
+            yield table
+            table = Table(path, names, [], [])
         table.lines.append(number)
         table.rows.append(cells)
-    return table
+    yield table
+
+
+def _repeats_header(cells: list[str], names: list[str]) -> bool:
+    """As in two files that were joined. The first comparison spares most rows the second."""
+    return cells[0][:1].lower() == names[0][:1] and list(map(_column_name, cells[:2])) == names[:2]

@@ -8,6 +8,7 @@ from typer.testing import CliRunner
 
 from hil.beam.files import fit_file, predict_file, write_samples
 from hil.beam.model import fit_model, load_model
+from hil.beam.samples import read_samples
 from hil.errors import InputError
 from hil.ui.cli import build
 
@@ -70,6 +71,18 @@ def test_powers_alone_give_the_beams_and_the_codebooks_size(tmp_path):
     write_samples(replace(site, beams=None, powers=powers), tmp_path / "s.csv")
     assert fit_file(tmp_path / "s.csv", tmp_path / "m")["beams"] == 50
     assert accuracy(load_model(tmp_path / "m").rank(site, 1), site) > 0.75
+
+
+def test_a_file_of_several_blocks_reads_as_one(tmp_path):
+    rng, path = np.random.default_rng(0), tmp_path / "s.csv"
+    powers, tracks = rng.integers(1, 999, (500, 1000)), np.arange(500) % 7
+    write_samples(replace(camera_site(500), beams=None, powers=powers, tracks=tracks), path)
+    samples = read_samples(path, labelled=True)
+    assert (samples.powers == powers).all() and (samples.tracks == tracks + 1).all()
+    with path.open("a") as file:
+        file.write("0.5,0.5,1,2,x\n")
+    with pytest.raises(InputError, match="line 502, column power_1: 'x'"):
+        read_samples(path, labelled=True)
 
 
 @pytest.mark.parametrize(
