@@ -12,7 +12,7 @@ from common import scratch, table
 from onnx import helper, numpy_helper
 
 from hil import load_bench, open_run
-from hil.beam import job
+from hil.beam import watch
 from hil.beam.detectors.create import create_detector
 from hil.beam.detectors.settings import DetectorSettings
 from hil.studies.beam_street import Trial
@@ -108,7 +108,7 @@ def main():
         trial = Trial(folder, seed=0, points=256)
         trial.calibrate(20, interval="0.5 s")
         results = {"Small detector": loop(trial, "small")}
-        with mock.patch.object(job, "create_detector", slowed):
+        with mock.patch.object(watch, "create_detector", slowed):
             results["500 ms detector"] = loop(trial, "slow")
         results["Nano YOLO at 640 on each frame"] = yolo = yolo_on_each_frame(trial)
     rows = []

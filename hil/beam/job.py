@@ -1,9 +1,6 @@
-"""What the [beam] and [beam_calibrate] tables share: the codebook, the detector and the record."""
+"""What the [beam] and [beam_calibrate] tables share: the codebook and the detector."""
 
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -12,22 +9,16 @@ from hil.beam.codebook import Codebook, steered_codebook
 from hil.beam.detectors.create import create_detector
 from hil.beam.detectors.settings import DetectorSettings
 from hil.beam.model import BeamModel
-from hil.beam.ranker import Ranker
-from hil.beam.ranking import Ranking
 from hil.beam.response import Response, drawn_response, measured_response
-from hil.beam.stages import Stages
-from hil.beam.view import View
 from hil.bench.bench import Bench
 from hil.campaign.job import Job
 from hil.campaign.patterns import load_patterns
-from hil.campaign.session import Session
 from hil.errors import InputError
 from hil.files.settings import InputPath, Place, Settings
 from hil.files.units import Degrees, Hertz, Metres
 from hil.rf.codebooks import FAR_M
 
 MAX_LOOP_BEAMS = 1024
-_PREVIEW_S, _PREVIEW_WIDTH = 0.1, 640
 
 Angle = Annotated[Degrees, Field(ge=-90, le=90)]
 
@@ -84,7 +75,6 @@ class BeamJob(Job):
     codebook: CodebookSettings = CodebookSettings()
     detector: DetectorSettings = DetectorSettings()
     users: int = Field(1, ge=1, le=16)
-    image_every: int | None = Field(None, ge=1)  # frames between stored images; none by default
 
     def check_bench(self, bench: Bench, place: Place) -> None:
         if not bench.cameras:
@@ -96,58 +86,6 @@ class BeamJob(Job):
                 "users are told apart by frequency, so the receiver must sweep a point for each."
             )
         try:
-            create_detector(self.detector).close()
+            create_detector(self.detector, 0, bench.file.tables.limits.patience).close()
         except InputError as error:
             raise place.within("detector").error(str(error)) from None
-
-
-class Watch:
-    """The running stages, with the live copies and stills that both jobs make of them."""
-
-    def __init__(
-        self, job: BeamJob, session: Session, views: dict[int, View], response: Response
-    ) -> None:
-        self._job, self._session, cameras = job, session, session.bench.cameras
-        self._previewed_s = -np.inf
-        self.cameras: list[dict[str, Any]] = []  # each one's state at the latest ranking
-        self.captured = False  # whether a frame prompted that ranking, or only the clock did
-        with ExitStack() as cleanup:
-            detectors = [
-                cleanup.enter_context(closing(create_detector(job.detector, number)))
-                for number in range(len(cameras))
-            ]
-            live = any(camera.live for camera in cameras)
-            background = cleanup.enter_context(ThreadPoolExecutor(1)) if live else None
-            self.ranker = Ranker(len(cameras), views, response, background)
-            stages = Stages(cameras, detectors, self.ranker, session.bench.clock)
-            self.stages = cleanup.enter_context(stages)
-            self.close = cleanup.pop_all().close
-
-    def __iter__(self) -> Iterator[Ranking]:
-        for message in self.stages:
-            for kind, text in message.body["news"]:
-                self._session.event(kind, text)
-            self.cameras, self.captured = message.body["cameras"], message.body["captured"]
-            yield Ranking.from_message(message)
-            self._session.checkpoint()
-
-    def show(self, frame: int, decision: dict[str, Any] | None = None) -> None:
-        """Call once the board is set, since this is no part of the decision."""
-        session, every = self._session, self._job.image_every
-        now_s = session.bench.clock.now()
-        preview = bool(session.listeners) and now_s - self._previewed_s >= _PREVIEW_S
-        self._previewed_s = now_s if preview else self._previewed_s
-        for feed in self.stages.feeds:
-            if (newest := feed.newest) and self.cameras[feed.number]["alive"]:
-                if every and frame % every == 0:
-                    session.save_image(image_name(feed.number, frame), newest.image)
-                if preview:
-                    step = -(-newest.image.shape[1] // _PREVIEW_WIDTH)
-                    body = {"camera": feed.number, "name": feed.camera.name}
-                    body |= {"sequence": newest.sequence, "decision": decision}
-                    image = newest.image[::step, ::step]
-                    session.publish(f"beam.frame.{feed.number}", body, {"image": image})
-
-
-def image_name(camera: int, frame: int) -> str:
-    return f"camera{camera}-frame{frame:07}"

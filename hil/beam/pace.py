@@ -22,7 +22,7 @@ class Pace:
         self._answered = [-1] * cameras  # the sequence of each detector's latest frame
         self._took_s = [0.0] * cameras
         self._faults: dict[tuple[str, int], str | None] = {}
-        self._news: list[tuple[str, str]] = []  # kind of event, and its text
+        self.news: list[tuple[str, str]] = []  # each event's kind and text, until it is delivered
         self._ticked_s = [-math.inf] * cameras
         self._frame_s: float | None = None  # of the frame that awaits its ranking
         self._ranked_s = self._heard_s = clock.now()
@@ -31,7 +31,7 @@ class Pace:
         body = message.body
         if message.topic == "beam.sighting":
             sighting = Sighting(body["user"], body["ranking"], *message.arrays["values"])
-            self._news += [("camera", text) for text in self._ranker.learn(sighting)]
+            self.news += [("camera", text) for text in self._ranker.learn(sighting)]
         elif message.topic == "beam.boxes":
             self._note_fault("detector", body)
             self._answered[body["camera"]] = body["sequence"]
@@ -52,7 +52,7 @@ class Pace:
         key, fault = (part, body["camera"]), body.get("fault")
         if bool(fault) != bool(self._faults.get(key)):
             back = f"Camera {body['camera']}: the {part} is back."
-            self._news.append(("fault", fault) if fault else ("camera", back))
+            self.news.append(("fault", fault) if fault else ("camera", back))
         self._faults[key] = fault
 
     def _sets_pace(self, camera: int, captured_s: float) -> bool:
@@ -101,9 +101,10 @@ class Pace:
                 "captured_s": tick.get("captured_s"),
                 "age_s": time_s - tracker.updated_s,
                 "alive": alive[tick["camera"]],
+                "blind": tick["camera"] in blind,
             }
             for tick, tracker in zip(self._ticks, self._ranker.trackers, strict=True)
         ]
-        body = {"cameras": cameras, "news": self._news, "captured": self._frame_s is not None}
-        self._boxes, self._news, self._frame_s, self._ranked_s = [], [], None, self._now()
+        body = {"cameras": cameras, "news": self.news, "captured": self._frame_s is not None}
+        self._boxes, self._frame_s, self._ranked_s = [], None, self._now()
         return self._ranker.rank(time_s, blind).to_message(body)

@@ -1,6 +1,7 @@
 """The board and the receiver as the loop uses them: probe a beam, or hold one."""
 
-from typing import Protocol
+from collections.abc import Iterator
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -9,13 +10,18 @@ from hil.beam.readings import strengths
 from hil.campaign.session import Session
 
 
+class Probe(NamedTuple):
+    amplitudes: np.ndarray  # for each user
+    noise: np.ndarray  # their standard deviations
+    time_s: float
+
+
 class Radio(Protocol):
     probe_s: float  # how long a probe has been taking
 
     def now(self) -> float: ...
 
-    def probe(self, beam: int, tag: str) -> tuple[np.ndarray, np.ndarray, float]:
-        """Each user's amplitude and its noise, and when they were measured."""
+    def probe(self, beam: int, tag: str) -> Probe: ...
 
     def hold(self, beam: int) -> None: ...
 
@@ -37,17 +43,29 @@ class BenchRadio:
             self.commanded_s = now_s
         return now_s
 
-    def probe(self, beam: int, tag: str) -> tuple[np.ndarray, np.ndarray, float]:
+    def probe(self, beam: int, tag: str) -> Probe:
         follows = self.commanded_s is not None
-        began_s, receiver = self._command(beam), self._session.bench.receiver
+        began_s = self._command(beam)
         trace = self._session.measure(self._patterns[beam], tag)
-        ended_s = self.now()
         # Choosing a probe is part of what it costs.
-        took_s, self._ended_s = ended_s - (self._ended_s if follows else began_s), ended_s
-        # A probe that met a fault and was retried says little about the next.
-        self.probe_s += 0.2 * (min(took_s, 3 * self.probe_s + 1e-3) - self.probe_s)
+        return self._read(trace, began_s, self._ended_s if follows else began_s)
+
+    def sweep(self, beams: np.ndarray) -> Iterator[Probe]:
+        """Quicker than a probe at a time, since the board switches while a trace is read out."""
+        self._shown, began_s = None, self.now()
+        for trace in self._session.stream(self._patterns[beams], "sweep"):
+            yield self._read(trace, began_s, began_s)
+            began_s = self.now()
+
+    def _read(self, trace: np.ndarray, began_s: float, chosen_s: float) -> Probe:
+        ended_s = self._ended_s = self.now()
+        # After a fault or a pause, the trace is from the end of the wait, which was no usual one.
+        longest_s = 3 * self.probe_s + 1e-3
+        self.probe_s += 0.2 * (min(ended_s - chosen_s, longest_s) - self.probe_s)
+        time_s = ended_s - min(ended_s - began_s, longest_s) / 2
+        receiver = self._session.bench.receiver
         matched = receiver.phase != "none" and receiver.sample_rate_hz is None
-        return *strengths(trace, self._users, matched), (began_s + ended_s) / 2
+        return Probe(*strengths(trace, self._users, matched), time_s)
 
     def hold(self, beam: int) -> None:
         # A probe in this very frame has already left its beam on the board, and vouched for it.

@@ -10,13 +10,14 @@ import numpy as np
 from pydantic import Field
 
 from hil.beam.codebook import Codebook
-from hil.beam.job import BeamJob, Watch
+from hil.beam.job import BeamJob
 from hil.beam.model import BeamModel, load_model, model_from_arrays
 from hil.beam.prober import MAX_PROBES, TOLERANCE, Prober
 from hil.beam.radio import BenchRadio
 from hil.beam.ranking import Ranking
 from hil.beam.response import Response
 from hil.beam.steering import Steering
+from hil.beam.watch import IMAGE_BYTES, Watch, image_name
 from hil.bench.bench import Bench
 from hil.campaign.job import Plan
 from hil.campaign.runfile import open_run
@@ -35,6 +36,7 @@ class SelectBeams(BeamJob):
     duration: Seconds | None = Field(None, gt=0)
     tolerance: float = Field(TOLERANCE, gt=0, le=0.5)  # expected share of the power to give up
     max_probes: int = Field(MAX_PROBES, ge=1, le=64)  # for a user and frame, sweeps aside
+    image_every: int | None = Field(None, ge=1)  # frames between stored images; none by default
 
     def prepare(self, bench: Bench, place: Place) -> Plan:
         self.check_bench(bench, place)
@@ -55,7 +57,7 @@ class SelectBeams(BeamJob):
             partial(self._run, codebook, model, response),
             None,
             other_time_s=time_s,
-            other_bytes=frames * frame_bytes + 150_000 * images,
+            other_bytes=frames * frame_bytes + IMAGE_BYTES * images,
             facts={"beams": len(codebook), "cameras": len(bench.cameras)},
         )
 
@@ -87,7 +89,7 @@ class SelectBeams(BeamJob):
         model = model or BeamModel.blank(codebook.shape, codebook.identity)
         radio = BenchRadio(session, codebook, self.users)
         session.save("codebook", {"identity": codebook.identity, "shape": codebook.shape})
-        watch = Watch(self, session, model.views, response)
+        watch = Watch(self.detector, session, model.views, response)
         try:
             with closing(watch):
                 self._loop(session, watch, radio, response, model, tally)
@@ -117,12 +119,16 @@ class SelectBeams(BeamJob):
             # In lock step a frame waits for the loop, so there is no latency to speak of.
             commanded_s = radio.commanded_s if watch.stages.live and watch.captured else None
             decision = _decision(tally.frames, ranking, watch.cameras, users, commanded_s)
-            decision |= {"probes": session.count - points, "time_s": radio.now() - began_s}
+            decision |= {"probes": session.count - points, "points": session.count}
+            decision["time_s"] = radio.now() - began_s
             for sighting in prober.sightings(ranking):
                 watch.stages.teach(sighting)
             session.note("decision", decision)
             session.publish("beam.decision", decision)
-            watch.show(tally.frames, decision)
+            watch.preview(decision)
+            if self.image_every and tally.frames % self.image_every == 0:
+                for camera, frame in watch.frames.items():
+                    session.save_image(image_name(camera, tally.frames), frame.image)
             tally.add(decision)
             if tally.elapsed_s - saved_s >= _SAVE_S:
                 saved_s = tally.elapsed_s

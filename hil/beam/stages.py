@@ -27,6 +27,8 @@ from hil.net.messages import Message
 from hil.net.sockets import Channel, bind, connect
 
 _POLL_S = 0.05  # how soon a stage notices the end
+_RECENT = 4  # frames: a few more may come while one is being ranked
+_QUEUE = 256  # messages at each end of a pipe
 _RETRY_S = 1.0  # between attempts to reopen a camera
 
 
@@ -35,7 +37,7 @@ class Feed:
 
     def __init__(self, number: int, camera: Camera, clock: Clock, frames: Channel) -> None:
         self.number, self.camera, self._clock, self._frames = number, camera, clock, frames
-        self.newest: Frame | None = None  # for previews and stills, from any thread
+        self.recent: tuple[Frame, ...] = ()  # for previews and stills, from any thread
         self.idle = threading.Event()  # the detector awaits a frame
         self._fault: str | None = None
         self._retry_s = -math.inf
@@ -54,7 +56,7 @@ class Feed:
             return tick | {"fault": self._fault}
         if frame is None:
             return tick | {"ended": True}
-        self.newest, self._fault = frame, None
+        self.recent, self._fault = (*self.recent, frame)[-_RECENT:], None
         tick |= {"sequence": frame.sequence, "captured_s": frame.captured_s}
         if detecting := self.idle.is_set():
             self.idle.clear()
@@ -93,11 +95,11 @@ class Stages:
         self._running: list[Future[None]] = []
 
     def _pipe(self, name: str) -> tuple[Channel, Channel]:
-        inlet = self._cleanup.enter_context(bind(zmq.PULL, f"{self._name}-{name}", queue=256))
-        return inlet, self._cleanup.enter_context(connect(zmq.PUSH, inlet.address, queue=256))
+        inlet = self._cleanup.enter_context(bind(zmq.PULL, f"{self._name}-{name}", queue=_QUEUE))
+        return inlet, self._cleanup.enter_context(connect(zmq.PUSH, inlet.address, queue=_QUEUE))
 
     def _add(self, stage: Callable[..., None], *arguments: Any) -> None:
-        outlet = self._cleanup.enter_context(connect(zmq.PUSH, self._inbox.address, queue=256))
+        outlet = self._cleanup.enter_context(connect(zmq.PUSH, self._inbox.address, queue=_QUEUE))
         self._stages.append(lambda: stage(outlet, *arguments))
 
     def __enter__(self) -> Self:
@@ -119,6 +121,11 @@ class Stages:
             messages = [first]
             while later := self._ranked.receive():
                 messages.append(later)
+            # Over a pause or an outage the queue fills up, and then even its last is stale.
+            if len(messages) >= _QUEUE:
+                if (fresh := self._await_ranking()) is None:
+                    return
+                messages.append(fresh)
             news = [text for message in messages for text in message.body["news"]]
             yield Message("beam.ranked", {**messages[-1].body, "news": news}, messages[-1].arrays)
 
@@ -181,5 +188,5 @@ class Stages:
                 message = self._inbox.receive()
             if pace.ended:
                 return
-            if pace.wait_s() <= 0:
-                outlet.send(pace.ranked())
+            if pace.wait_s() <= 0 and outlet.send(pace.ranked()):
+                pace.news.clear()

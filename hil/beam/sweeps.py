@@ -72,8 +72,8 @@ def model_from_sweeps(
         heard = sum(sweep.place is not None for sweep in sweeps)
         raise InputError(
             f"a radio was heard in {heard} of {len(sweeps)} sweeps, and no box moved with it. "
-            "Carry the radio across the view, check that the detector sees what carries it, "
-            "or take more sweeps."
+            "Carry the radio across the view, and check that the detector sees what carries it. "
+            "`hil resume` takes more sweeps."
         )
     return fit_model(samples, shape[0] * shape[1], shape[1], identity)
 

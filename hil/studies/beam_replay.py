@@ -6,6 +6,7 @@ import numpy as np
 
 from hil.beam.model import BeamModel
 from hil.beam.prober import Prober
+from hil.beam.radio import Probe
 from hil.beam.ranker import Ranker
 from hil.beam.response import measured_response
 from hil.beam.samples import Samples
@@ -27,9 +28,9 @@ class _Recording:
     def now(self) -> float:
         return self.time_s
 
-    def probe(self, beam: int, tag: str) -> tuple[np.ndarray, np.ndarray, float]:
+    def probe(self, beam: int, tag: str) -> Probe:
         self.probes += 1
-        return np.sqrt(self.powers[beam : beam + 1]), np.zeros(1), self.time_s
+        return Probe(np.sqrt(self.powers[beam : beam + 1]), np.zeros(1), self.time_s)
 
     def hold(self, beam: int) -> None:
         self.held = beam

@@ -9,9 +9,8 @@ import numpy as np
 import tomli_w
 
 from hil.beam import baselines
-from hil.beam.job import BeamJob
+from hil.beam.calibrate import load_codebook
 from hil.bench.bench import Bench, load_bench
-from hil.campaign.job import Campaign
 from hil.campaign.runfile import open_run
 from hil.campaign.runner import run_campaign
 from hil.files.output import new_file
@@ -160,10 +159,8 @@ def _merged(table: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, A
 
 def truth_of(run_file: Path, campaign: Path, bench: Bench) -> Truth:
     """`bench` is the simulated one on which the run was made."""
-    loaded = Campaign.load(campaign)
-    assert isinstance(loaded.job, BeamJob)
-    codebook, users = loaded.job.codebook.build(bench, loaded.place), loaded.job.users
     simulation: Any = bench.stand_in
+    codebook, users = load_codebook(campaign, bench), simulation.scene.settings.users
     world, band_hz = simulation.world, bench.receiver.frequencies_hz
     middle_hz, points_hz = (
         band_hz.mean()[None],

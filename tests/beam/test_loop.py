@@ -6,15 +6,16 @@ import threading
 import numpy as np
 import pytest
 
-from hil import load_bench, open_run
-from hil.beam import job
-from hil.beam.calibrate import calibration_for
+from hil import load_bench, open_run, record
+from hil.beam import watch as watch_module
+from hil.beam.calibrate import load_codebook
 from hil.beam.detectors.boxes import Detections, no_boxes
 from hil.beam.files import fit_file
 from hil.beam.model import load_model
+from hil.beam.readings import strengths
 from hil.campaign.runner import resume, run_campaign
 from hil.control import Control
-from hil.errors import InputError, Stopped
+from hil.errors import DeviceError, InputError, Stopped
 from hil.studies.beam_street import Trial
 from hil.ui.report.build import job_sections
 
@@ -22,7 +23,7 @@ from hil.ui.report.build import job_sections
 @pytest.fixture(scope="module")
 def trial(tmp_path_factory):
     trial = Trial(tmp_path_factory.mktemp("street"), seed=0, points=256)
-    trial.calibrate(20, interval="0.5 s")
+    trial.calibrate(20, interval="0.5 s", stills=True)
     return trial
 
 
@@ -58,8 +59,7 @@ def test_every_probe_and_decision_is_recorded(trial, usual):
     recorded = decisions(trial.folder / "beam.h5")
     probed = [beam for d in recorded for beam, _ in d["users"][0]["probes"]]
     with load_bench(trial.bench_file) as bench, open_run(trial.folder / "beam.h5") as run:
-        settings = calibration_for(trial.folder / "beam.toml")
-        patterns = settings.job.codebook.build(bench, settings.place).patterns
+        patterns = load_codebook(trial.folder / "beam.toml", bench).patterns
         assert (run.states[:] == patterns[probed]).all()
         assert sorted(run.image_names) == [f"camera0-frame{n:07}" for n in (0, 30, 60)]
     assert [d["frame"] for d in recorded] == list(range(90))
@@ -99,6 +99,70 @@ def test_the_radio_is_followed_while_the_camera_is_dead(trial):
     assert (alive[0], alive[30], alive[-1]) == (True, False, True)
     assert "frozen" in events(trial.folder / "dead.h5")
     assert truth.share > 0.9
+    with open_run(trial.folder / "dead.h5") as run:
+        (section,) = job_sections(run)
+    ((start_s, length_s, what, _),) = section.tables[0].rows
+    assert (what, float(start_s), float(length_s)) == (
+        "camera 0 lost",
+        pytest.approx(alive.index(False) / 30, abs=0.15),
+        pytest.approx(alive.count(False) / 30, abs=0.15),
+    )
+    assert [len(figure.layout.shapes) for figure in section.figures] == [1, 1]
+
+
+def test_an_outage_of_the_board_is_named_in_the_report(trial):
+    unplug = {"kind": "unplug", "device": "surface", "after": 100, "count": 3}
+    trial.run(30, "unplugged", {"simulation": {"faults": {"schedule": [unplug]}}})
+    with open_run(trial.folder / "unplugged.h5") as run:
+        assert [row[2] for row in job_sections(run)[0].tables[0].rows] == ["surface lost"]
+
+
+def test_a_calibration_replays_scene_by_scene(trial, tmp_path):
+    recording, replay = trial.folder / "beam-calibration.h5", tmp_path / "replay.toml"
+    replay.write_text(f'[replay]\nrun = "{recording.as_posix()}"\n[geometry]\ntx = [20, 4, 35]\n')
+    with open_run(recording) as run:
+        sweeps = list(run.notes("sweep"))
+    path = campaign(trial, tmp_path, 'detector = "street"')
+    with load_bench(replay) as bench, record(bench, tmp_path / "mine.h5") as session:
+        patterns, beams = load_codebook(path, bench).patterns, [200, 7, 130, 7]
+        for sweep in sweeps:
+            assert bench.cameras[0].read().image.shape == (360, 640, 3)
+            heard = [strengths(trace, 1, True)[0][0] for trace in session.measure(patterns[beams])]
+            np.testing.assert_allclose(np.square(heard), np.take(sweep["powers"], beams), 1e-5)
+        assert bench.cameras[0].read() is None
+    run_campaign(path, replay, tmp_path / "loop.h5")
+    held = [decision["users"][0]["beam"] for decision in decisions(tmp_path / "loop.h5")]
+    shares = [
+        sweep["powers"][beam] / max(sweep["powers"])
+        for sweep, beam in zip(sweeps, held, strict=True)
+        if sweep["place"] and beam is not None
+    ]
+    assert len(shares) > 10 and np.median(shares) > 0.9
+
+
+def small_calibration(folder, more):
+    (folder / "bench.toml").write_text(
+        '[surface]\nprofile = "pin-32x8"\n[receiver]\nprofile = "keysight-pna"\npoints = 16\n'
+        '[geometry]\ntx = [20, 4, 35]\n[camera]\ntimeout = "50 ms"\n'
+        f'[simulation.scene]\nkind = "street"\nsnr = -40\n{more}'
+    )
+    (folder / "c.toml").write_text("[beam_calibrate]\nsweeps = 6\ncodebook.azimuths = 8\n")
+    return folder / "c.toml", folder / "bench.toml", folder / "c.h5"
+
+
+def test_a_calibration_waits_for_its_camera_and_resumes_with_more_sweeps(tmp_path):
+    frozen = '[simulation.faults]\nschedule = [{kind = "frozen", device = "camera", after = 5}]\n'
+    files = small_calibration(tmp_path, frozen)
+    with pytest.raises(InputError, match="of 6 sweeps"):
+        run_campaign(*files)
+    with open_run(files[2]) as run:
+        lost, back = (event["point"] for event in run.events)
+        assert lost == back < len(run)
+    with pytest.raises(InputError, match="of 12 sweeps"):
+        resume(files[2])
+    files = small_calibration(tmp_path, frozen + '[limits]\npatience = "0.5 s"')
+    with pytest.raises(DeviceError, match="No camera has given boxes"):
+        run_campaign(*files, overwrite=True)
 
 
 def test_a_click_steers_and_a_stopped_run_resumes(trial, tmp_path):
@@ -148,7 +212,7 @@ def test_a_stuck_detector_does_not_hold_up_a_live_loop(trial, tmp_path, monkeypa
         if message.topic == "beam.decision" and message.body["frame"] == 9:
             served.set()
 
-    monkeypatch.setattr(job, "create_detector", lambda *_: Stuck())
+    monkeypatch.setattr(watch_module, "create_detector", lambda *_: Stuck())
     bench = tmp_path / "bench.toml"
     bench.write_text(trial.bench_file.read_text().replace("seed = 0", "real_time = true"))
     run_campaign(
@@ -202,7 +266,7 @@ def test_a_real_clip_switches_the_board_with_no_model(data, tmp_path):
     assert len(recorded[-1]["tracks"]) >= 2
     assert np.mean([d["probes"] for d in recorded[20:]]) < 3
     with load_bench(tmp_path / "bench.toml") as bench:
-        settings, band_hz = calibration_for(None), bench.receiver.frequencies_hz
-        patterns = settings.job.codebook.build(bench, settings.place).patterns
+        band_hz = bench.receiver.frequencies_hz
+        patterns = load_codebook(tmp_path / "beam.toml", bench).patterns
         levels = [abs(bench.stand_in.world.s21_of(p, band_hz, 0)).mean() for p in patterns]
     assert levels[recorded[-1]["users"][0]["beam"]] > 0.94 * max(levels)

@@ -1,13 +1,21 @@
+import itertools
+import threading
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
-from hil.beam import baselines
+from hil.beam import baselines, stages
 from hil.beam.codebook import beam_places, steered_codebook
+from hil.beam.detectors.boxes import Detections, no_boxes
 from hil.beam.pace import Pace
 from hil.beam.ranker import Ranker
 from hil.beam.readings import strengths
 from hil.beam.response import drawn_response, measured_response
 from hil.beam.tracks import Tracker
+from hil.clock import RealClock
+from hil.devices import Frame
+from hil.errors import DeviceFault
 from hil.net.messages import Message
 from hil.rf.surface import SurfaceModel
 from hil.sim.clock import VirtualClock
@@ -83,3 +91,27 @@ def test_a_live_camera_that_falls_silent_is_lost_before_its_driver_says_so():
         seen.append((body["captured"], body["cameras"][0]["alive"], len(arrays["keys"])))
     assert seen == [(True, True, 1), (False, False, 0)]
     assert clock.now() == pytest.approx(0.3)
+
+
+def test_after_a_long_hold_up_the_ranking_is_fresh_and_no_event_is_lost(monkeypatch):
+    monkeypatch.setattr(stages, "_QUEUE", 4)
+    monkeypatch.setattr(stages, "_RETRY_S", 0.01)
+    sequences, clock = itertools.count(), RealClock()
+    fault_at, done = 40, threading.Event()
+
+    def read():
+        clock.sleep(0.002)
+        if (sequence := next(sequences)) == fault_at:
+            raise DeviceFault("camera: unplugged")
+        if sequence == fault_at + 20:
+            done.set()
+        return Frame(np.zeros((8, 8, 3), np.uint8), clock.now(), sequence)
+
+    camera = SimpleNamespace(live=True, frame_rate_hz=100, read=read, open=bool, close=bool)
+    detector = SimpleNamespace(detect=lambda frame: Detections(no_boxes(), frame.captured_s))
+    response = measured_response((1, 8), np.zeros((0, 2)), np.zeros((0, 8)))
+    with stages.Stages([camera], [detector], Ranker(1, {}, response), clock) as running:
+        assert done.wait(60)
+        body = next(iter(running)).body
+    assert body["cameras"][0]["sequence"] > fault_at
+    assert ["fault", "camera: unplugged"] in body["news"]

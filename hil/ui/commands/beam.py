@@ -55,6 +55,9 @@ def calibrate(
         Path | None, typer.Argument(help="A [beam] campaign: its codebook and detector are used.")
     ] = None,
     sweeps: Annotated[int | None, typer.Option(min=6, max=10_000, help="100 by default.")] = None,
+    stills: Annotated[
+        bool, typer.Option("--stills", help="Keep a picture with each sweep, for a replay bench.")
+    ] = False,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
@@ -63,7 +66,7 @@ def calibrate(
     from hil.campaign.runner import run_campaign
     from hil.ui.progress import watching
 
-    derived = calibration_for(campaign, sweeps)
+    derived = calibration_for(campaign, sweeps=sweeps, stills=stills)
     with watching(out) as progress:
         summary = run_campaign(derived, bench, out, overwrite=overwrite, listeners=[progress])
     show(summary, as_json)

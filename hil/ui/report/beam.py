@@ -6,8 +6,9 @@ import cv2
 import numpy as np
 import plotly.graph_objects as go
 
-from hil.beam.job import image_name
+from hil.beam.watch import image_name
 from hil.campaign.runfile import Run
+from hil.ui.report.beam_outages import Outages
 from hil.ui.report.page import Picture, Section
 
 STATES = {
@@ -33,7 +34,9 @@ def sections(run: Run) -> list[Section]:
     codebook = run.result("codebook")
     stored = {int(name.partition("-frame")[2]) for name in run.image_names}
     decisions, pictured, step = [], [], 1
+    outages = Outages(run.events)
     for decision in run.notes("decision"):
+        outages.add(decision)
         if decision["frame"] in stored:
             pictured.append(decision)
         if decision["frame"] % step == 0:
@@ -55,8 +58,9 @@ def sections(run: Run) -> list[Section]:
             "Beam selection",
             text + _LEGEND + (f" The plots show every {step}th frame." if step > 1 else ""),
             _facts(run.summaries.get("beam")),
-            [_beams(decisions, columns), _probes(decisions)],
+            [outages.shade(_beams(decisions, columns)), outages.shade(_probes(decisions))],
             _pictures(run, pictured, codebook.summary["shape"]),
+            outages.tables(),
         )
     ]
 
@@ -120,12 +124,17 @@ def _probes(decisions: list[dict[str, Any]]) -> go.Figure:
     )
 
 
+def _is_seen(user: dict[str, Any]) -> bool:
+    """While a radio is not heard, its last track is only a guess."""
+    return user["state"] in ("camera", "steered")
+
+
 def _pictures(run: Run, decisions: list[dict[str, Any]], shape: list[int]) -> list[Picture]:
-    served = [d for d in decisions if any(user["track"] is not None for user in d["users"])]
+    served = [d for d in decisions if any(map(_is_seen, d["users"]))]
     decisions, pictures = served or decisions, []
     for part in np.array_split(np.arange(len(decisions)), _PICTURES)[: len(decisions)]:
         decision = decisions[part[len(part) // 2]]
-        camera = next((u["camera"] for u in decision["users"] if u["track"] is not None), 0)
+        camera = next((u["camera"] for u in decision["users"] if _is_seen(u)), 0)
         if (name := image_name(camera, decision["frame"])) in run.image_names:
             caption = f"Camera {camera} at {decision['time_s']:.1f} s; probes: {decision['probes']}"
             pictures.append(Picture(draw(run.image(name), decision, camera, shape), caption))
@@ -163,7 +172,7 @@ def draw(image: np.ndarray, decision: dict[str, Any], camera: int, shape: list[i
         if user["beam"] is None:
             continue
         cv2.rectangle(image, *cell(user["beam"]), _SERVED, cv2.FILLED)
-        if user["camera"] == camera and user["track"] in tracks:
+        if _is_seen(user) and user["camera"] == camera and user["track"] in tracks:
             (left, top), (right, bottom) = corners(tracks[user["track"]])
             foot, middle = (cell(user["beam"])[0][0] + 480 // columns, height), (left + right) // 2
             fan = np.array([foot, (middle - 16, top), (middle + 16, top)], np.int32)
