@@ -73,6 +73,9 @@ class Commands:
             raise MalformedMessage(f"dwell_s runs from 0 to {_MAX_DWELL_S:g}")
         return self._device.step_table(dwell_s)
 
+    def pulse(self, message: Message) -> Answer:
+        return self._device.pulse()
+
     def measure(self, message: Message) -> Answer:
         self._device.acquire()
         if self._slow_fetch:
@@ -90,6 +93,12 @@ class Commands:
         if not 0 < (count := _argument(message, "count", int)) <= self._device.max_triggers:
             raise MalformedMessage(f"count runs from 1 to {self._device.max_triggers}")
         return self._device.arm(count)
+
+    def confirm_waiting(self, message: Message) -> Answer:
+        return self._device.confirm_waiting()
+
+    def changed_setting(self, message: Message) -> Answer:
+        return {"change": self._device.changed_setting()}
 
     def collect(self, message: Message) -> Answer:
         return {"response": np.asarray(self._device.collect(), np.complex64)}

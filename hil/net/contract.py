@@ -9,6 +9,7 @@ import numpy as np
 from hil.devices import (
     Camera,
     Frame,
+    PanelDevice,
     Positioner,
     Receiver,
     RememberingReceiver,
@@ -40,9 +41,10 @@ _ROLES: dict[str, type] = {
 # What some devices of a role can do besides: its protocol, and its commands.
 ABILITIES: dict[str, tuple[type, tuple[str, ...]]] = {
     "source": (Source, ("set_power", "set_rf")),
-    "stepping": (SteppingSurface, ("load_table", "step_table")),
+    "stepping": (SteppingSurface, ("load_table", "step_table", "pulse")),
     "remembering": (RememberingReceiver, ("peek",)),
-    "triggered": (TriggeredReceiver, ("arm", "collect")),
+    "triggered": (TriggeredReceiver, ("arm", "confirm_waiting", "collect")),
+    "panel": (PanelDevice, ("changed_setting",)),
 }
 
 

@@ -65,6 +65,9 @@ class RemoteDevice:
     def _set_rf(self, on: bool) -> None:
         self._link.call("set_rf", {"on": on})
 
+    def _changed_setting(self) -> str | None:
+        return self._link.call("changed_setting").body["change"]
+
 
 class RemoteSurface(RemoteDevice):
     @cached_property
@@ -98,6 +101,9 @@ class RemoteSurface(RemoteDevice):
     def _step_table(self, dwell_s: float) -> None:
         self._link.call("step_table", {"dwell_s": dwell_s})
 
+    def _pulse(self) -> None:
+        self._link.call("pulse")
+
 
 class RemoteReceiver(RemoteDevice):
     """The node reads the trace out without being asked, so a point takes one round trip."""
@@ -120,6 +126,9 @@ class RemoteReceiver(RemoteDevice):
     def _arm(self, count: int) -> None:
         self._link.discard()
         self._link.call("arm", {"count": count})
+
+    def _confirm_waiting(self) -> None:
+        self._link.call("confirm_waiting")
 
     def _collect(self) -> np.ndarray:
         return self._link.call("collect").arrays["response"].copy()
