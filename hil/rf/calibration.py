@@ -9,7 +9,7 @@ import h5py
 import numpy as np
 
 from hil.errors import InputError
-from hil.files.jsontext import from_json, to_json
+from hil.files.jsontext import to_json
 from hil.rf.surface import StateTable, SurfaceModel
 
 VERSION = 1
@@ -31,6 +31,7 @@ class Calibration:
     deviation: np.ndarray  # (elements, states, N) from the drawn reflection, in `state_step`s
     acts_as: np.ndarray  # (elements, states) the state that an element takes when told each
     cable_delay_s: float  # 0 where it could not be measured
+    order_is_open: bool  # `positions_m` is only one of several orders that fitted
     path: Path = Path("calibration")
 
     def check_layout(self, description: Mapping[str, Any]) -> None:
@@ -44,6 +45,11 @@ class Calibration:
     def apply(self, model: SurfaceModel) -> SurfaceModel:
         """The drawn `model`, corrected. Out of band, only order and broken elements remain."""
         _check_surface(self.path, self.surface, self.drawn_m, self.acts_as.shape[1], model)
+        if self.order_is_open:
+            raise InputError(
+                f"{self.path} found the elements in a wrong order, but could not tell which. "
+                "Remove `calibration` from the bench file, and calibrate again as its report says."
+            )
         low_hz, high_hz = self.frequencies_hz[[0, -1]]
         knots_hz = np.r_[low_hz * (1 - _FADE), self.frequencies_hz, high_hz * (1 + _FADE)]
         drawn_hz = model.states.frequencies_hz
@@ -96,7 +102,8 @@ def state_step(model: SurfaceModel, frequencies_hz: np.ndarray) -> np.ndarray:
 
 def stored(result: Calibration | MeasuredLink) -> dict[str, Any]:
     """The arrays to save in the run, as the result "calibration" or "link"."""
-    return {f.name: getattr(result, f.name) for f in fields(result) if f.name != "path"}
+    arrays = {f.name: getattr(result, f.name) for f in fields(result) if f.name != "path"}
+    return arrays | {"version": VERSION}
 
 
 def load_calibration(path: Path) -> Calibration:
@@ -116,9 +123,9 @@ def _load(kind: type[T], path: Path, name: str) -> T:
                     f"{path} holds no calibration. Name the run file of a finished "
                     "[calibrate] campaign."
                 )
-            if from_json(group.attrs["summary"])["version"] > VERSION:
-                raise InputError(f"{path}: a newer release wrote this. Upgrade ris-hil.")
             arrays = {key: dataset[()] for key, dataset in group.items()}
+        if arrays.pop("version") > VERSION:
+            raise InputError(f"{path}: a newer release wrote this. Upgrade ris-hil.")
         texts = {key: value.decode() for key, value in arrays.items() if isinstance(value, bytes)}
         return kind(**arrays | texts | {"path": path})
     except (OSError, KeyError, TypeError) as error:

@@ -59,19 +59,24 @@ def _calibrated(seed: int, order: str | None) -> dict[str, Any]:
         campaign.write_text("[calibrate]")
         results = run_campaign(campaign, bench, out)["results"]
         calibration = load_calibration(out)
-    summary, dead = results["calibration"], calibration.acts_as.max(axis=1) == 0
+    verdict, dead = results["verdict"], calibration.acts_as.max(axis=1) == 0
     if order is None:
         return {
             "dead": world.flaws.dead.sum(),
             "dead_missed": (world.flaws.dead & ~dead).sum(),
             "falsely_dead": (dead & ~world.flaws.dead).sum(),
-            "false_findings": sum(not text.startswith("Dead") for text in summary["findings"]),
+            "false_findings": sum(not text.startswith("Dead") for text in verdict["findings"]),
             "held_out_error_db": results["fit"]["error_db"],
             "delay_error_ns": 1e9 * abs(calibration.cable_delay_s - CABLE_DELAY_S),
             "drawn_state_error": state_error(world, world.model),
             "state_error": state_error(world, calibration.apply(world.model)),
         }
+    if calibration.order_is_open:
+        named = any(order in text for text in verdict["findings"])
+        return {"order": "left_open" if named else "missed"}
     if np.allclose(calibration.positions_m, world.model.positions_m[_ORDERS[order]]):
         return {"order": "put_right"}
-    named = any(order in text for text in summary["findings"] + summary["not_checked"])
-    return {"order": "named_as_possible" if named else "missed"}
+    if not np.allclose(calibration.positions_m, calibration.drawn_m):
+        return {"order": "wrongly_corrected"}
+    named = any(order in text for text in verdict["not_checked"])
+    return {"order": "named_as_not_checked" if named else "missed"}

@@ -1,7 +1,6 @@
 """The [calibrate] job: measure random patterns, fit the link, and inspect the surface."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 from pydantic import Field
@@ -12,7 +11,7 @@ from hil.campaign.session import Session
 from hil.errors import DeviceError
 from hil.files.settings import Place
 from hil.rf import drift
-from hil.rf.calibration import VERSION, MeasuredLink, layout_of, stored
+from hil.rf.calibration import MeasuredLink, layout_of, stored
 from hil.tuning import settling
 from hil.tuning.affine import Affine, fit_affine, unknowns
 from hil.tuning.findings import findings, limits
@@ -144,7 +143,6 @@ def _save_fit(
     summary = {
         "held_out": len(measured),
         "error_db": decibels(error) - decibels(varying),
-        "error_of_whole_signal_db": decibels(error) - decibels(np.mean(abs(measured) ** 2)),
         "repeat_error_db": decibels(references.var(axis=0, ddof=1).mean()) - decibels(varying),
         "median_level_error_db": float(np.median(abs(levels_db[0] - levels_db[1]))),
         "drift_db": float(np.ptp(gain_db)),
@@ -181,24 +179,23 @@ def _save_surface(
     each = seen.link.contributions.transpose(1, 2, 0)[model.group_of] / sizes[:, None, None]
     static, contributions = seen.link.static * to_s21, (each * to_s21).astype(np.complex64)
     twin = MeasuredLink(model.name, model.positions_m, hertz, static, contributions, delay_s)
-    session.save("link", {"version": VERSION, "delay_s": seen.delay_s}, stored(twin))
+    session.save("link", {}, stored(twin))
 
     maps = {"field": seen.field[seen.centre], "expected": seen.expected[0], "broken": seen.broken}
-    session.save(
-        "maps",
-        {"frequency_hz": hertz[seen.centre]},
-        {name: of_lines[model.group_of].reshape(model.shape) for name, of_lines in maps.items()},
-    )
-    summary: dict[str, Any] = {
-        "version": VERSION,
+    maps = {name: of_lines[model.group_of].reshape(model.shape) for name, of_lines in maps.items()}
+    session.save("maps", {}, maps | {"frequency_hz": hertz[seen.centre]})
+    summary = {
         "used_phase": coherent,
-        "wavefronts": seen.wavefronts,
-        "explained": seen.explained,
+        "explained_by_wavefronts": seen.explained,
         "broken_elements": int((seen.broken[model.group_of] > 0).sum()),
         "cable_delay_s": seen.cable_delay_s,
-        "delay_repeats_s": seen.delay_span_s if seen.delay_s is not None else None,
-        "findings": findings(seen, settled, error_db),
-        "not_checked": limits(seen, settled, antennas_m is not None),
+        "delay_repeats_s": None if seen.cable_delay_s is None else seen.delay_span_s,
     }
     calibration = seen.calibration(layout_of(bench.surface.describe()))
     session.save("calibration", summary, stored(calibration))
+    # Last in the summary, where a terminal leaves it in view.
+    verdict = {
+        "not_checked": limits(seen, settled, antennas_m is not None),
+        "findings": findings(seen, settled, error_db),
+    }
+    session.save("verdict", verdict)

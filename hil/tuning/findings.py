@@ -9,13 +9,19 @@ from hil.tuning.settling import Settling
 _LISTED = 12
 _POOR_FIT_DB = -10.0
 _DEAD_PART = 0.8  # share of a board; its dimmest elements may be too faint to judge
+_OFF_CENTRE = "Put the antennas well off centre, by different amounts across and up."
 
 
 def findings(inspection: Inspection, settling: Settling, error_db: float) -> list[str]:
     """Faults of the surface, its profile or the bench."""
     found = _broken(inspection)
-    if inspection.order.findings:
-        found += inspection.order.findings
+    found += inspection.order.findings
+    if inspection.order.is_open:
+        found.append(
+            "Those orders look the same from here, so a bench will refuse this calibration. "
+            f"{_OFF_CENTRE} Then calibrate again."
+        )
+    elif inspection.order.findings:
         found.append("If you change the profile or move a board, calibrate again.")
     states, drawn = inspection.states[inspection.centre], inspection.drawn[inspection.centre]
     if np.linalg.norm(states - drawn) > 0.4 * np.linalg.norm(drawn):
@@ -40,7 +46,7 @@ def limits(inspection: Inspection, settling: Settling, has_geometry: bool) -> li
     """What this calibration could not check."""
     notes = []
     if unchecked := inspection.order.unchecked:
-        advice = "Put the antennas well off centre, by different amounts across and up."
+        advice = _OFF_CENTRE
         if not inspection.order.has_direct_wave:
             advice = "No one wave stands out from the echoes."
         notes.append(

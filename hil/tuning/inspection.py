@@ -57,7 +57,6 @@ class Inspection:
             trusted = self.broken == 0
             fit = self._fit_wavefronts(trusted, _MOST_WAVEFRONTS)
             self.broken = self._find_broken(trusted)
-        self.wavefronts = len(fit)
         self.delay_s = self._delay_s(fit) if coherent and fit and len(frequencies_hz) > 1 else None
         self.cable_delay_s = None
         # Where the scan finds no one strong wave, the strongest may be an echo.
@@ -148,6 +147,7 @@ class Inspection:
             deviation[model.group_of].astype(np.complex64),
             elements.failures(model.state_count)[self.broken][model.group_of].astype(np.uint8),
             self.cable_delay_s or 0.0,
+            self.order.is_open,
         )
 
     def _deviation(self, part: np.ndarray) -> np.ndarray:

@@ -1,5 +1,7 @@
 """Correlate fields on the surface with a grid of tilted and curved wavefronts."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from hil.tuning.lines import Lines
@@ -43,6 +45,33 @@ class Scan:
         best = np.argpartition(-scores, min(count, self.size) - 1)[:count]
         row, column = np.divmod(best[np.argsort(-scores[best])], len(self._shapes[0]))
         return np.stack([self._shapes[0][column], self._shapes[1][row]], axis=2).reshape(-1, 4)
+
+
+class Wave(NamedTuple):
+    share: float  # of the power that would add up if every phase fitted
+    tilts: np.ndarray  # rad/m in x and y, at the window's centre
+    bends: np.ndarray  # rms radians of its x^2, y^2 and xy terms over the window
+
+    @property
+    def misfit(self) -> float:
+        return 1 - self.share
+
+
+def strongest_wave(scan: Scan, xy_m: np.ndarray, field: np.ndarray) -> Wave:
+    """The scan's best candidate for a (G,) field, refined off the scan's grid."""
+    peak = scan.peaks(scan.match(field[None]), 1)[0]
+    xy_m, field = xy_m[scan.window], field[scan.window]
+    centre_m = xy_m.mean(axis=0)
+    x, y = (xy_m - centre_m).T
+    terms = np.stack([x, y, x * x, y * y, x * y, np.ones_like(x)], axis=1)
+    shape = np.r_[peak[:2] + 2 * peak[2:] * centre_m, peak[2:], 0, 0]
+    weights = np.sqrt(abs(field))
+    solver = np.linalg.pinv(terms * weights[:, None], 1e-9) * weights
+    for _ in range(4):
+        left = field * np.exp(1j * terms @ shape)
+        shape -= solver @ np.sin(np.angle(left * left.sum().conj()))
+    share = abs(field @ np.exp(1j * terms @ shape)) ** 2 / (abs(field).sum() ** 2 + 1e-300)
+    return Wave(float(share), shape[:2], shape[2:5] * terms[:, 2:5].std(axis=0))
 
 
 def _shapes(along_m: np.ndarray, most_curve: float) -> np.ndarray:

@@ -36,7 +36,7 @@ def corrected(folder, world):
 
 
 def findings(results):
-    return " ".join(results["calibration"]["findings"])
+    return " ".join(results["verdict"]["findings"])
 
 
 def test_the_fit_reaches_the_noise_in_spite_of_drift(lab):
@@ -94,7 +94,7 @@ def test_power_alone(tmp_path, bits):
         simulation={"stuck": [{"row": 2, "column": 5}], "state_spread": 8, "gain_drift": 500},
     )
     assert results["fit"]["error_db"] < -24
-    assert results["calibration"]["findings"] == [
+    assert results["verdict"]["findings"] == [
         "Dead or stuck in one state, at (row, column) from 0: (2, 5)."
     ]
     assert state_error(world, corrected(tmp_path, world)) < 0.07
@@ -143,7 +143,7 @@ def test_states_in_another_order_than_the_profile_says(tmp_path):
 def test_a_wrong_order_is_named_and_codebooks_focus_again(tmp_path, fault, shown):
     flaws = {"miswired": fault, "state_spread": 0}
     results, world = calibrate(tmp_path, {"patterns": 400}, geometry=GEOMETRY, simulation=flaws)
-    assert results["calibration"]["findings"][0].endswith(f": {fault}.")
+    assert results["verdict"]["findings"][0].endswith(f": {fault}.")
     bench = load_bench(write_bench(tmp_path, geometry=GEOMETRY, calibration="calibration.h5"))
     before, after = (
         codebooks.focusing(model, CENTRE_HZ[0], GEOMETRY["tx"], GEOMETRY["rx"])[0]
@@ -156,8 +156,17 @@ def test_a_wrong_order_is_named_and_codebooks_focus_again(tmp_path, fault, shown
 def test_without_positions_it_says_that_a_mirror_would_not_show(tmp_path):
     results, _ = calibrate(tmp_path, profile=SMALL, simulation={"miswired": "mirrored"})
     assert not findings(results)
-    assert "mirrored" in results["calibration"]["not_checked"][0]
+    assert "mirrored" in results["verdict"]["not_checked"][0]
     assert results["calibration"]["cable_delay_s"] is None
+
+
+def test_a_calibration_that_leaves_the_order_open_is_refused(tmp_path):
+    level = {"tx": [-0.3, 0, 1.6], "rx": [1.6, 0, 2.0]}  # so upside down looks the same
+    flaws = {"miswired": "half turn"}
+    results, _ = calibrate(tmp_path, profile=SMALL, geometry=level, simulation=flaws)
+    assert all(words in findings(results) for words in ("mirrored", "half turn", "will refuse"))
+    with pytest.raises(InputError, match="could not tell which"):
+        load_bench(write_bench(tmp_path, SMALL, calibration="calibration.h5")).model  # noqa: B018
 
 
 def tiles(columns):
@@ -227,7 +236,7 @@ def test_only_this_surfaces_calibration_is_accepted(lab, tmp_path):
         load_calibration(other)
     other.write_bytes(path.read_bytes())
     with h5py.File(other, "r+") as file:
-        file["results/calibration"].attrs["summary"] = '{"version": 99}'
+        file["results/calibration/version"][()] = 99
     with pytest.raises(InputError, match="newer release"):
         load_calibration(other)
 

@@ -12,12 +12,13 @@ def sections(run: Run) -> list[Section]:
     if (fit := run.result("fit")) is None:
         return [Section("Calibration", "Nothing is fitted yet. `hil resume` carries the run on.")]
     fitted = _fit(fit, LEVEL_UNITS.get(run.header["unit"], "dB"))
-    if (calibration := run.result("calibration")) is None:
+    if (verdict := run.result("verdict")) is None:
         return [fitted]
-    return [_findings(calibration, fit), _maps(run.need_result("maps")), fitted]
+    found = _findings(verdict, run.need_result("calibration"), fit)
+    return [found, _maps(run.need_result("maps")), fitted]
 
 
-def _findings(calibration: Result, fit: Result) -> Section:
+def _findings(verdict: Result, calibration: Result, fit: Result) -> Section:
     summary, bounds_s = calibration.summary, fit.summary["extra_settling_s"]
     delay_s = summary["cable_delay_s"]
     settling = "unknown" if bounds_s is None else "none"
@@ -27,14 +28,14 @@ def _findings(calibration: Result, fit: Result) -> Section:
         "Broken elements": str(summary["broken_elements"]),
         "Cable delay": "unknown" if delay_s is None else f"{1e9 * delay_s:.2f} ns",
         "Settling beyond the driver's wait": settling,
-        "Explained by wavefronts": f"{summary['explained']:.1%}",
+        "Explained by wavefronts": f"{summary['explained_by_wavefronts']:.1%}",
     }
     tables = [
-        Table([title], [[sentence] for sentence in summary[key]])
+        Table([title], [[sentence] for sentence in verdict.summary[key]])
         for title, key in (("Found", "findings"), ("Not checked", "not_checked"))
-        if summary[key]
+        if verdict.summary[key]
     ]
-    text = "" if summary["findings"] else "No fault was found."
+    text = "" if verdict.summary["findings"] else "No fault was found."
     return Section("Calibration", text, facts, tables=tables)
 
 
@@ -62,7 +63,7 @@ def _maps(maps: Result) -> Section:
         plot.update_xaxes(range=[-0.5, field.shape[1] - 0.5])
         plot.update_yaxes(range=[field.shape[0] - 0.5, -0.5], autorange=False)
     text = (
-        f"What each element adds to the link at {maps.summary['frequency_hz'] / 1e9:.6g} GHz, "
+        f"What each element adds to the link at {maps.arrays['frequency_hz'] / 1e9:.6g} GHz, "
         "where the profile places it, from the front. Crosses mark broken elements."
     )
     return Section("Over the surface", text, figures=plots)
