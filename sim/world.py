@@ -32,6 +32,7 @@ class World:
         self.carrier_hz: float | None = None  # a generator's, where the bench has one
         self.triggers: Timeline[None] = Timeline(None)  # pulses on the board's trigger line
         self.angle_deg: Callable[[float], float] = lambda time_s: 0.0  # a turntable replaces this
+        self._ones = np.ones(model.element_count, np.complex64)
         self._boards: dict[str, tuple[np.ndarray, Timeline[np.ndarray]]] = {}
 
     def add_board(self, name: str, elements: np.ndarray) -> None:
@@ -54,7 +55,7 @@ class World:
         age_s = time_s - self.began_s
         static, elements = self.scene.channel(frequencies_hz, age_s, self.angle_deg(time_s))
         reflection = self.flaws.reflection(pattern.ravel(), frequencies_hz)
-        total = static + np.einsum("mf,mf->f", elements, reflection)
+        total = static + self._ones @ (elements * reflection)  # much quicker than `sum`
         return total * self.flaws.cables(frequencies_hz, age_s)
 
     def received(
