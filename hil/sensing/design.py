@@ -12,7 +12,7 @@ from hil.sensing import limits
 from hil.sensing.design_correlation import descend, nearest_patterns, sub_regions
 from hil.sensing.design_graded import graded_patterns
 from hil.sensing.design_predictor import Predictor
-from hil.sensing.design_prior import echo_chances
+from hil.sensing.prior import echo_chances
 
 METHODS = ("auto", "graded", "correlation", "random")
 TONES = 4  # the frequencies that stand for a band

@@ -10,7 +10,7 @@ import numpy as np
 from hil.rf.propagation import wavenumber
 from hil.rf.scattering import Layout, phasors
 from hil.rf.surface import SurfaceModel
-from hil.sensing.design_prior import echo_chances
+from hil.sensing.prior import echo_chances
 
 FADE_DB = 45.0  # asked for; rounding to the board's states leaves a floor above that
 FADED_PATTERNS = 0.64  # for each voxel of one face of the region

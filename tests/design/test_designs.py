@@ -10,7 +10,7 @@ from hil.rf.surface import StateTable, SurfaceModel
 from hil.rf.voxels import Region
 from hil.sensing.design import choose_design, design_patterns, echo_gain_db
 from hil.sensing.design_correlation import Correlations, descend, sub_regions
-from hil.sensing.design_prior import echo_chances
+from hil.sensing.prior import echo_chances
 
 MODEL = SurfaceModel.ideal(16, 16, 0.05, 2)
 BENCH = sensing.bench()
