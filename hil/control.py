@@ -17,8 +17,8 @@ class Control:
     def pause(self) -> None:
         self._set(paused=True)
 
-    def resume(self) -> None:
-        """Also answers a prompt."""
+    def proceed(self) -> None:
+        """End a pause or answer a prompt, as `hil continue` does."""
         self._set(paused=False)
 
     def stop(self) -> None:

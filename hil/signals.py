@@ -2,7 +2,7 @@
 
 import signal
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,7 +10,7 @@ _ENDINGS = [s for s in signal.Signals if s.name in ("SIGTERM", "SIGHUP", "SIGQUI
 
 
 @contextmanager
-def _handled(signals: Iterable[int], handler: Callable[..., Any]) -> Iterator[None]:
+def _handled(signals: Iterable[int], handler: Any) -> Iterator[None]:
     if threading.current_thread() is not threading.main_thread():
         signals = ()
     before = {number: signal.signal(number, handler) for number in signals}
@@ -26,6 +26,13 @@ def signals_interrupt() -> Iterator[None]:
     """Treat a kill or a closed terminal as Ctrl-C, unless the program or nohup chose otherwise."""
     fatal = [number for number in _ENDINGS if signal.getsignal(number) == signal.SIG_DFL]
     with _handled(fatal, signal.default_int_handler):
+        yield
+
+
+@contextmanager
+def background_reads_fail() -> Iterator[None]:
+    """Give a background job that reads the terminal an OSError, where it would be suspended."""
+    with _handled([s for s in signal.Signals if s.name == "SIGTTIN"], signal.SIG_IGN):
         yield
 
 

@@ -1,7 +1,7 @@
 """A bench: the devices of a bench file, opened together and left with RF off."""
 
 import os
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -57,7 +57,12 @@ class Bench:
         self.surface: Surface = join_surfaces(boards)
         self.cameras: list[Camera] = self._with_role("camera")
         self.positioner: Positioner | None = self.devices.get("positioner")
+        self.source = self._find_source()
         self.home_deg = 0.0  # where a job that gives no angle turns to; the geometry holds at 0
+
+    @property
+    def is_open(self) -> bool:
+        return bool(self._opened)
 
     def _with_role(self, role: str) -> list[Any]:
         return [device for name, device in self.devices.items() if name.startswith(role)]
@@ -72,8 +77,7 @@ class Bench:
             raise self.file.place.error("this job measures, so the bench needs a [receiver].")
         return self.devices["receiver"]
 
-    @property
-    def source(self) -> Source | None:
+    def _find_source(self) -> Source | None:
         """The generator, or the network analyser; None where the bench does not transmit."""
         device = self.devices.get("source") or self.devices.get("receiver")
         return device if isinstance(device, Source) else None
@@ -141,6 +145,7 @@ class Bench:
                 self._opened.add(name)
             except DeviceError as error:
                 failures[name] = error
+        self.source = self._find_source()  # a remote receiver says only now whether it transmits
         return failures
 
     def __enter__(self) -> Self:
@@ -185,3 +190,10 @@ class Bench:
 def load_bench(path: str | os.PathLike[str]) -> Bench:
     """The bench that a file describes: `with load_bench("bench.toml") as bench:` opens it."""
     return Bench(BenchFile.load(Path(path)))
+
+
+def opened(bench: Bench | str | os.PathLike[str]) -> AbstractContextManager[Bench]:
+    """For `with`: a bench that is open stays so; any other is open for the block."""
+    if not isinstance(bench, Bench):
+        return load_bench(bench)
+    return nullcontext(bench) if bench.is_open else bench

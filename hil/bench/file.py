@@ -1,6 +1,6 @@
 """The bench file. Each device's own keys are checked by its driver."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -57,6 +57,11 @@ class BenchFile:
     @classmethod
     def load(cls, path: Path) -> "BenchFile":
         return cls.parse(read_text(path, MAX_TOML_BYTES), path)
+
+    def impatient(self) -> "BenchFile":
+        """For when the operator is watching, and would rather hear of a fault than wait."""
+        limits = self.tables.limits.model_copy(update={"patience": 0.0})
+        return replace(self, tables=self.tables.model_copy(update={"limits": limits}))
 
     def need_position(self, name: str, purpose: str) -> tuple[float, float, float]:
         position: tuple[float, float, float] | None = getattr(self.tables.geometry, name)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -34,7 +34,7 @@ class Finding:
 
 def doctor(bench_file: str | os.PathLike[str]) -> dict[str, Any]:
     """Facts and problems by device. RF is on for the link's check, at the bench's own level."""
-    with closing(Bench(_impatient(BenchFile.load(Path(bench_file))))) as bench:
+    with closing(Bench(BenchFile.load(Path(bench_file)).impatient())) as bench:
         failures = bench.open_each()
         findings = {name: Finding() for name in bench.devices}
         for name, device in bench.devices.items():
@@ -54,12 +54,6 @@ def doctor(bench_file: str | os.PathLike[str]) -> dict[str, Any]:
         "ok": not any(finding.problems for finding in findings.values()),
         "devices": {name: f.facts | {"problems": f.problems} for name, f in findings.items()},
     }
-
-
-def _impatient(file: BenchFile) -> BenchFile:
-    """The operator is watching, and would rather hear of a missing device than wait for it."""
-    limits = file.tables.limits.model_copy(update={"patience": 0.0})
-    return replace(file, tables=file.tables.model_copy(update={"limits": limits}))
 
 
 def _surface(bench: Bench, surface: Any) -> dict[str, Any]:

@@ -125,14 +125,19 @@ class Engine:
             values = np.where(doubtful, step()[1], values)
         return zip(times_s.tolist(), values[:, None], strict=True)
 
-    def _block(self, patterns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def rehearse_block(self, patterns: np.ndarray) -> None:
+        """One pass through a table, without switching RF on."""
+        self.persist(partial(self._block, patterns, transmit=False))
+
+    def _block(self, patterns: np.ndarray, transmit: bool = True) -> tuple[np.ndarray, np.ndarray]:
         """The times and values of one pass through a table."""
         surface: Any = self._surface
         receiver: Any = self.bench.receiver
         count = len(patterns)
         self._in_use, self._ahead = surface, None
         surface.load_table(patterns)
-        self._switch_on()
+        if transmit:
+            self._switch_on()
         self._in_use = receiver
         # With a trigger to spare, it ends early after a pulse too many, and never after too few.
         receiver.arm(count + 1)

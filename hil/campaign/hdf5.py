@@ -10,6 +10,7 @@ import numpy as np
 
 from hil.campaign import records
 from hil.campaign.journal import JournalReader
+from hil.errors import InputError
 from hil.files.jsontext import from_json, to_json
 
 FORMAT = "ris-hil run"
@@ -21,6 +22,8 @@ _TEXT_ATTRIBUTES = ("software", "started", "job", "phase")
 
 def write_run_file(journal: JournalReader, path: Path) -> None:
     point_count = sum(kind == records.POINT for kind, _ in journal)
+    if next(iter(journal), [None])[0] != records.HEADER:
+        raise InputError(f"{journal.path}: the start of the journal is damaged.")
     with h5py.File(path, "w") as file:
         writer = _Writer(file, point_count)
         for kind, payload in journal:

@@ -19,12 +19,21 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
+class Stepping:
+    """How a plan uses the board's table."""
+
+    entries: int
+    uploads: float  # of each entry, for each point that is kept
+    passes: float  # likewise
+
+
+@dataclass(frozen=True)
 class Plan:
     run: Callable[[Session], None]
     points: int | None  # None where the job runs until it is stopped
     other_time_s: float = 0.0  # beyond measuring: turning, computing, waiting for frames
     other_bytes: int = 0
-    table_uses: int = 0  # where the board steps: how often each uploaded table is used
+    stepping: Stepping | None = None
     facts: Mapping[str, Any] = field(default_factory=dict)  # shown by --dry-run
 
 

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from hil.bench.bench import Bench
+from hil.bench.bench import Bench, opened
 from hil.campaign.header import describe_bench, describe_job, differences
 from hil.campaign.job import Campaign
 from hil.campaign.journal import JournalWriter, journal_path
-from hil.campaign.operator import terminal_operator
+from hil.campaign.operator import TerminalOperator
 from hil.campaign.session import Listener, Session
 from hil.campaign.storage import (
     check_unused,
@@ -28,7 +28,7 @@ from hil.net.live import serve_run
 
 @contextmanager
 def record(
-    bench: Bench,
+    bench: Bench | str | os.PathLike[str],
     out: str | os.PathLike[str],
     *,
     resume: bool = False,
@@ -38,16 +38,17 @@ def record(
     control: Control | None = None,
     listeners: Iterable[Listener] = (),
 ) -> Iterator[Session]:
-    """A session on an open bench that leaves the run file `out`, however the block ends.
+    """A session that leaves the run file `out`, however the block ends.
 
     With `resume`, an interrupted run of the same script carries on where it stopped.
     """
     out, control = Path(out), control or Control()
     journal = journal_path(out)
-    with sole_writer(out), ExitStack() as cleanup:
+    with opened(bench) as bench, sole_writer(out), ExitStack() as cleanup:
         resumed = resume and journal.exists()
         if not resumed:
             check_unused(out, overwrite)
+            _spare_the_inputs(out, bench, campaign)
             header = describe_bench(bench) | describe_job(campaign, total)
             with new_file(journal, overwrite=True) as scratch:
                 scratch.write_bytes(first_bytes(header, bench.model, campaign))
@@ -64,7 +65,7 @@ def record(
         live = cleanup.enter_context(serve_run(out, control, bench.file.place.path))
         cleanup.callback(conclude, out, writer, end)
         cleanup.callback(_switch_off, bench, control)
-        operator = bench.stand_in.operator if bench.stand_in else terminal_operator(control)
+        operator = bench.stand_in.operator if bench.stand_in else TerminalOperator(control)
         session = Session(bench, writer, earlier, header, operator, control, [live, *listeners])
         try:
             if resumed:
@@ -80,10 +81,16 @@ def record(
             end["status"] = "stopped"
             raise
         except Exception as error:
-            end["cause"] = str(error)
+            end["cause"] = str(error).replace("\0", "")  # which HDF5 cannot store
             raise
         finally:
             session.publish("run.end", end | {"points": session.count})
+
+
+def _spare_the_inputs(out: Path, bench: Bench, campaign: Campaign | None) -> None:
+    for place in (bench.file.place, *([campaign.place] if campaign else [])):
+        if out.resolve() in (path.resolve() for path in place.inputs.values()):
+            raise InputError(f"{out} is an input, named in {place.path}. Choose another output.")
 
 
 def _switch_off(bench: Bench, control: Control) -> None:

@@ -1,12 +1,14 @@
 """What each kind of journal record holds."""
 
 import io
+import re
 import struct
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from hil.errors import InputError
 from hil.files.jsontext import from_json, to_json
 
 HEADER = b"H"  # JSON; always first
@@ -19,6 +21,7 @@ RESULT = b"R"  # named arrays with a summary; a later one replaces an earlier of
 IMAGE = b"I"  # named blob: JPEG
 END = b"Z"  # JSON; only the last record of a journal counts
 
+SURFACE = "surface"  # the result that holds the surface as the job knew it
 TAG_BYTES = 12
 _POINT_HEAD = struct.Struct(f"<dff{TAG_BYTES}s")
 
@@ -40,6 +43,33 @@ def pack_point(
     time_s: float, angle_deg: float, power_dbm: float, tag: bytes, states: bytes, trace: bytes
 ) -> bytes:
     return _POINT_HEAD.pack(time_s, angle_deg, power_dbm, tag) + states + trace
+
+
+def _check_name(name: str) -> None:
+    """Now, since a record that HDF5 refuses would keep the run file from ever being written."""
+    if not re.fullmatch(r"\w[^/\0]{0,199}", name):
+        raise InputError(f"{name!r} cannot name part of a run. Start with a letter, and use no /.")
+
+
+def pack_note(kind: str, body: Mapping[str, Any]) -> bytes:
+    _check_name(kind)
+    return to_json({"kind": kind, "body": body})
+
+
+def pack_result(name: str, summary: Mapping[str, Any], arrays: Mapping[str, Any]) -> bytes:
+    _check_name(name)
+    for key, array in arrays.items():
+        _check_name(key)
+        if np.asarray(array).dtype.kind not in "buifcSU":
+            raise InputError(f"{name}: the array {key} must hold numbers or text.")
+    return pack_arrays({"name": name, "summary": summary}, arrays)
+
+
+def pack_image(name: str, image: np.ndarray) -> bytes:
+    import cv2
+
+    _check_name(name)
+    return pack_blob({"name": name}, cv2.imencode(".jpg", image)[1].tobytes())
 
 
 def pack_blob(label: Mapping[str, Any], blob: bytes) -> bytes:

@@ -14,7 +14,7 @@ from hil.campaign.runfile import open_run
 from hil.clock import Clock, RealClock
 from hil.devices import Frame
 from hil.errors import DeviceError, DeviceFault
-from hil.files.patterns import Codec
+from hil.files.pattern_codec import Codec
 from hil.files.settings import InputPath, Settings, validate
 
 _SAME_ANGLE_DEG = 0.25

@@ -13,6 +13,7 @@ import numpy as np
 
 from hil.campaign.hdf5 import FORMAT, FORMAT_VERSION, write_run_file
 from hil.campaign.journal import JournalReader, journal_path, run_path
+from hil.campaign.records import SURFACE
 from hil.errors import InputError
 from hil.files.jsontext import from_json
 from hil.rf.surface import StateTable, SurfaceModel
@@ -30,7 +31,7 @@ class Run:
     """
 
     def __init__(self, path: Path, file: h5py.File, cleanup: ExitStack) -> None:
-        self.path, self.file, self._cleanup = path, file, cleanup
+        self.path, self.file = path, file
         self.header: dict[str, Any] = from_json(file["about/header"][()])
         self.bench_text: str = file["about/bench"].asstr()[()]
         self.campaign_text: str = file["about/campaign"].asstr()[()]
@@ -39,6 +40,7 @@ class Run:
         self.cause: str = file.attrs["cause"]
         self.states: h5py.Dataset = file["states"]
         self.response: h5py.Dataset = file["response"]
+        self._cleanup = cleanup.pop_all()
 
     def __len__(self) -> int:
         return len(self.states)
@@ -76,7 +78,7 @@ class Run:
     @cached_property
     def model(self) -> SurfaceModel:
         """The surface as the job knew it, calibration included."""
-        arrays, surface = self.need_result("surface").arrays, self.header["surface"]
+        arrays, surface = self.need_result(SURFACE).arrays, self.header["surface"]
         states = StateTable(arrays["state_frequencies"], arrays["state_reflections"])
         rows, columns = self.header["shape"]
         return SurfaceModel(
@@ -108,7 +110,7 @@ class Run:
     def summaries(self) -> dict[str, dict[str, Any]]:
         """Each result's summary, by name."""
         results = self.file.get("results", {})
-        return {n: from_json(g.attrs["summary"]) for n, g in results.items() if n != "surface"}
+        return {n: from_json(g.attrs["summary"]) for n, g in results.items() if n != SURFACE}
 
     def result(self, name: str) -> Result | None:
         group = self.file.get(f"results/{name}")
@@ -144,10 +146,10 @@ def open_run(path: str | os.PathLike[str]) -> Run:
             raise InputError(f"{path}: no such file.")
         try:
             file = cleanup.enter_context(h5py.File(readable, "r"))
-        except OSError as error:
+            if file.attrs.get("format") != FORMAT:
+                raise InputError(f"{path}: this HDF5 file is not a ris-hil run.")
+            if file.attrs["format_version"] > FORMAT_VERSION:
+                raise InputError(f"{path}: a newer release wrote this. Upgrade ris-hil.")
+            return Run(path, file, cleanup)
+        except (OSError, KeyError, ValueError) as error:
             raise InputError(f"{path}: this is not a run file, or it is damaged: {error}") from None
-        if file.attrs.get("format") != FORMAT:
-            raise InputError(f"{path}: this HDF5 file is not a ris-hil run.")
-        if file.attrs["format_version"] > FORMAT_VERSION:
-            raise InputError(f"{path}: a newer release wrote this. Upgrade ris-hil.")
-        return Run(path, file, cleanup.pop_all())

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from hil.bench.bench import Bench, load_bench
+from hil.bench.bench import Bench, opened
 from hil.bench.file import BenchFile
 from hil.campaign import records
 from hil.campaign.job import Campaign, Plan
@@ -24,11 +24,6 @@ from hil.errors import InputError
 from hil.files.settings import Place
 
 PathLike = str | os.PathLike[str]
-
-
-def opened(bench: Bench | PathLike, cleanup: ExitStack) -> Bench:
-    """A bench that the caller has opened, or one opened from its file until `cleanup` ends."""
-    return bench if isinstance(bench, Bench) else cleanup.enter_context(load_bench(bench))
 
 
 def run_size_bytes(bench: Bench, plan: Plan) -> int:
@@ -57,12 +52,11 @@ def run_campaign(
     control: Control | None = None,
     listeners: Iterable[Listener] = (),
 ) -> dict[str, Any]:
-    """Run a campaign file on a bench file, or on an open bench. Returns the run's summary."""
+    """Run a campaign file on a bench or its file. Returns the run's summary."""
     out = Path(out)
     loaded = campaign if isinstance(campaign, Campaign) else Campaign.load(Path(campaign))
     check_unused(out, overwrite)
-    with ExitStack() as cleanup:
-        bench = opened(bench, cleanup)
+    with opened(bench) as bench:
         plan = loaded.job.prepare(bench, loaded.place)
         check_room(out, run_size_bytes(bench, plan))
         with record(
@@ -103,9 +97,8 @@ def resume(
             Place(Path(header["campaign_path"]), header["campaign"], (), inputs)
         )
         if bench is None and not Path(header["bench_path"]).exists():
-            stored = BenchFile.parse(header["bench"], Path(header["bench_path"]))
-            bench = cleanup.enter_context(Bench(stored))
-        bench = opened(bench or header["bench_path"], cleanup)
+            bench = Bench(BenchFile.parse(header["bench"], Path(header["bench_path"])))
+        bench = cleanup.enter_context(opened(bench or header["bench_path"]))
         with record(bench, out, resume=True, control=control, listeners=listeners) as session:
             campaign.job.prepare(bench, campaign.place).run(session)
     return summarise(out)

@@ -76,6 +76,8 @@ class Session:
         """Like `measure`, one trace at a time. A list gives each point its own tag."""
         checked = self._checked(patterns)
         tags = [tag] * len(checked) if isinstance(tag, str) else tag
+        if len(tags) != len(checked):
+            raise InputError(f"{len(tags)} tags were given for {len(checked)} patterns.")
         if max((len(name.encode()) for name in set(tags)), default=0) > records.TAG_BYTES:
             raise InputError(f"A tag has at most {records.TAG_BYTES} characters.")
         replayed = min(self._left[records.POINT], len(checked))
@@ -158,7 +160,9 @@ class Session:
 
     def hold(self, pattern: ArrayLike) -> None:
         """Put a pattern on the board without measuring."""
-        (checked,) = self._checked(pattern)
+        if len(given := self._checked(pattern)) != 1:
+            raise InputError(f"A board holds one pattern at a time, not {len(given)}.")
+        checked = given[0]
         self._do("hold", partial(self._engine.hold, checked))
         self.publish("run.hold", {}, {"states": checked})
 
@@ -213,10 +217,10 @@ class Session:
 
     def note(self, kind: str, body: Mapping[str, Any]) -> None:
         """Record one JSON entry, such as a decision. Read back by `Run.notes(kind)`."""
-        self._append_once(records.NOTE, lambda: to_json({"kind": kind, "body": body}))
+        self._append_once(records.NOTE, partial(records.pack_note, kind, body))
 
     def save_image(self, name: str, image: np.ndarray) -> None:
-        self._append_once(records.IMAGE, lambda: _jpeg_record(name, image))
+        self._append_once(records.IMAGE, partial(records.pack_image, name, image))
 
     def save_stills(self) -> None:
         """Store what each camera sees now, as "<camera name>-<index of the latest point>"."""
@@ -230,14 +234,15 @@ class Session:
                     frame = self._engine.use(camera, camera.read)
                 if frame is None:
                     raise InputError(f"{camera.name}: the video ended before point {self.count}.")
-                return _jpeg_record(f"{camera.name}-{self.count - 1}", frame.image)
+                return records.pack_image(f"{camera.name}-{self.count - 1}", frame.image)
 
             self._append_once(records.IMAGE, still)
 
     def save(self, name: str, summary: Mapping[str, Any], arrays: Arrays | None = None) -> None:
         """Record a JSON summary and arrays, replacing any earlier result of that name."""
-        label = {"name": name, "summary": summary}
-        self._journal.append(records.RESULT, records.pack_arrays(label, arrays or {}))
+        if name == records.SURFACE:
+            raise InputError(f'The result "{name}" holds the surface model. Choose another name.')
+        self._journal.append(records.RESULT, records.pack_result(name, summary, arrays or {}))
 
     def event(self, kind: str, text: str) -> None:
         time_s = self.bench.clock.now() + self._clock_to_run_s
@@ -264,9 +269,3 @@ class Session:
 
 def _payloads(journal: JournalReader, wanted: bytes) -> Iterator[bytes]:
     return (payload for kind, payload in journal if kind == wanted)
-
-
-def _jpeg_record(name: str, image: np.ndarray) -> bytes:
-    import cv2
-
-    return records.pack_blob({"name": name}, cv2.imencode(".jpg", image)[1].tobytes())

@@ -23,6 +23,7 @@ from hil.files.jsontext import from_json, to_json
 from hil.files.output import check_new, new_file, remove_scratch
 from hil.rf.surface import SurfaceModel
 
+MAX_INPUT_BYTES = 500_000_000
 _NOT_RUN_SUFFIXES = (".csv", ".txt", ".toml", ".npy", ".npz", ".mat", ".onnx", ".html", ".journal")
 
 
@@ -105,13 +106,25 @@ def first_bytes(header: dict[str, Any], model: SurfaceModel, campaign: Campaign 
     arrays = {name: array for name, array in surface.items() if array is not None}
     first = [
         (records.HEADER, to_json(header)),
-        (records.RESULT, records.pack_arrays({"name": "surface", "summary": {}}, arrays)),
+        (records.RESULT, records.pack_result(records.SURFACE, {}, arrays)),
     ]
     for name, path in campaign.place.inputs.items() if campaign else ():
         if path.is_file():
-            packed = zlib.compress(path.read_bytes(), 1)
-            first.append((records.INPUT, records.pack_blob({"name": name}, packed)))
+            first.append((records.INPUT, records.pack_blob({"name": name}, _compressed(path))))
     return START + b"".join(frame(*record) for record in first)
+
+
+def _compressed(path: Path) -> bytes:
+    compressor, packed = zlib.compressobj(1), bytearray()
+    with path.open("rb") as file:
+        while block := file.read(1 << 22):
+            packed += compressor.compress(block)
+            if len(packed) > MAX_INPUT_BYTES:
+                raise InputError(
+                    f"{path}: a run keeps a copy of each input, and this one is past "
+                    f"{MAX_INPUT_BYTES / 1e6:g} MB compressed. Keep only what the campaign needs."
+                )
+    return bytes(packed + compressor.flush())
 
 
 def without_torn_end(journal: Path) -> JournalReader:

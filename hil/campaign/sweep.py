@@ -1,21 +1,21 @@
 """The [sweep] job: a list of patterns, crossed with prompts, angles, powers and repeats."""
 
-import itertools
 import math
-from functools import partial
+from dataclasses import replace
+from functools import lru_cache, partial
 from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
 from hil.bench.bench import Bench
-from hil.campaign.job import Job, Plan
+from hil.campaign.job import Job, Plan, Stepping
 from hil.campaign.patterns import PatternSource, from_file, load_patterns
 from hil.campaign.session import Session
 from hil.files.settings import InputPath, Place, Settings
 from hil.files.units import Dbm, Degrees, Metres, Position, RadioHertz
 from hil.rf import codebooks
-from hil.rf.drift import REFERENCE
+from hil.rf.drift import REFERENCE, interleave
 from hil.rf.propagation import direction
 
 MAX_POINTS = 100_000_000
@@ -29,19 +29,20 @@ class Span(Settings):
     step: Degrees
 
 
+def _listed(given: Any) -> Any:
+    return given if isinstance(given, list | tuple) else [given]
+
+
 def _spelt_out(given: Any) -> Any:
     if not isinstance(given, dict):
-        return given if isinstance(given, list | tuple) else [given]
+        return _listed(given)
     span = Span.model_validate(given)
     if not span.step or (steps := abs((span.stop - span.start) / span.step)) > _MAX_STEPS:
         raise ValueError(f"step must lead from start to stop in at most {_MAX_STEPS} steps")
-    return (
-        span.start
-        + math.copysign(span.step, span.stop - span.start) * np.arange(int(steps + 1e-9) + 1)
-    ).tolist()
+    step = math.copysign(span.step, span.stop - span.start)
+    return [span.start + step * count for count in range(int(steps + 1e-9) + 1)]
 
 
-_LISTED = BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given])
 Angles = Annotated[list[Degrees], BeforeValidator(_spelt_out), Field(min_length=1)]
 
 
@@ -62,13 +63,11 @@ class Sweep(Job):
     hadamard: bool = False
     steering: Steering | None = None
     focusing: list[Position] | None = Field(None, min_length=1)
-    frequency: RadioHertz | None = (
-        None  # that codebooks are made for; the sweep's middle by default
-    )
+    frequency: RadioHertz | None = None  # for codebooks; the sweep's middle by default
     seed: int = Field(0, ge=0)
-    prompts: Annotated[list[str], _LISTED, Field(min_length=1)] = [""]
+    prompts: Annotated[list[str], BeforeValidator(_listed), Field(min_length=1)] = [""]
     angles: Angles | None = None
-    powers: Annotated[list[Dbm], _LISTED, Field(min_length=1)] | None = None
+    powers: Annotated[list[Dbm], BeforeValidator(_listed), Field(min_length=1)] | None = None
     repeats: int = Field(1, ge=1)
     reference_every: int | None = Field(None, ge=1)
     reference: InputPath | None = None  # one pattern; all state 0 by default
@@ -114,7 +113,7 @@ class Sweep(Job):
             points,
             other_time_s=self._turning_s(bench) + stills_s,
             other_bytes=stills * _STILL_BYTES,
-            table_uses=self.stepped and (passes if each_pass <= bench.check_stepping() else 1),
+            stepping=self._stepping(bench, each_pass, passes) if self.stepped else None,
             facts={"patterns": source.count, "passes": passes},
         )
 
@@ -158,6 +157,12 @@ class Sweep(Job):
         if self.stills and not bench.cameras:
             raise place.within("stills").error("the bench has no [camera].")
 
+    def _stepping(self, bench: Bench, each_pass: int, passes: int) -> Stepping:
+        """The engine steps once more through a new table, and after a move, power or prompt."""
+        if each_pass > (size := bench.check_stepping()):
+            return Stepping(size, uploads=1, passes=2)
+        return Stepping(each_pass, uploads=1 / passes, passes=1 + 1 / self.repeats)
+
     def _turning_s(self, bench: Bench) -> float:
         if not self.angles or bench.positioner is None:
             return 0.0
@@ -165,37 +170,33 @@ class Sweep(Job):
         return float(travel_deg / bench.positioner.speed_deg_s)
 
     def _run(self, source: PatternSource, reference: np.ndarray, session: Session) -> None:
+        source = replace(source, make=lru_cache(1)(source.make))  # a short list is made once
+        angles: list[Any] = self.angles or [None]
+        powers: list[Any] = self.powers or [None]
         for prompt in self.prompts:
-            if prompt:
+            if words := prompt.lower().split():
                 # A simulated operator can do two things, and takes its cue from the first word.
-                action = prompt.lower().split()[0]
-                session.prompt(prompt, action if action in ("place", "remove") else "continue")
-            angles: list[Any] = self.angles or [None]
-            powers: list[Any] = self.powers or [None]
-            for angle_deg, power_dbm in itertools.product(angles, powers):
-                if angle_deg is not None and power_dbm == powers[0]:
+                session.prompt(prompt, words[0] if words[0] in ("place", "remove") else "continue")
+            for angle_deg in angles:
+                if angle_deg is not None:
                     session.move(angle_deg)
-                if power_dbm is not None:
-                    session.set_power(power_dbm)
-                for _ in range(self.repeats):
-                    self._one_pass(source, reference, session)
+                for power_dbm in powers:
+                    if power_dbm is not None:
+                        session.set_power(power_dbm)
+                    for _ in range(self.repeats):
+                        self._one_pass(source, reference, session)
 
     def _one_pass(self, source: PatternSource, reference: np.ndarray, session: Session) -> None:
         for start, patterns in source.blocks():
-            tags = np.full(len(patterns), "point", "U12")
-            if self.reference_every:
-                before = list(
-                    range(-start % self.reference_every, len(patterns), self.reference_every)
-                )
-                if start + len(patterns) == source.count:
-                    before.append(len(patterns))
-                patterns = np.insert(patterns, before, reference, axis=0)
-                tags = np.insert(tags, before, REFERENCE)
-            if not self.stills:
-                for _ in session.stream(patterns, tags.tolist(), self.stepped):
+            is_reference = np.zeros(len(patterns), bool)
+            if every := self.reference_every:
+                patterns, is_reference = interleave(patterns, reference, every, start, source.count)
+            tags = np.where(is_reference, REFERENCE, "point").tolist()
+            if self.stills:
+                # One at a time, so that the still shows this pattern and not the next.
+                for pattern, tag in zip(patterns, tags, strict=True):
+                    session.measure(pattern, tag)
+                    session.save_stills()
+            else:
+                for _ in session.stream(patterns, tags, self.stepped):
                     pass
-                continue
-            # One at a time, so that the still shows this pattern and not the next.
-            for pattern, tag in zip(patterns, tags.tolist(), strict=True):
-                session.measure(pattern, tag)
-                session.save_stills()

@@ -55,7 +55,8 @@ def _element(kind: int, data: bytes) -> bytes:
 
 def _parts(block: np.ndarray) -> list[np.ndarray]:
     if block.dtype.kind == "U":
-        return [np.char.ljust(block, block.itemsize // 4)[:, None].view("u4").astype("u2")]
+        codes = block[:, None].view("u4")  # MATLAB pads text with blanks
+        return [np.where(codes, codes, ord(" ")).astype("u2")]
     return [block.real, block.imag] if block.dtype.kind == "c" else [block]
 
 

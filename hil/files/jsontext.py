@@ -1,4 +1,7 @@
-"""JSON for values that may hold NumPy numbers, arrays and paths. NaN becomes null."""
+"""JSON for values that may hold NumPy numbers, arrays and paths.
+
+NaN becomes null, and a complex number [real, imaginary].
+"""
 
 from pathlib import PurePath
 from typing import Any
@@ -7,7 +10,9 @@ import msgspec
 
 
 def _plain(value: Any) -> Any:
-    return str(value) if isinstance(value, PurePath) else value.tolist()
+    if isinstance(value, PurePath):
+        return str(value)
+    return [value.real, value.imag] if isinstance(value, complex) else value.tolist()
 
 
 to_json = msgspec.json.Encoder(enc_hook=_plain).encode

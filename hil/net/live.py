@@ -101,7 +101,7 @@ def _obey(message: Message, secret: str, control: Control) -> str | None:
     given = str(message.body.get("secret")).encode()
     if not secrets.compare_digest(given, secret.encode()):
         return "wrong secret"
-    actions = {"pause": control.pause, "continue": control.resume, "stop": control.stop}
+    actions = {"pause": control.pause, "continue": control.proceed, "stop": control.stop}
     if message.topic in actions:
         actions[message.topic]()
     elif message.topic == "steer":

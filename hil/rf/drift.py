@@ -6,10 +6,15 @@ REFERENCE = "reference"  # the tag of those points in a run
 
 
 def interleave(
-    patterns: np.ndarray, reference: np.ndarray, every: int
+    patterns: np.ndarray, reference: np.ndarray, every: int, start: int = 0, total: int = 0
 ) -> tuple[np.ndarray, np.ndarray]:
-    """`patterns` with `reference` first, last and after each `every`; and which are references."""
-    gaps = np.append(np.arange(0, len(patterns), every), len(patterns))
+    """`patterns` with `reference` first, last and after each `every`; and which are references.
+
+    A list of `total` patterns can be given in parts, each with its `start` in that list.
+    """
+    gaps = np.arange(-start % every, len(patterns), every)
+    if start + len(patterns) >= total:
+        gaps = np.append(gaps, len(patterns))
     is_reference = np.insert(np.zeros(len(patterns), bool), gaps, True)
     return np.insert(patterns, gaps, reference, axis=0), is_reference
 

@@ -1,12 +1,15 @@
 import json
+import queue
 import subprocess
+import threading
 
 import numpy as np
 import pytest
-from support.core import command, write, write_bench, write_sweep
+from support.core import command, rf_is_on, write, write_bench, write_sweep
 from support.core import hil as run_hil
 
 import hil
+from hil.campaign.operator import TerminalOperator
 from hil.rf.propagation import direction
 
 
@@ -68,6 +71,43 @@ def test_a_dry_run_predicts_points_time_and_size(tmp_path, keys):
     with hil.open_run(out) as run:
         assert np.ptp(run.time_s) == pytest.approx(estimate["time_s"], rel=0.1)
     assert out.stat().st_size == pytest.approx(estimate["bytes"], rel=0.1)
+
+
+@pytest.mark.parametrize("keys", ["random = 64\nrepeats = 20", "random = 3000", "random = 5"])
+def test_a_dry_run_predicts_a_stepped_sweep_with_rf_off(tmp_path, keys):
+    sweep = write_sweep(tmp_path, f"{keys}\nstepped = true")
+    with hil.load_bench(write_bench(tmp_path, "", "pin-32x8", 'frequency = "28 GHz"')) as bench:
+        estimate = hil.dry_run(sweep, bench)
+        assert not rf_is_on(bench)
+        began_s = bench.clock.now()
+        hil.run_campaign(sweep, bench, tmp_path / "run.h5")
+        assert bench.clock.now() - began_s == pytest.approx(estimate["time_s"], 0.1, 0.005)
+
+
+def test_references_keep_their_step_across_blocks(tmp_path, monkeypatch):
+    monkeypatch.setattr("hil.campaign.patterns._BLOCK_ELEMENTS", 4 * 256)
+    sweep = write_sweep(tmp_path, 'random = 10\nreference_every = 3\nprompts = " "')
+    hil.run_campaign(sweep, write_bench(tmp_path), tmp_path / "run.h5")
+    with hil.open_run(tmp_path / "run.h5") as run:
+        assert "".join(tag[0] for tag in run.tag) == "rppprppprppprpr"
+
+
+def test_an_enter_pressed_before_a_prompt_does_not_answer_it(monkeypatch, capsys):
+    class Terminal:
+        lines = queue.Queue()
+        readline, isatty = lines.get, lambda self: True
+
+    monkeypatch.setattr("sys.stdin", Terminal())
+    monkeypatch.setattr("hil.campaign.operator._DRAIN_S", 0.5)
+    Terminal.lines.put("\n")
+    asking = threading.Thread(target=TerminalOperator(hil.Control()), args=("Place it.", "place"))
+    asking.start()
+    while "Place it." not in capsys.readouterr().err:
+        asking.join(0.01)
+    asking.join(0.1)
+    assert asking.is_alive()
+    Terminal.lines.put("\n")
+    asking.join()
 
 
 def test_a_steering_sweep_finds_the_receiver_and_keeps_stills(tmp_path):

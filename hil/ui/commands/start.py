@@ -67,7 +67,7 @@ def emulate(
     from contextlib import suppress
 
     from hil.files.output import new_file
-    from hil.signals import signals_interrupt
+    from hil.signals import background_reads_fail, signals_interrupt
     from hil.sim.serve import emulated
 
     with suppress(KeyboardInterrupt), signals_interrupt(), emulated(bench) as served:
@@ -80,7 +80,8 @@ def emulate(
             "Serving. Ctrl-C stops; a line saying place or remove moves the object.",
             file=sys.stderr,
         )
-        for line in sys.stdin:
-            served.simulation.operator(line, line.strip().lower())
+        with background_reads_fail(), suppress(OSError):
+            for line in sys.stdin:
+                served.simulation.operator(line, line.strip().lower())
         while True:
             time.sleep(3600)

@@ -25,9 +25,7 @@ _ADDRESS_KEYS = ("port", "usb_serial", "resource", "remote")
 
 def _load(path: Path) -> BenchFile:
     """The operator is watching, so a node that is away is not waited for."""
-    file = BenchFile.load(path)
-    limits = file.tables.limits.model_copy(update={"patience": 0.0})
-    return replace(file, tables=file.tables.model_copy(update={"limits": limits}))
+    return BenchFile.load(path).impatient()
 
 
 def _stands_in(file: BenchFile) -> bool:

@@ -19,6 +19,7 @@ _MAX_TRACES = 24
 _MAX_TRACE_VALUES = 1000
 _MAX_EVENTS = 200
 _MAX_STILLS = 4
+_BREAKS = ("fault", "pause", "resume")
 
 
 def _decibels(power: np.ndarray) -> np.ndarray:
@@ -85,6 +86,16 @@ def _levels(run: Run, level: np.ndarray, unit: str) -> go.Figure:
         rows = shown[run.tag[shown] == tag]
         figure.add_scatter(
             x=rows, y=level[rows], mode="markers", marker_size=4, name=html.escape(tag)
+        )
+    if breaks := [event for event in run.events if event["kind"] in _BREAKS]:
+        breaks = [breaks[index] for index in _spread(len(breaks), _MAX_EVENTS)]
+        figure.add_scatter(
+            x=[event["point"] for event in breaks],
+            y=[level.min()] * len(breaks),
+            hovertext=[html.escape(event["text"]) for event in breaks],
+            mode="markers",
+            marker={"symbol": "line-ns-open", "size": 14, "color": "#d1242f"},
+            name="fault or break",
         )
     return figure
 
