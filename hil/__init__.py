@@ -15,7 +15,7 @@ _HOMES = {
     "load_patterns": "hil.campaign.patterns",
     "open_run": "hil.campaign.runfile",
     "export": "hil.exchange.export",
-    "import_touchstone": "hil.exchange.touchstone",
+    "import_touchstone": "hil.exchange.touchstone_import",
     "write_report": "hil.ui.report.build",
     "doctor": "hil.campaign.doctor",
     "Control": "hil.control",

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import tempfile
 import zlib
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -66,11 +67,13 @@ def sole_writer(out: Path) -> Iterator[None]:
         lock = filelock.FileLock(path).acquire(blocking=False)
     except filelock.Timeout:
         raise InputError(f"{out} is being written by another process.") from None
-    with lock:
-        yield
-    if not journal_path(out).exists():
-        with suppress(OSError):
-            path.unlink()
+    try:
+        with lock:
+            yield
+    finally:
+        if not journal_path(out).exists():
+            with suppress(OSError):
+                path.unlink()
 
 
 def write_measured(
@@ -85,14 +88,14 @@ def write_measured(
     header = describe_layout(bench) | describe_job(None, None) | {"job": "import"}
     header |= {"devices": {"receiver": receiver}, "frequencies_hz": frequencies_hz}
     check_unused(out, overwrite)
-    with new_file(out, overwrite) as scratch, new_file(journal_path(scratch)) as journal:
-        with journal.open("wb") as file:
+    with sole_writer(out), tempfile.TemporaryDirectory(dir=out.parent) as folder:
+        with (journal := Path(folder, "journal")).open("wb") as file:
             file.write(first_bytes(header | {"phase": "coherent"}, bench.model, None))
             file.writelines(frame(records.POINT, point) for point in points)
             file.write(frame(records.END, to_json({"status": "finished", "cause": ""})))
-        write_run_file(JournalReader(journal), scratch)
-    journal_path(scratch).unlink()
-    journal_path(out).unlink(missing_ok=True)
+        with new_file(out, overwrite) as scratch:
+            write_run_file(JournalReader(journal), scratch)
+        journal_path(out).unlink(missing_ok=True)
 
 
 def first_bytes(header: dict[str, Any], model: SurfaceModel, campaign: Campaign | None) -> bytes:

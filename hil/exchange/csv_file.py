@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from hil.exchange.points import PER_POINT, Points
+from hil.exchange.points import Points
 from hil.files.jsontext import to_json
 
 
@@ -19,7 +19,7 @@ def cell(value: Any) -> Any:
 
 
 def write_csv(points: Points, path: Path) -> None:
-    names = [name for name in PER_POINT if name in points.arrays]
+    names = points.per_point
     frequencies_hz = points.arrays["frequencies"]
     distinct = len(np.unique(frequencies_hz)) == len(frequencies_hz)
     labels = [f"{f:.15g}Hz" for f in frequencies_hz] if distinct else range(len(frequencies_hz))

@@ -1,17 +1,16 @@
 """Export a run, in the format that the output's suffix names."""
 
 import os
-import tempfile
 from pathlib import Path
 from typing import Any
 
 from hil.campaign.runfile import open_run
 from hil.errors import InputError
-from hil.exchange import sigmf_file, touchstone
+from hil.exchange import sigmf_file, touchstone_export
 from hil.exchange.csv_file import write_csv
 from hil.exchange.numpy_matlab import write_mat, write_npz
 from hil.exchange.points import Points
-from hil.files.output import check_new, new_file
+from hil.files.output import new_file
 
 _ONE_FILE = {".npz": write_npz, ".mat": write_mat, ".csv": write_csv}
 _SIGMF_PAIR = (".sigmf-meta", ".sigmf-data")
@@ -35,7 +34,7 @@ def export(
             with new_file(meta, overwrite) as new_meta, new_file(data, overwrite) as new_data:
                 sigmf_file.write_pair(points, new_meta, new_data)
         elif suffix in (".s1p", ".s2p"):
-            out = _write_touchstone(points, out, overwrite)
+            out = touchstone_export.write_folder(points, out, overwrite)
         else:
             with new_file(out, overwrite) as scratch:
                 if suffix == ".sigmf":
@@ -43,17 +42,3 @@ def export(
                 else:
                     _ONE_FILE[suffix](points, scratch)
         return {"out": str(out), "points": len(points), "status": opened.status}
-
-
-def _write_touchstone(points: Points, out: Path, overwrite: bool) -> Path:
-    """Into a folder named after `out`, with the list that pairs each file with its pattern."""
-    names, folder = touchstone.file_names(points, out), out.with_suffix("")
-    everything = [*names, "patterns.csv"]
-    for name in everything:
-        check_new(folder / name, overwrite)
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        touchstone.write_files(points, Path(scratch), names, everything[-1])
-        for name in everything:
-            Path(scratch, name).replace(folder / name)
-    return folder

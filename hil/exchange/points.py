@@ -32,14 +32,18 @@ class Points:
     def __len__(self) -> int:
         return len(self.arrays["response"])
 
+    @property
+    def per_point(self) -> list[str]:
+        """Those of `PER_POINT` that it has."""
+        return [name for name in PER_POINT if name in self.arrays]
+
     def rows(self) -> Iterator[dict[str, Any]]:
-        """Each point's `pattern` in hex, `response`, and those of `PER_POINT` that it has."""
+        """Each point's `pattern` in hex, `response`, and `per_point` values."""
         codec = Codec(self.run.model.shape, self.run.model.state_count)
-        names = [name for name in PER_POINT if name in self.arrays]
         size = min(block_rows(self.arrays[name]) for name in ("states", "response")) // 8 + 1
         for start in range(0, len(self), size):
             span = slice(start, start + size)
-            columns = {name: readable(self.arrays[name][span]).tolist() for name in names}
+            columns = {name: readable(self.arrays[name][span]).tolist() for name in self.per_point}
             columns["pattern"] = codec.to_hex(self.arrays["states"][span])
             columns["response"] = self.arrays["response"][span]
             for values in zip(*columns.values(), strict=True):

@@ -6,7 +6,7 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from hil.exchange.points import PER_POINT, Points, blocks
+from hil.exchange.points import Points, blocks
 from hil.files.jsontext import to_json
 
 
@@ -36,10 +36,11 @@ def write_pair(points: Points, meta_path: Path, data_path: Path) -> None:
         "core:frequency": frequencies_hz.mean(),
         "core:datetime": header["started"].replace("+00:00", "Z"),
     }
+    names = points.per_point
     with meta_path.open("wb") as meta:
         meta.write(to_json({"global": about, "captures": [capture]})[:-1] + b',"annotations":[')
         for index, row in enumerate(points.rows()):
-            known = [n for n in PER_POINT if n in row and (n == "tag" or not math.isnan(row[n]))]
+            known = [name for name in names if name == "tag" or not math.isnan(row[name])]
             annotation = {
                 "core:sample_start": index * len(frequencies_hz),
                 "core:sample_count": len(frequencies_hz),

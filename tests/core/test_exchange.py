@@ -142,6 +142,32 @@ def test_import_of_files_saved_by_instruments(data, tmp_path, name, points, firs
         assert run.response[0, 0] == pytest.approx(first, rel=1e-6)
 
 
+@pytest.mark.parametrize("form", ["ri", "ma", "db"])
+@pytest.mark.parametrize("ports", [1, 2, 3, 5])
+def test_a_series_of_files_is_read_as_scikit_rf_wrote_it(tmp_path, form, ports):
+    values = np.random.default_rng(ports).normal(size=(4, 3, ports, 2 * ports)).view(complex)
+    values[0] += values[0].transpose(0, 2, 1).copy()  # so the first does not tell S21 from S12
+    for index, matrices in enumerate(values):
+        network = skrf.Network(f=FREQUENCIES[:3], f_unit="Hz", s=matrices)
+        network.write_touchstone(str(tmp_path / f"t{index}"), form=form if index < 3 else "ma")
+    listing, bench = write(tmp_path / "p.csv", "\n".join(HEX[:4])), write_bench(tmp_path)
+    hil.import_touchstone(tmp_path, listing, bench, tmp_path / "run.h5", parameter=f"S{ports}1")
+    with hil.open_run(tmp_path / "run.h5") as run:
+        np.testing.assert_allclose(run.response, values[..., -1, 0], 1e-6)
+
+
+@pytest.mark.parametrize(
+    "second", ["1 0 0\n3 0 0", "1 0 0", "1 0 0\n2 0", "1 0 0\n2 nan 0", "1 0 0\n2 0,5 0", ""]
+)
+def test_import_refuses_a_later_file_that_is_damaged(tmp_path, second):
+    write(tmp_path / "t0.s1p", "# GHz S RI R 50\n1 0.5 0\n2 0.5 0")
+    write(tmp_path / "t1.s1p", f"# GHz S RI R 50\n{second}")
+    listing = write(tmp_path / "p.csv", "\n".join(HEX[:2]))
+    with pytest.raises(InputError, match=r"t1\.s1p"):
+        hil.import_touchstone(tmp_path, listing, write_bench(tmp_path), tmp_path / "run.h5")
+    assert not list(tmp_path.glob("*run*"))
+
+
 def test_import_orders_by_number_and_refuses_to_guess(tmp_path):
     for number in (9, 10, 100):
         write(tmp_path / f"run2_{number}.s1p", f"# GHz S RI R 50\n5.5 {number} 0\n")

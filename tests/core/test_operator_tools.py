@@ -73,7 +73,9 @@ def test_a_dry_run_predicts_points_time_and_size(tmp_path, keys):
     assert out.stat().st_size == pytest.approx(estimate["bytes"], rel=0.1)
 
 
-@pytest.mark.parametrize("keys", ["random = 64\nrepeats = 20", "random = 3000", "random = 5"])
+@pytest.mark.parametrize(
+    "keys", ["random = 64\nrepeats = 20", "random = 3000\nseed = 1", "random = 5"]
+)
 def test_a_dry_run_predicts_a_stepped_sweep_with_rf_off(tmp_path, keys):
     sweep = write_sweep(tmp_path, f"{keys}\nstepped = true")
     with hil.load_bench(write_bench(tmp_path, "", "pin-32x8", 'frequency = "28 GHz"')) as bench:

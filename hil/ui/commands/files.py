@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+import hil
 from hil.ui.commands.common import AsJson, BenchOption, Overwrite, RunArgument, show
 
 commands = typer.Typer()
@@ -18,9 +19,7 @@ def report(
     as_json: AsJson = False,
 ) -> None:
     """Write one self-contained HTML page about a run."""
-    from hil.ui.report.build import write_report
-
-    show({"report": str(write_report(run, out, overwrite=overwrite))}, as_json)
+    show({"report": str(hil.write_report(run, out, overwrite=overwrite))}, as_json)
 
 
 @commands.command()
@@ -33,9 +32,7 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Write a run in another tool's format."""
-    from hil.exchange import export as exporting
-
-    show(exporting.export(run, out, overwrite=overwrite), as_json)
+    show(hil.export(run, out, overwrite=overwrite), as_json)
 
 
 @commands.command("import")
@@ -49,9 +46,7 @@ def import_folder(
     as_json: AsJson = False,
 ) -> None:
     """Make a run file from Touchstone files and their patterns."""
-    from hil.exchange.touchstone import import_touchstone
-
-    summary = import_touchstone(
+    summary = hil.import_touchstone(
         folder, patterns, bench, out, parameter=parameter, overwrite=overwrite
     )
     show(summary, as_json)

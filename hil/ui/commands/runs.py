@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+import hil
 from hil.ui.commands.common import AsJson, BenchOption, Overwrite, RunArgument, show
 
 commands = typer.Typer()
@@ -23,17 +24,14 @@ def run(
 ) -> None:
     """Run a campaign."""
     if dry_run:
-        from hil.campaign import dry_run as checking
-
-        show(checking.dry_run(campaign, bench, out), as_json)
+        show(hil.dry_run(campaign, bench, out), as_json)
         return
     if out is None:
         raise typer.BadParameter("name the run file, as in --out run.h5", param_hint="--out")
-    from hil.campaign.runner import run_campaign
     from hil.ui.progress import watching
 
     with watching(out) as progress:
-        summary = run_campaign(campaign, bench, out, overwrite=overwrite, listeners=[progress])
+        summary = hil.run_campaign(campaign, bench, out, overwrite=overwrite, listeners=[progress])
     show(summary, as_json)
 
 
@@ -46,11 +44,10 @@ def resume(
     as_json: AsJson = False,
 ) -> None:
     """Finish an interrupted run."""
-    from hil.campaign import runner
     from hil.ui.progress import watching
 
     with watching(run) as progress:
-        summary = runner.resume(run, bench, listeners=[progress])
+        summary = hil.resume(run, bench, listeners=[progress])
     show(summary, as_json)
 
 

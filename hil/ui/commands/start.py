@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+import hil
 from hil.ui.commands.common import AsJson, Overwrite, show
 
 commands = typer.Typer()
@@ -39,8 +40,6 @@ def init(
 @commands.command()
 def doctor(bench: BenchArgument, as_json: AsJson = False) -> None:
     """Check every device, and say what to fix. Switches patterns, with RF on briefly."""
-    import hil
-
     report = hil.doctor(bench)
     if as_json:
         show(report, as_json)
