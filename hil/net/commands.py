@@ -1,7 +1,6 @@
 """What each command does to an open device on a node."""
 
 import math
-import time
 from collections.abc import Callable
 from typing import Any
 
@@ -21,9 +20,6 @@ _BY_ROLE = {
     "detector": ("detect",),
 }
 _MAX_DWELL_S = 60.0
-# Past either of these, it pays to tell the controller that the board may switch during read-out.
-_SLOW_FETCH_S = 300e-6
-_LONG_TRACE = 2000
 
 Answer = dict[str, Any] | None
 
@@ -43,7 +39,6 @@ class Commands:
     ) -> None:
         self._device, self._acquired = device, acquired
         self._limit_dbm = math.inf if limit_dbm is None else limit_dbm
-        self._slow_fetch = False
         names = [*_BY_ROLE[role], *(n for a in abilities(device) for n in ABILITIES[a][1])]
         self.by_name: dict[str, Callable[[Message], Answer]] = {n: getattr(self, n) for n in names}
 
@@ -78,12 +73,8 @@ class Commands:
 
     def measure(self, message: Message) -> Answer:
         self._device.acquire()
-        if self._slow_fetch:
-            self._acquired()
-        began_s = time.perf_counter()
-        trace = np.asarray(self._device.fetch(), np.complex64)
-        self._slow_fetch = time.perf_counter() - began_s > _SLOW_FETCH_S or len(trace) > _LONG_TRACE
-        return {"response": trace}
+        self._acquired()  # so that the board switches during the read-out, as it does locally
+        return {"response": np.asarray(self._device.fetch(), np.complex64)}
 
     def peek(self, message: Message) -> Answer:
         held = self._device.peek()
