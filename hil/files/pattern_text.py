@@ -20,15 +20,16 @@ Row = tuple[int, list[str]]  # line number, cells
 def packed_rows(path: Path, codec: Codec) -> Iterator[tuple[int, bytes]]:
     """Each pattern's line number and packed bits."""
     heading, rows = _split_heading(path, codec)
-    exported, columns = heading[:2] in _EXPORT_HEADINGS, _element_columns(heading, codec)
+    columns = _element_columns(heading, codec)
+    hex_column = next((n for n, name in enumerate(heading) if name.lower() == "pattern"), -1)
     start = list(islice(rows, codec.shape[0]))
     rows = chain(start, rows)
-    if not exported and _is_grid(start, codec):
+    if _is_grid(start, codec):
         rows = _grids(path, rows, codec)
     for line, cells in rows:
         try:
-            if exported and len(cells) > 1 and cells[1].startswith("0x"):
-                cells = cells[1:2]
+            if 0 <= hex_column < len(cells) and cells[hex_column].lower().startswith("0x"):
+                cells = [cells[hex_column]]
             elif columns:
                 if not max(columns) < len(cells) <= len(heading):
                     raise ValueError(f"{len(cells)} values under {len(heading)} column names")
@@ -53,7 +54,7 @@ def _is_grid(rows: list[Row], codec: Codec) -> bool:
     return (
         min(height, width) > 1
         and [len(cells) for _, cells in rows] == [width] * height
-        and not any(len(cell) >= 8 and _HEX.fullmatch(cell) for cell in rows[0][1])
+        and not any(_HEX.fullmatch(cell) and len(cell) > 2 for cell in rows[0][1])
     )
 
 

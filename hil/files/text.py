@@ -4,6 +4,9 @@ from pathlib import Path
 
 from hil.errors import InputError
 
+# The first that fits is taken. Judging by looks would take some Chinese in UTF-8 for the last.
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+
 
 def check_readable(path: Path, max_bytes: int) -> None:
     if not path.is_file():
@@ -20,9 +23,8 @@ def read_text(path: Path, max_bytes: int) -> str:
     from charset_normalizer import from_bytes
 
     check_readable(path, max_bytes)
-    text = from_bytes(
-        path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10
-    ).best()
+    readings = from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=10)
+    text = min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding), default=None)
     if text is None:
         raise InputError(f"{path}: this is not a text file. Save it as UTF-8 text.")
     return str(text)

@@ -8,6 +8,7 @@ import hil
 from hil.errors import InputError
 from hil.files.secrets import redact
 from hil.files.tables import read_table
+from hil.files.text import read_text
 from hil.files.units import Hertz, Metres, Seconds
 
 
@@ -87,3 +88,10 @@ def test_a_bench_from_notepad_in_capitals(tmp_path):
 @given(st.text("abc:@/%#?&1", min_size=1).map("Zq{}Zq".format))
 def test_a_password_in_a_url_is_hidden(password):
     assert redact(f'source = "rtsp://ann:{password}@cam/1"') == 'source = "rtsp://ann:***@cam/1"'
+
+
+@pytest.mark.parametrize(("text", "encoding"), [("扒龄芭碑" * 3, "utf-8"), ("Größe 45°", "cp1252")])
+def test_text_keeps_its_letters(tmp_path, text, encoding):
+    whole = write_bench(tmp_path).read_text() + f"# {text}"
+    (tmp_path / "bench.toml").write_text(whole, encoding)
+    assert read_text(tmp_path / "bench.toml", 10_000) == whole
