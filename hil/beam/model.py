@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 import zipfile
 import zlib
 from dataclasses import dataclass, fields, replace
@@ -19,6 +20,7 @@ from hil.beam.votes import Votes
 from hil.errors import InputError
 from hil.files.jsontext import from_json, to_json
 from hil.files.output import new_file
+from hil.files.text import check_readable
 
 FORMAT, VERSION = "ris-hil beam model", 1
 MAX_MODEL_BYTES = 1_000_000_000
@@ -195,8 +197,7 @@ def model_from_arrays(arrays: Any) -> BeamModel:
 
 
 def is_run_file(path: Path) -> bool:
-    if not path.is_file():
-        raise InputError(f"{path}: no such file.")
+    check_readable(path, sys.maxsize)
     with path.open("rb") as file:
         return file.read(4) == b"\x89HDF"
 

@@ -58,9 +58,13 @@ class Ranking:
     def described(self) -> list[dict[str, Any]]:
         columns = self.keys, self.features[:, :4].round(4), self.classes, self.beams
         return [
-            {"camera": key[0], "id": key[1], "box": box, "class": kind, "beams": beams}
-            if beams[0] >= 0
-            else {"camera": key[0], "id": key[1], "box": box, "class": kind, "beams": []}
+            {
+                "camera": key[0],
+                "id": key[1],
+                "box": box,
+                "class": kind,
+                "beams": [beam for beam in beams if beam >= 0],
+            }
             for key, box, kind, beams in zip(*(column.tolist() for column in columns), strict=True)
         ]
 

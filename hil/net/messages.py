@@ -14,6 +14,7 @@ MAX_MESSAGE_BYTES = 64_000_000
 _TYPES = {
     kind.str: kind for kind in (np.dtype(code).newbyteorder("<") for code in "?bBhHiIqQefdFD")
 }
+_Shape = list[Annotated[int, msgspec.Meta(ge=0)]]
 
 
 class MalformedMessage(HilError):
@@ -29,9 +30,7 @@ class Message(msgspec.Struct, frozen=True):
 class _Header(msgspec.Struct):
     version: int
     body: dict[str, Any]
-    arrays: list[
-        tuple[str, str, list[Annotated[int, msgspec.Meta(ge=0)]]]
-    ] = []  # name, type, shape
+    arrays: list[tuple[str, str, _Shape]] = []  # name, type, shape
 
 
 _decode_header = msgspec.json.Decoder(_Header).decode

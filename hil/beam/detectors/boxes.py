@@ -8,7 +8,7 @@ import numpy as np
 
 from hil.devices import Frame
 
-CX, CY, W, H, SCORE, CLASS = range(6)
+W, H, SCORE, CLASS = range(2, 6)
 
 
 class Detections(NamedTuple):

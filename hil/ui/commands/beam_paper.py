@@ -1,3 +1,5 @@
+"""The command that repeats the beam paper's study."""
+
 from pathlib import Path
 from typing import Annotated
 

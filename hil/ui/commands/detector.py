@@ -1,3 +1,5 @@
+"""Try a detector on a clip, and train a small one."""
+
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -14,7 +16,7 @@ commands = typer.Typer()
 group = typer.Typer(help="Try and train object detectors.", no_args_is_help=True)
 commands.add_typer(group, name="detector")
 
-_SPEC = "motion, aruco, street, an ONNX file, or a TOML file with a detector table."
+DETECTOR_HELP = "motion, aruco, street, an ONNX file, or a TOML file with a detector table."
 _STREET_FRAMES = 4500
 Every = Annotated[int, typer.Option(min=1, help="Use every Nth frame of the clip.")]
 Frames = Annotated[int | None, typer.Option(min=1, max=10**9, help="Use at most this many.")]
@@ -34,7 +36,7 @@ def _settings(spec: str, classes: str | None) -> "DetectorSettings":
 @group.command()
 def run(
     clip: Annotated[Path, typer.Argument(help="A video file.")],
-    detector: Annotated[str, typer.Option(help=_SPEC)] = "motion",
+    detector: Annotated[str, typer.Option(help=DETECTOR_HELP)] = "motion",
     out: Annotated[Path | None, typer.Option(help="A CSV file with a row for each box.")] = None,
     video: Annotated[Path | None, typer.Option(help="An MP4 file with the boxes drawn.")] = None,
     classes: Classes = None,
@@ -61,7 +63,7 @@ def train(
     ] = None,
     street: Annotated[bool, typer.Option("--street", help="Use the simulated street.")] = False,
     clip: Annotated[Path | None, typer.Option(help="A video for --teacher to label.")] = None,
-    teacher: Annotated[str | None, typer.Option(help=_SPEC)] = None,
+    teacher: Annotated[str | None, typer.Option(help=DETECTOR_HELP)] = None,
     classes: Classes = None,
     every: Every = 1,
     frames: Frames = None,

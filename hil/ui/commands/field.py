@@ -10,6 +10,7 @@ import typer
 
 from hil.errors import InputError
 from hil.ui.commands.common import AsJson, BenchOption, Overwrite, show
+from hil.ui.commands.detector import DETECTOR_HELP
 
 commands = typer.Typer()
 
@@ -50,9 +51,7 @@ def serve(
     keys: Annotated[
         Path | None, typer.Option(help="The node's folder from `hil keys`. Needed off loopback.")
     ] = None,
-    detector: Annotated[
-        str | None, typer.Option(help="Offer a detector: motion, street, aruco or an ONNX file.")
-    ] = None,
+    detector: Annotated[str | None, typer.Option(help=f"Offer a detector: {DETECTOR_HELP}")] = None,
     cameras: Annotated[int, typer.Option(min=1, max=16, help="How many the detector serves.")] = 1,
     as_json: AsJson = False,
 ) -> None:
@@ -66,11 +65,9 @@ def serve(
         offers = cleanup.enter_context(node.bench_offers(bench)) if bench else []
         if detector is not None:
             from hil.beam.detectors.remote import detector_offers
-            from hil.beam.detectors.settings import DetectorSettings
-            from hil.files.settings import Place, validate
+            from hil.beam.detectors.settings import read_detector_settings
 
-            settings = validate(DetectorSettings, detector, Place(Path("--detector")))
-            offers += detector_offers(settings, cameras)
+            offers += detector_offers(read_detector_settings(detector), cameras)
         served = cleanup.enter_context(node.serve(offers, listen, keys))
         ports = {name: device["port"] for name, device in served.directory()["devices"].items()}
         show({"address": served.address, "ports": ports}, as_json)
