@@ -12,7 +12,9 @@ def one_at_a_time(history: History, by_columns: bool, once: bool = False) -> Ite
     lines = history.lines
     columns = lines.leaders % lines.model.shape[1]
     part_of = columns if by_columns else np.arange(lines.count)
-    yield np.zeros((1, lines.count), np.uint8)
+    # Under a limit on diodes, state 0 everywhere may be too many.
+    off = np.zeros((1, lines.count), np.uint8)
+    yield off if lines.allows(off[0]) else lines.best(np.zeros((1, *lines.states.shape[1:])))
     before = -1
     while before != history.best:
         before = history.best

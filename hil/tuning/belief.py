@@ -6,7 +6,7 @@ Where wavefronts explain the data the remainder is small. In rich scattering it 
 import numpy as np
 
 from hil.tuning.history import History
-from hil.tuning.remainder import Remainder
+from hil.tuning.remainder import Remainder, Spread
 from hil.tuning.wavefronts import Fitter, Wavefronts
 
 _AIMS = 24
@@ -22,29 +22,31 @@ class Belief:
         self, history: History, values: np.ndarray, fitter: Fitter, fit: Wavefronts, rich: bool
     ) -> None:
         self.lines = lines = history.lines
-        # What wavefronts miss is each element's own error, or in a rich room its diffuse echoes.
-        self._spread = lines.diffused if rich else np.asarray
         aimed = slice(history.aimed)
         self._coherent = history.coherent
         self._states = lines.states[aimed] / np.float32(np.sqrt(lines.count))
-        self.static = fit.gains[aimed, 0].copy()
+        self.static = fit.gains[aimed, 0] * (history.coherent or bool(fit))
         field = fitter.field(fit)[aimed].astype(np.complex64)
         smooth = float(np.mean(abs(field) ** 2))
-        self._remainders = []
         weights = lines.pick(self._states, history.choices)
-        for f, measured in enumerate(values[aimed]):
-            remainder = Remainder(self._spread(weights[f]), history.coherent)
+
+        def fitted(f: int, spread: Spread) -> Remainder:
+            remainder = Remainder(weights[f], history.coherent, spread)
             predicted = self.static[f] + weights[f] @ field[f]
             if history.coherent:
-                static, change = remainder.from_values(measured - predicted)
+                remainder.fit_values(values[f] - predicted)
             elif fit:
-                static, change = remainder.from_amplitudes(measured, predicted, 2 * fit.power)
+                remainder.fit_amplitudes(values[f], predicted, 2 * fit.power)
             else:
-                self.static[f] = 0
-                static, change = remainder.from_amplitudes_alone(measured, 2 * fit.power)
-            self.static[f] += static
-            field[f] += self._spread(change[None])[0]
-            self._remainders.append(remainder)
+                remainder.fit_amplitudes_alone(values[f], 2 * fit.power)
+            return remainder
+
+        # Diffuse echoes light near elements alike. Whether these do, the central frequency tells.
+        spreads: list[Spread] = [np.asarray, lines.diffused] if rich else [np.asarray]
+        central = min((fitted(0, spread) for spread in spreads), key=lambda r: r.cost)
+        self._remainders = [central, *(fitted(f, central.spread) for f in range(1, history.aimed))]
+        self.static += [remainder.static for remainder in self._remainders]
+        field += [remainder.field for remainder in self._remainders]
         self.table = self._states * field[..., None]  # (F, G, S)
         # The wavefronts' share of the field's power.
         self.explained = smooth / (smooth + float(np.mean([r.power for r in self._remainders])))
@@ -73,7 +75,7 @@ class Belief:
         The second half is bolder, for when the first has been measured already.
         """
         aim = self.predict(best[None])
-        doubts = np.array([self._spread(r.doubts(2 * count, rng).T) for r in self._remainders])
+        doubts = np.array([remainder.doubts(2 * count, rng) for remainder in self._remainders])
         merit = self._merit(aim)
         doubt = np.einsum("fkg,fgs->kgs", doubts * aim.conj()[..., None], self._states).real
         boldness = np.repeat([1.0, 4.0], count)

@@ -8,8 +8,14 @@ from hil.campaign.runfile import open_run
 from hil.campaign.runner import resume, run_campaign
 from hil.control import Control
 from hil.errors import InputError, Stopped
+from hil.rf.surface import SurfaceModel
 from hil.sim.emulators.vna import VnaEmulator
 from hil.studies.tuning_rooms import ONE_POINT, RICH, Rooms, true_optimum, true_terms
+from hil.tuning.belief import Belief
+from hil.tuning.history import History
+from hil.tuning.lines import Lines
+from hil.tuning.probes import Probes
+from hil.tuning.wavefronts import Fitter
 from hil.ui.report.build import write_report
 
 AT = {"frequency": "5.53 GHz"}
@@ -75,6 +81,13 @@ def test_other_surfaces(profile, phase):
     assert rooms.score(3, {"budget": 48 if phase else 128})["loss_db"] < 0.5
 
 
+def test_the_labs_search_starts_within_a_limit_on_diodes(tmp_path):
+    profile = {"rows": 4, "columns": 4, "states": {"diodes": ["1", "0"], "max_diodes_on": 9}}
+    optimise(tmp_path, AT | {"budget": 20, "method": "elements"}, profile=profile)
+    with open_run(tmp_path / "run.h5") as run:
+        assert run.states[0].all()
+
+
 def test_a_large_surface_is_followed_outwards_from_its_centre():
     rooms = Rooms({"rows": 40, "columns": 40, "frequency": 5.53e9}, ONE_POINT)
     assert rooms.score(1, {"budget": 64})["loss_db"] < 1
@@ -106,6 +119,24 @@ def test_rich_scattering_is_noticed_and_beats_the_labs_search(phase):
     ours, theirs = (rooms.score(0, {"budget": 128, "method": m}) for m in ("model", "elements"))
     assert ours["rich_scattering"]
     assert ours["loss_db"] < theirs["loss_db"]
+
+
+@pytest.mark.parametrize("alike", [True, False])
+def test_near_elements_are_taken_as_alike_only_where_they_are(alike):
+    rng, model = np.random.default_rng(0), SurfaceModel.ideal(16, 16, 0.01, 1)
+    lines = Lines(model, np.array([5.5e9]))
+    # Forty plane waves from all sides, or the same values in a random order.
+    tilts = lines.wavenumbers * rng.uniform(-0.7, 0.7, (2, 40, 2)).sum(axis=0)
+    field = np.exp(1j * lines.xy_m @ tilts.T) @ rng.normal(size=40) / np.sqrt(40)
+    field = field if alike else rng.permutation(field)
+    history = History(lines, 1, True, False, 100)
+    for choice in lines.choices(model.random_patterns(100, rng)):
+        history.add(choice, np.array([field @ (1 - 2.0 * choice) / 16]), 0)
+    fitter = Fitter(lines, 0)
+    nothing = fitter.none(Probes(lines, history.choices, history.values, True))
+    beliefs = [Belief(history, history.values, fitter, nothing, rich) for rich in (True, False)]
+    errors = [np.linalg.norm(16 * belief.table[0, :, 0] - field) for belief in beliefs]
+    assert errors[0] < 0.7 * errors[1] if alike else errors[0] == errors[1]
 
 
 @pytest.mark.parametrize("phase", [True, False])
