@@ -88,7 +88,7 @@ class Instrument:
             self._watched = {}
             self._settings = self._configure()
             # Only now, as one setting may move another.
-            self._watch(*self._watched)
+            self._watched = {query: self.scpi.text(query) for query in self._watched}
             self._identity = identity
         except BaseException:
             self.scpi.close()
@@ -106,12 +106,6 @@ class Instrument:
             if self.scpi.query(query) != expected and (found := self.scpi.text(query)) != expected:
                 return f"{self.scpi.wire.label}: {query} gives {found}, where it gave {expected}"
         return None
-
-    def _watch(self, *queries: str) -> None:
-        """Take their present replies as the right ones. A model may lack some."""
-        for query in queries:
-            if (reply := self.scpi.optional(query)) is not None:
-                self._watched[query] = reply
 
     def _read_back(self, header: str) -> float:
         """A setting's value, which is watched from now on."""

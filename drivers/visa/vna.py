@@ -151,7 +151,9 @@ class Vna(Transmitter):
             scpi.set(dialect.float32)
         self._estimate_times(bandwidth_hz)
         self.max_triggers = MAX_TRIGGERS if "frequency" in sweep and averages == 1 else 0
-        self._watch("SENS1:SWE:TYPE?", "SENS1:CORR:STAT?", *dialect.watched)
+        for query in ("SENS1:SWE:TYPE?", "SENS1:CORR:STAT?", *dialect.watched):
+            if (reply := scpi.optional(query)) is not None:
+                self._watched[query] = reply
         corrected = self._watched.get("SENS1:CORR:STAT?")
         return sweep | {
             "parameter": self.settings.parameter,

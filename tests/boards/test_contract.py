@@ -2,6 +2,7 @@
 
 import json
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -156,3 +157,14 @@ def test_recovers_on_the_wire(name, kind):
         faults.inject("drop" if (name, kind) == ("openris", "unplug") else kind, "surface", after=1)
         assert measure(bench, 4, sweep_s=[0.005]) == 0
         assert faults.injected.total() == 1
+
+
+def test_a_board_that_restarts_on_opening_may_be_slower_than_its_profile_says():
+    bench = simulated("teensy-codebook")
+    firmware = bench.stand_in.route.in_memory["memory://surface"].cable.emulator
+    slow = firmware.profile.protocol.model_copy(update={"boot_time": 3.5})
+    firmware.profile = replace(firmware.profile, protocol=slow)
+    with bench:
+        (pattern,) = patterns(bench.surface, 1)
+        show(bench.surface, pattern)
+        assert (shown(bench) == pattern).all()

@@ -145,6 +145,11 @@ def test_a_bad_list_of_numbers_is_a_fault(reply):
         scpi_with({b"DATA?\n": reply}).numbers("DATA?", "<f4", 2)
 
 
+def test_a_query_that_meets_silence_and_no_error_is_asked_again_and_then_done_without():
+    assert scpi_with({b"A?\n": [b"", b"1\n", b"1\n"]}).optional("A?") == "1"
+    assert scpi_with({}).optional("A?") is None
+
+
 def test_an_error_queue_that_never_empties_is_bounded():
     with pytest.raises(DeviceFault, match="never empties"):
         scpi_with({b"SYST:ERR?\n": b'-350,"Queue overflow"\n'}).errors()
