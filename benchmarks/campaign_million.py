@@ -1,16 +1,10 @@
 """A million points from a pattern file through the drivers: memory, rate, and export."""
 
-import subprocess
 import sys
 
-from common import HIL, scratch, span, table, timed
-from common import pna_bench as bench_file
+from common import HIL, listed_sweep, pna_bench, scratch, span, table, timed
 
 COUNT = 1_000_000
-# In a child, so that this process stays small: a child's peak memory starts from its parent's.
-MAKE = (
-    "import sys, pathlib, common; common.listed_sweep(pathlib.Path(sys.argv[1]), int(sys.argv[2]))"
-)
 RUN = """
 import sys, time, psutil, hil
 marks = []
@@ -24,10 +18,10 @@ with open(sys.argv[4], "w") as file:
 """
 
 with scratch() as folder:
-    subprocess.run([sys.executable, "-c", MAKE, folder, str(COUNT)], cwd=sys.path[0], check=True)
-    bench, out = bench_file(folder / "bench.toml", span(11)), folder / "run.h5"
+    _, sweep = listed_sweep(folder, COUNT)
+    bench, out = pna_bench(folder / "bench.toml", span(11)), folder / "run.h5"
     marks = folder / "marks"
-    steps = {"run": [sys.executable, "-c", RUN, folder / f"{COUNT}.toml", bench, out, marks]}
+    steps = {"run": [sys.executable, "-c", RUN, sweep, bench, out, marks]}
     for name in ("out.npz", "out.mat", "out.csv", "out.sigmf"):
         steps[f"export {name[3:]}"] = [*HIL, "export", out, folder / name]
     steps["report"] = [*HIL, "report", out]

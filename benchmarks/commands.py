@@ -1,28 +1,16 @@
 """Every command that ends by itself, on a usual input and on one ten times its size.
 
-Each is timed from a cold start with its peak memory, and as a call in a Python process that has
-already imported everything. Devices are simulated on the virtual clock, so this is all computing.
+Each is timed from a cold start with its peak memory. The call is what a Python script would wait
+for: the same less the interpreter's start and all imports. Devices are simulated on the virtual
+clock, so this is all computing.
 """
 
-import shlex
-import subprocess
 import sys
 
 import numpy as np
-from common import DATA, HIL, listed_sweep, pna_bench, scratch, span, table, timed, write
+from common import DATA, FAILURES, cost, listed_sweep, pna_bench, scratch, span, table, timed, write
 
-# In a process of its own, because a child's peak memory starts from its parent's.
-WARM = """
-import contextlib, shlex, sys, time
-from hil.ui.cli import build
-app = build()
-for line in sys.stdin:
-    began_s = time.perf_counter()
-    with contextlib.redirect_stdout(sys.stderr):
-        app(shlex.split(line), standalone_mode=False)
-    print(time.perf_counter() - began_s, flush=True)
-"""
-# What is measured, its usual size, and the command. {n} is the size and {o} a fresh name.
+# What is measured, its usual size, and the command. {n} is the size and {o} the name and size.
 CASES = [
     ("init", None, "init {o}"),
     ("doctor", None, "doctor link.toml"),
@@ -30,31 +18,35 @@ CASES = [
     ("keys", None, "keys {o}"),
     ("run --dry-run: points", 2000, "run {n}.toml --bench link.toml --dry-run"),
     ("run [sweep]: points", 2000, "run {n}.toml --bench link.toml --out {o}.h5"),
-    ("resume, finished: points", 2000, "resume cold-5-{n}.h5"),
-    ("report: points", 2000, "report cold-5-{n}.h5 --out {o}.html"),
-    ("export .npz: points", 2000, "export cold-5-{n}.h5 {o}.npz"),
-    ("export .mat: points", 2000, "export cold-5-{n}.h5 {o}.mat"),
-    ("export .csv: points", 2000, "export cold-5-{n}.h5 {o}.csv"),
-    ("export .sigmf: points", 2000, "export cold-5-{n}.h5 {o}.sigmf"),
-    ("export .s2p: points", 2000, "export cold-5-{n}.h5 {o}.s2p"),
+    ("resume, finished: points", 2000, "resume run-[sweep]-{n}.h5"),
+    ("report: points", 2000, "report run-[sweep]-{n}.h5 --out {o}.html"),
+    ("export .npz: points", 2000, "export run-[sweep]-{n}.h5 {o}.npz"),
+    ("export .mat: points", 2000, "export run-[sweep]-{n}.h5 {o}.mat"),
+    ("export .csv: points", 2000, "export run-[sweep]-{n}.h5 {o}.csv"),
+    ("export .sigmf: points", 2000, "export run-[sweep]-{n}.h5 {o}.sigmf"),
+    ("export .s2p: points", 2000, "export run-[sweep]-{n}.h5 {o}.s2p"),
     (
         "import: files",
         2000,
-        "import cold-12-{n} --patterns {n}.csv --bench link.toml --out {o}.h5",
+        "import export-s2p-{n} --patterns {n}.csv --bench link.toml --out {o}.h5",
     ),
     ("run [optimise]: elements", 256, "run optimise.toml --bench {n}-el.toml --out {o}.h5"),
     ("run [calibrate]: elements", 256, "run calibrate.toml --bench {n}-el.toml --out {o}.h5"),
     ("beam fit: samples", 1500, "beam fit samples-{n}.csv --out {o}.model"),
-    ("beam predict: samples", 1500, "beam predict cold-16-{n}.model samples-{n}.csv --out {o}.csv"),
+    (
+        "beam predict: samples",
+        1500,
+        "beam predict beam-fit-{n}.model samples-{n}.csv --out {o}.csv",
+    ),
     (
         "beam calibrate: sweeps",
         10,
         "beam calibrate beam-60.toml --bench street.toml --sweeps {n} --out {o}.h5",
     ),
     ("run [beam]: frames", 60, "run beam-{n}.toml --bench street.toml --out {o}.h5"),
-    ("detector run: frames", 25, "detector run {data}/video/vtest-first-250.mp4 --frames {n}"),
+    ("detector run: frames", 25, "detector run $HIL_DATA/video/vtest-first-250.mp4 --frames {n}"),
     ("run [sense]: patterns", 200, "run sense-{n}.toml --bench room.toml --out {o}.h5"),
-    ("sense reconstruct: patterns", 200, "sense reconstruct cold-21-{n}.h5 --out {o}.npz"),
+    ("sense reconstruct: patterns", 200, "sense reconstruct run-[sense]-{n}.h5 --out {o}.npz"),
     (
         "sense design: patterns",
         50,
@@ -115,32 +107,22 @@ def start_up():
     table(["Start-up", "Seconds", "Against numpy"], rows)
 
 
-def measure(index, size, template, warm):
-    def line(kind):
-        return template.format(n=size, o=f"{kind}-{index}-{size}", data=shlex.quote(str(DATA)))
-
-    cold_s, peak_mb = timed([*HIL, *shlex.split(line("cold"))], folder)
-    # The usual size goes twice, so that the first pays for the imports.
-    for kind in ("first", "warm") if size == CASES[index][1] else ("warm",):
-        print(line(kind), file=warm.stdin, flush=True)
-        warm_s = float(warm.stdout.readline())
-    return f"{cold_s:.2f} / {warm_s:.2f} / {peak_mb:.0f}"
+def measure(name, size, template):
+    out = f"{name.partition(':')[0].replace(' ', '-').replace('.', '')}-{size}"
+    return cost(template.format(n=size, o=out), folder)
 
 
-PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-with (
-    scratch() as folder,
-    subprocess.Popen([sys.executable, "-c", WARM], cwd=folder, text=True, **PIPES) as warm,
-):
+with scratch() as folder:
     write_inputs(folder)
     start_up()
     rows = (
         [
             f"`{name.replace(':', '`:')}" + (f", {usual:,}" if usual else "`"),
-            measure(index, usual, template, warm),
-            measure(index, 10 * usual, template, warm) if usual else "",
+            measure(name, usual, template),
+            measure(name, 10 * usual, template) if usual else "",
         ]
-        for index, (name, usual, template) in enumerate(CASES)
-        if "{data}" not in template or DATA.is_dir()
+        for name, usual, template in CASES
+        if "$HIL_DATA" not in template or DATA.is_dir()
     )
     table(["Command, and usual size", "Usual: command s / call s / MB", "Ten times that"], rows)
+sys.exit("\n".join(FAILURES) or 0)

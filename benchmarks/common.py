@@ -2,10 +2,11 @@
 
 import itertools
 import os
+import re
+import shlex
 import subprocess
 import sys
 import tempfile
-import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -15,6 +16,24 @@ from hil import load_bench, open_run
 
 DATA = Path(os.environ.get("HIL_DATA", Path(__file__).parents[2] / "shared" / "data")).resolve()
 HIL = [sys.executable, "-m", "hil"]
+FAILURES = []  # of `cost`, so that one command does not end a whole table
+# A small process in between, because a child's peak memory starts from its parent's.
+_LAUNCHER = """
+import resource, subprocess, sys, time
+began_s = time.perf_counter()
+status = subprocess.call(sys.argv[1:], stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
+print(time.perf_counter() - began_s, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
+sys.exit(status)
+"""
+_CALL = """
+import sys, time
+from hil.ui.cli import build
+app, began_s = build(), time.perf_counter()
+print("~call~", file=sys.stderr)
+status = app(sys.argv[1:], standalone_mode=False)
+print("~call~", time.perf_counter() - began_s, file=sys.stderr)
+sys.exit(status)
+"""
 
 
 def table(header, rows):
@@ -65,14 +84,30 @@ def emulators(bench):
 
 def timed(arguments, cwd=None):
     """Seconds and peak megabytes of a command."""
-    began_s = time.perf_counter()
-    with tempfile.TemporaryFile() as errors:
-        process = subprocess.Popen(arguments, cwd=cwd, stdout=subprocess.DEVNULL, stderr=errors)
-        _, status, usage = os.wait4(process.pid, 0)
-        errors.seek(0)
-        if status:
-            raise RuntimeError(f"{arguments}: {errors.read().decode()}")
-    return time.perf_counter() - began_s, usage.ru_maxrss / 1024
+    return _launch(arguments, cwd)[:2]
+
+
+def cost(line, cwd):
+    """A `hil` command's seconds / those of its call alone, less every import / peak megabytes."""
+    arguments = shlex.split(line.replace("$HIL_DATA", shlex.quote(str(DATA))))
+    try:
+        seconds, megabytes, log = _launch(
+            [sys.executable, "-X", "importtime", "-c", _CALL, *arguments], cwd
+        )
+    except RuntimeError as error:
+        FAILURES.append(f"hil {line}: {error}")
+        return "**failed**"
+    _, during, call_s = log.split("~call~")
+    imports_s = sum(map(int, re.findall(r"import time: +(\d+) \|", during))) / 1e6
+    return f"{seconds:.2f} / {float(call_s.split()[0]) - imports_s:.2f} / {megabytes:.0f}"
+
+
+def _launch(arguments, cwd):
+    launcher = [sys.executable, "-S", "-c", _LAUNCHER, *arguments]
+    done = subprocess.run(launcher, cwd=cwd, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(re.sub(r"import time:.*\n", "", done.stderr)[-800:])
+    return *map(float, done.stdout.split()), done.stderr
 
 
 def count_bad_rows(run_path, bench_path, patterns):
