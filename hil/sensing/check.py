@@ -6,6 +6,8 @@ from hil.sensing.result import Check
 
 MIN_PATTERNS = 16
 MIN_SCORE = 4.5  # standard deviations above chance
+IMAGE_NEEDS = 0.1  # of the held-out power; imaging gathers enough gain to work well below the noise
+IMAGE_ADVICE = "A wrong cable delay has the same effect, and more patterns help a weak echo."
 
 
 def fitted_rows(count: int, held_share: float) -> np.ndarray:
@@ -39,3 +41,7 @@ def judge(measured: np.ndarray, predicted: np.ndarray, needed: float, advice: st
             f"{needed:.0%} is needed. Check the positions and the region. {advice}",
         )
     return Check(True, explained, f"The model explains {share}.")
+
+
+def judge_image(measured: np.ndarray, predicted: np.ndarray) -> Check:
+    return judge(measured, predicted, IMAGE_NEEDS, IMAGE_ADVICE)

@@ -8,7 +8,9 @@ from hil.rf.propagation import LIGHT_M_S
 from hil.rf.scattering import Layout
 from hil.rf.voxels import lattice
 from hil.sensing.check import MIN_PATTERNS
+from hil.sensing.few_patterns import are_few
 from hil.sensing.lattice import resolution_m, rough_count
+from hil.sensing.tones import tone_count
 
 MAX_GRID_SIDE = 128
 MAX_VOXEL_MODEL = 32**3
@@ -74,6 +76,9 @@ def memory_bytes(layout: Layout, frequencies_hz: np.ndarray, patterns: int, wide
         return voxels * (elements * 24 + patterns * 64 + voxels // 25 * (elements // 4 + 32))
     points = rough_count(layout, frequencies_hz)
     paths = points * elements
+    if are_few(layout, frequencies_hz, patterns):
+        values = patterns * tone_count(layout, frequencies_hz)
+        return 16 * values * (points + values) + 200 * (voxels + 4 * points)
     return 12 * (paths // 2 + (paths < STORED_PATHS) * paths) + 200 * (voxels + 4 * points)
 
 

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hil.sensing.check import fitted_rows, judge
+from hil.sensing.check import fitted_rows, judge_image
+from hil.sensing.few_patterns import FewPatterns, are_few
 from hil.sensing.lattice import Lattice
 from hil.sensing.limits import STORED_PATHS
 from hil.sensing.measurement import Measurement
@@ -20,8 +21,6 @@ from hil.sensing.surfaces import find_surfaces
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-NEEDED = 0.1  # of the held-out power; imaging gathers enough gain to work well below the noise
-ADVICE = "A wrong cable delay has the same effect, and more patterns help a weak echo."
 STEPS = 3  # of conjugate gradients in a round
 SHARES = (0.3, 0.25, 0.2, 0.18)  # of the lattice that each round fits
 CAUTION = 0.3  # how much of the unexplained power is taken for noise, not for echoes still missed
@@ -105,16 +104,20 @@ def centred(values: np.ndarray, used: np.ndarray) -> np.ndarray:
 
 
 def image_wideband(measurement: Measurement, check: bool = True) -> Sensed:
-    region, fit = measurement.layout.region, _Fit(measurement)
+    layout, frequencies_hz = measurement.layout, measurement.frequencies_hz
+    if are_few(layout, frequencies_hz, len(measurement.response)):
+        solver = FewPatterns(layout, frequencies_hz, measurement.reflection)
+        return solver.image(measurement.response, check)
+    region, fit = layout.region, _Fit(measurement)
     used, noise = fitted_rows(len(measurement.response), 1 / 8), 1.0
     for share in SHARES[:-1]:
         fit.refine(fit.prior(used, noise), share, CAUTION * noise, used)
         noise = max(fit.unexplained(used, ~used), MIN_NOISE)
     measured, predicted = (centred(v, used)[:, ~used] for v in (fit.mixer.response, fit.predicted))
-    verdict = judge(measured, predicted, NEEDED, ADVICE) if check else UNCHECKED
+    verdict = judge_image(measured, predicted) if check else UNCHECKED
     if not verdict.trusted:
         return Sensed.nothing(region, "wideband", verdict)
     fit.refine(fit.prior(used, noise), SHARES[-1], CAUTION * noise, np.ones_like(used))
     # Dividing by the norms makes up half of the loss with distance, in decibels.
     power, floor = abs(fit.strengths) ** 2 / fit.norms, noise / fit.predicted.size / fit.norms
-    return find_surfaces(fit.lattice, measurement.layout, power, floor, verdict)
+    return find_surfaces(fit.lattice, layout, power, floor, verdict)
