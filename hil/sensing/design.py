@@ -9,16 +9,20 @@ from hil.files.settings import suggest
 from hil.rf.scattering import Layout
 from hil.rf.surface import SurfaceModel
 from hil.sensing import limits
+from hil.sensing.design_beams import beam_patterns
 from hil.sensing.design_correlation import descend, nearest_patterns, sub_regions
 from hil.sensing.design_graded import graded_patterns
 from hil.sensing.design_predictor import Predictor
+from hil.sensing.few_patterns import MAX_PATTERNS, are_few, directions
+from hil.sensing.lattice import Lattice
 from hil.sensing.prior import echo_chances
 
-METHODS = ("auto", "graded", "correlation", "random")
+METHODS = ("auto", "beams", "graded", "correlation", "random")
 TONES = 4  # the frequencies that stand for a band
 MAX_DESCENT_PATTERNS = 2048  # a step's cost grows with their square
 DESCENT_SIDE, BAND_DESCENT_SIDE = 16, 10  # the finest grids that descent works on
 QUICK_STEP = 2e9  # products in a step of a descent that ends within seconds
+DIRECTIONS_A_BEAM = 10  # with more patterns, the other designs catch up and can be checked better
 
 
 def design_patterns(
@@ -35,11 +39,19 @@ def design_patterns(
     limits.check_geometry(layout)
     rng, tones_hz = np.random.default_rng(seed), _tones(frequencies_hz)
     if method == "auto":
-        method = choose_design(layout, frequencies_hz, count)
+        method = choose_design(model, layout, frequencies_hz, count)
     if method == "random":
         return model.random_patterns(count, rng)
     if method == "graded":
         return graded_patterns(model, layout, tones_hz, count, rng)
+    if method == "beams":
+        if not _beams_serve(model, layout, frequencies_hz, count):
+            raise InputError(
+                "Beams need a sweep, a board that switches each element, and at most "
+                f"{MAX_PATTERNS} patterns; fewer for a very large surface or band. "
+                "Use the graded design."
+            )
+        return beam_patterns(model, layout, float(tones_hz.mean()), count, rng)
     if count > MAX_DESCENT_PATTERNS:
         raise InputError(
             f"Gradient descent designs at most {MAX_DESCENT_PATTERNS} patterns, not {count}. "
@@ -59,12 +71,25 @@ def design_patterns(
     return nearest_patterns(model, np.exp(-1j * phases[:, lines]), float(tones_hz.mean()))
 
 
-def choose_design(layout: Layout, frequencies_hz: np.ndarray, count: int) -> str:
-    """Correlation minimisation scores best on most benches, but is slow on a large problem."""
+def choose_design(
+    model: SurfaceModel, layout: Layout, frequencies_hz: np.ndarray, count: int
+) -> str:
+    """Beams lead with few patterns. Then correlation does, but it is slow on a large problem."""
     tones_hz = _tones(frequencies_hz)
+    if _beams_serve(model, layout, frequencies_hz, count) and (
+        count * DIRECTIONS_A_BEAM <= directions(Lattice(layout, tones_hz))
+    ):
+        return "beams"
     columns = _coarse(layout, tones_hz).region.count * len(tones_hz)
     quick = count * (count + len(layout.elements_m)) * columns <= QUICK_STEP
     return "correlation" if quick and count <= MAX_DESCENT_PATTERNS else "graded"
+
+
+def _beams_serve(
+    model: SurfaceModel, layout: Layout, frequencies_hz: np.ndarray, count: int
+) -> bool:
+    """Only the solver for few patterns can image with beams."""
+    return model.groups is None and are_few(layout, frequencies_hz, count)
 
 
 def _coarse(layout: Layout, tones_hz: np.ndarray) -> Layout:

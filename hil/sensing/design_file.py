@@ -63,7 +63,9 @@ def design_file(
     except InputError as error:
         raise place.error(str(error)) from None
     if method == "auto":
-        method = choose_design(layout, band_hz, job.patterns)
+        method = choose_design(model, layout, band_hz, job.patterns)
+        if method == "beams" and job.locate:
+            method = "correlation"  # few beams would meet the box that the search ends on
     patterns = design_patterns(model, layout, band_hz, job.patterns, method, job.seed)
     with new_file(out, overwrite) as scratch:
         write_patterns(scratch, patterns, model.state_count)

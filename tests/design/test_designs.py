@@ -7,10 +7,11 @@ from support import sensing
 from hil.errors import InputError
 from hil.rf.scattering import Layout
 from hil.rf.surface import StateTable, SurfaceModel
-from hil.rf.voxels import Region
+from hil.rf.voxels import Region, lattice
 from hil.sensing.design import choose_design, design_patterns, echo_gain_db
 from hil.sensing.design_correlation import Correlations, descend, sub_regions
 from hil.sensing.prior import echo_chances
+from hil.studies.sensing_setting import paper_layout, paper_surface
 
 MODEL = SurfaceModel.ideal(16, 16, 0.05, 2)
 BENCH = sensing.bench()
@@ -116,9 +117,30 @@ def test_a_seed_fixes_the_design_and_a_longer_one_begins_with_the_shorter():
 
 
 def test_the_default_descends_only_where_that_is_quick():
-    assert choose_design(LAYOUT, BAND, 200) == "correlation"
-    assert choose_design(LAYOUT, BAND, 2000) == "graded"
+    assert choose_design(MODEL, LAYOUT, BAND, 200) == "correlation"
+    assert choose_design(MODEL, LAYOUT, BAND, 2000) == "graded"
     assert len(design_patterns(MODEL, LAYOUT, TONE, 2049)) == 2049
+
+
+def test_the_default_is_beams_only_for_few_patterns_over_a_band_on_a_fine_surface():
+    model, layout = paper_surface(), paper_layout()
+    assert choose_design(model, layout, BAND, 24) == "beams"
+    assert choose_design(model, layout, BAND, 64) == "correlation"
+    assert choose_design(model, layout, TONE, 24) == "correlation"
+    assert choose_design(MODEL, LAYOUT, BAND, 24) == "correlation"
+    columns = replace(model, groups=np.arange(1024) % 32)
+    assert choose_design(columns, layout, BAND, 24) == "correlation"
+
+
+@pytest.mark.parametrize("model", [MODEL, LIMITED["supply"], LIMITED["one bit"]])
+def test_each_beam_lights_a_place_of_its_own_and_together_they_light_the_middle(model):
+    patterns = design_patterns(model, LAYOUT, BAND, 16, "beams")
+    assert model.first_problem(patterns) is None
+    plane = lattice(np.linspace(-0.4, 0.4, 21), np.linspace(-0.4, 0.4, 21), 1.2)
+    power = abs(echoes(model, patterns, plane)) ** 2
+    scattered = abs(echoes(model, design_patterns(model, LAYOUT, BAND, 16, "random"), plane)) ** 2
+    assert len(set(power.argmax(axis=0))) >= 12
+    assert np.mean(power.max(axis=0) > 4 * scattered.mean(axis=0)) > 0.6  # random: about 0.2
 
 
 def test_the_prior_favours_the_sides_that_face_the_surface_and_the_receiver():
@@ -130,7 +152,12 @@ def test_the_prior_favours_the_sides_that_face_the_surface_and_the_receiver():
 
 
 @pytest.mark.parametrize(
-    ("count", "method", "message"), [(20, "grade", "graded"), (5000, "correlation", "at most 2048")]
+    ("count", "method", "message"),
+    [
+        (20, "grade", "graded"),
+        (5000, "correlation", "at most 2048"),
+        (20, "beams", "a sweep"),
+    ],
 )
 def test_refusals(count, method, message):
     with pytest.raises(InputError, match=message):

@@ -3,6 +3,7 @@
 import numpy as np
 
 C = 299_792_458.0
+BAND = np.linspace(2.7e9, 3.3e9, 12)
 
 
 def bench(side=16, pitch=0.05, center=(0, 0, 1.3), size=(1.5, 1.5, 1.5), grid=(6, 6, 6)):
@@ -45,8 +46,10 @@ def channel(b, points, frequency):
     return pattern / (d1 * d2 * d3) * np.exp(-2j * np.pi * frequency / C * (d1 + d2 + d3))
 
 
-def _measured(b, field, frequencies, count, rng, snr_db):
-    reflection = 1j ** rng.integers(4, size=(count, len(field)))
+def _measured(b, field, frequencies, patterns, rng, snr_db):
+    """`patterns` is a number of random ones, or their reflections."""
+    random = isinstance(patterns, int)
+    reflection = 1j ** rng.integers(4, size=(patterns, len(field))) if random else patterns
     clean = reflection @ field
     noise = (
         rng.normal(size=(*clean.shape, 2)) @ [1, 1j] * clean.std() * 10 ** (-snr_db / 20) / 2**0.5
@@ -77,9 +80,9 @@ def on_grid(b, occupied, count=80, snr_db=60, taper=1.0, seed=0):
     return _measured(b, field[:, None], [3e9], count, np.random.default_rng(seed), snr_db), visible
 
 
-def rough_ball(b, center, radius, count=100, snr_db=30, seed=0):
+def rough_ball(b, center, radius, patterns=100, snr_db=30, seed=0, frequencies=BAND):
     """The same over 2.7 to 3.3 GHz, and the visible points. A ball shades only its own back."""
-    rng, frequencies = np.random.default_rng(seed), np.linspace(2.7e9, 3.3e9, 12)
+    rng = np.random.default_rng(seed)
     normals = rng.normal(size=(400, 3))
     normals /= np.linalg.norm(normals, axis=1, keepdims=True)
     points = np.array(center) + radius * normals
@@ -88,4 +91,4 @@ def rough_ball(b, center, radius, count=100, snr_db=30, seed=0):
     seen = clear.any(axis=1)
     phases = np.exp(2j * np.pi * rng.random(seen.sum()))
     field = [phases @ (channel(b, points[seen], f) * clear[seen]) for f in frequencies]
-    return _measured(b, np.transpose(field), frequencies, count, rng, snr_db), points[seen]
+    return _measured(b, np.transpose(field), frequencies, patterns, rng, snr_db), points[seen]

@@ -22,7 +22,7 @@ def design(
         typer.Option(min=16, max=100_000, help="By default the campaign's number, or 200."),
     ] = None,
     method: Annotated[
-        str, typer.Option(help="auto, correlation, graded, random, or a predictor's .npz file.")
+        str, typer.Option(help="auto, beams, correlation, graded, random, or a predictor's .npz.")
     ] = "auto",
     frequency: Annotated[
         list[str] | None,
