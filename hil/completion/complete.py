@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from hil.completion.diffusion import sample
+from hil.completion.echoes import credit_echoes
 from hil.completion.evidence import Evidence
 from hil.completion.frame import Frame
 from hil.completion.grids import FILLED
@@ -21,6 +22,7 @@ THRESHOLD = {"voxel": 0.55, "wideband": 0.5}
 class Completed:
     """Grids are indexed [x, y, z], on the evidence's grid."""
 
+    visible: np.ndarray  # the evidence's, but a wideband echo may have moved to the next voxel
     complete: np.ndarray
     probability: np.ndarray  # 1 where visible, 0 where seen to be empty
     seen_empty: np.ndarray
@@ -42,9 +44,15 @@ def complete(
     else:
         probability = frame.to_grid(network.run(**_told(frame)))[0].clip(0, 1)
     probability[evidence.seen_empty] = 0
-    probability[evidence.visible] = 1
-    threshold = THRESHOLD["voxel" if evidence.image is None else "wideband"]
-    return Completed(probability > threshold, probability, evidence.seen_empty)
+    visible, threshold = (
+        evidence.visible,
+        THRESHOLD["voxel" if evidence.image is None else "wideband"],
+    )
+    if evidence.echoing is not None:
+        sure = visible & (probability > threshold)
+        visible = credit_echoes(evidence.echoing, sure, probability)
+    probability[visible] = 1
+    return Completed(visible, probability > threshold, probability, evidence.seen_empty)
 
 
 def _told(frame: Frame) -> dict[str, np.ndarray]:

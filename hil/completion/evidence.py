@@ -32,6 +32,7 @@ class Evidence:
     surface_m: np.ndarray
     receiver_m: np.ndarray
     image: np.ndarray | None
+    echoing: np.ndarray | None
 
     @classmethod
     def of(
@@ -40,9 +41,11 @@ class Evidence:
         visible: np.ndarray,
         blocking: np.ndarray | None = None,
         image: np.ndarray | None = None,
+        echoing: np.ndarray | None = None,
     ) -> "Evidence":
         """`blocking` voxels gave no echo but cast a shadow. `image` is a wideband image's
-        amplitude over its peak, on any grid over the same region.
+        amplitude over its peak, on any grid over the same region, and `echoing` says on any
+        finer grid which parts of the visible voxels echoed.
         """
         region = layout.region
         visible = np.asarray(visible, bool)
@@ -73,6 +76,7 @@ class Evidence:
             surface_m=layout.elements_m.mean(axis=0) - region.center_m,
             receiver_m=np.subtract(layout.rx_m, region.center_m),
             image=image,
+            echoing=echoing,
         )
 
 

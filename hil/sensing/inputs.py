@@ -15,6 +15,7 @@ from hil.sensing.measurement import Measurement
 from hil.sensing.passes import PATTERN, Passes
 
 SETUP = "setup"
+ARRAY_SUFFIXES = (".npz", ".mat", ".npy")  # anything else is taken for a run
 KEYS = (
     "frequencies",
     "response",
@@ -29,7 +30,7 @@ KEYS = (
 
 
 def read_measurement(path: Path) -> Measurement:
-    if path.suffix.lower() not in (".npz", ".mat", ".npy"):
+    if path.suffix.lower() not in ARRAY_SUFFIXES:
         with open_run(path) as run:
             return run_measurement(run)[0]
     arrays = read_arrays(path)
@@ -37,6 +38,19 @@ def read_measurement(path: Path) -> Measurement:
         return from_arrays(arrays)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+
+
+def read_choices(path: Path) -> dict[str, str]:
+    """The `method` and `model` that a run's campaign chose. Other files choose nothing."""
+    if path.suffix.lower() in ARRAY_SUFFIXES:
+        return {}
+    with open_run(path) as run:
+        return run_choices(run)
+
+
+def run_choices(run: Run) -> dict[str, str]:
+    setup = run.summaries[SETUP]
+    return {"method": setup["method"], "model": setup["model"]}
 
 
 def run_measurement(run: Run) -> tuple[Measurement, np.ndarray]:

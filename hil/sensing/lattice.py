@@ -62,6 +62,7 @@ class Lattice:
         self._high = np.round((region.high_m[:2] - self._origin_m) / across_m).astype(int)
         self._first = self._low.min(axis=0)
         self.count = int((self._high - self._low + 1).prod(axis=1).sum())
+        self._resampling: dict[Region, list[np.ndarray]] = {}
 
     @cached_property
     def inside(self) -> np.ndarray:
@@ -76,6 +77,17 @@ class Lattice:
         across_m = (cells[:, :2] + self._first) * self.steps_m[cells[:, 2], :2] + self._origin_m
         return np.column_stack([across_m, self.depths_m[cells[:, 2]]])
 
+    def nearest(self, points_m: np.ndarray) -> np.ndarray:
+        """The index in `points_m` of the point that is closest to each of the given ones."""
+        z = np.searchsorted((self.depths_m[1:] + self.depths_m[:-1]) / 2, points_m[:, 2])
+        across = np.round((points_m[:, :2] - self._origin_m) / self.steps_m[z, :2]).astype(int)
+        x, y = (np.clip(across, self._low[z], self._high[z]) - self._first).T
+        return self._numbers[x, y, z]
+
+    @cached_property
+    def _numbers(self) -> np.ndarray:
+        return (np.cumsum(self.inside) - 1).reshape(self.inside.shape)
+
     def volume(self, values: np.ndarray | float) -> np.ndarray:
         """The points' values in a 3D array, with zeros outside the region."""
         volume = np.zeros(self.inside.shape, np.float32)
@@ -84,20 +96,29 @@ class Lattice:
 
     def smooth(self, values: np.ndarray) -> np.ndarray:
         """The local mean of a value at each point, over about one resolution cell."""
-        total, count = (neighbourhood_sum(self.volume(v), NEIGHBOUR) for v in (values, 1.0))
-        return total[self.inside] / count[self.inside]
+        return neighbourhood_sum(self.volume(values), NEIGHBOUR)[self.inside] / self._neighbours
+
+    @cached_property
+    def _neighbours(self) -> np.ndarray:
+        return neighbourhood_sum(self.volume(1.0), NEIGHBOUR)[self.inside]
 
     def resample(self, values: np.ndarray, region: Region) -> np.ndarray:
         """The mean of the values over each of the region's voxels, interpolated linearly."""
-        volume = self.volume(values)
-        planes = []
-        for z, step_m in enumerate(self.steps_m):
-            used = [np.arange(self._low[z, a], self._high[z, a] + 1) for a in (0, 1)]
-            x, y = (_weights(used[a] * step_m[a] + self._origin_m[a], region, a) for a in (0, 1))
-            planes.append(
-                x @ volume[*np.ix_(used[0] - self._first[0], used[1] - self._first[1]), z] @ y.T
-            )
-        return (np.stack(planes, axis=2) @ _weights(self.depths_m, region, 2).T).astype(np.float32)
+        if region not in self._resampling:
+            across = [self._across(region, axis) for axis in (0, 1)]
+            self._resampling[region] = [*across, _weights(self.depths_m, region, 2)]
+        x, y, z = self._resampling[region]
+        planes = x @ np.moveaxis(self.volume(values), 2, 0).copy() @ y.transpose(0, 2, 1)
+        return (np.moveaxis(planes, 0, 2) @ z.T).astype(np.float32)
+
+    def _across(self, region: Region, axis: int) -> np.ndarray:
+        """(planes, voxels, points): `_weights` along x or y, which differ from plane to plane."""
+        weights = np.zeros((len(self.depths_m), region.grid[axis], self.inside.shape[axis]))
+        for z, step_m in enumerate(self.steps_m[:, axis]):
+            used = np.arange(self._low[z, axis], self._high[z, axis] + 1)
+            knots_m = used * step_m + self._origin_m[axis]
+            weights[z][:, used - self._first[axis]] = _weights(knots_m, region, axis)
+        return weights.astype(np.float32)
 
 
 def neighbourhood_sum(volume: np.ndarray, weight: float) -> np.ndarray:

@@ -11,11 +11,14 @@ from hil.completion.evidence import Evidence
 from hil.errors import InputError
 from hil.files.output import check_new, new_file
 from hil.files.shapes import MESH_SUFFIXES, voxel_faces
+from hil.rf.scattering import Layout
 from hil.rf.voxels import Region
 from hil.sensing import limits
-from hil.sensing.inputs import read_measurement
+from hil.sensing.inputs import read_choices, read_measurement
 from hil.sensing.measurement import Measurement
+from hil.sensing.result import Sensed
 from hil.sensing.solve import ANY_BAND, find_visible
+from hil.sensing.surfaces import local_max
 
 FORMAT_VERSION = 1
 
@@ -35,11 +38,10 @@ def reconstruct(
     """The completion `model` is "one-pass", "diffusion", an ONNX file, or "none"."""
     layout, frequencies_hz = measurement.layout, measurement.frequencies_hz
     sensed = find_visible(measurement, method)
-    whole, probability = sensed.visible, sensed.visible.astype(np.float32)
-    if model != "none" and sensed.visible.any():
-        evidence = Evidence.of(layout, sensed.visible, sensed.blocking, sensed.image)
-        completed = complete(evidence, model)
-        whole, probability = completed.complete, completed.probability
+    visible, whole, probability = sensed.visible, sensed.visible, sensed.visible.astype(np.float32)
+    if model != "none" and visible.any():
+        completed = complete(evidence_of(layout, sensed), model)
+        visible, whole, probability = completed.visible, completed.complete, completed.probability
     doubts = (limits.aliasing, limits.lacks_depth) if sensed.method in ANY_BAND else ()
     warnings = [doubt(layout, frequencies_hz) for doubt in doubts]
     summary = {
@@ -47,16 +49,28 @@ def reconstruct(
         "message": " ".join(filter(None, [sensed.check.message, *warnings])),
         "explained": sensed.check.explained,
         "method": sensed.method,
+        "model": str(model),
         "patterns": len(measurement.response),
         "frequencies": len(frequencies_hz),
-        "visible_voxels": int(sensed.visible.sum()),
+        "visible_voxels": int(visible.sum()),
         "complete_voxels": int(whole.sum()),
         **layout.region.describe(),
         **limits.resolution(layout, frequencies_hz),
     }
-    arrays = {"visible": sensed.visible, "complete": whole, "confidence": sensed.confidence}
+    arrays = {"visible": visible, "complete": whole, "confidence": _confidence(sensed, visible)}
     arrays |= {"probability": probability, "strength": sensed.strength}
     return Reconstruction(layout.region, summary, arrays)
+
+
+def _confidence(sensed: Sensed, visible: np.ndarray) -> np.ndarray:
+    """An echo that was credited to the next voxel takes its confidence there."""
+    nearby = local_max(sensed.confidence, np.ones(3, int))
+    moved = np.where(visible, nearby, np.minimum(sensed.confidence, 0.5))
+    return np.where(visible == sensed.visible, sensed.confidence, moved)
+
+
+def evidence_of(layout: Layout, sensed: Sensed) -> Evidence:
+    return Evidence.of(layout, sensed.visible, sensed.blocking, sensed.image, sensed.echoing)
 
 
 def reconstruct_file(
@@ -64,11 +78,14 @@ def reconstruct_file(
     out: Path,
     mesh: Path | None = None,
     *,
-    method: str = "auto",
-    model: str | Path = "one-pass",
+    method: str | None = None,
+    model: str | Path | None = None,
     overwrite: bool = False,
 ) -> dict[str, Any]:
-    """Write the grids to `out`, and the complete shape to `mesh`. Returns the summary."""
+    """Write the grids to `out`, and the complete shape to `mesh`. Returns the summary.
+
+    For a run, `method` and `model` default to its campaign's.
+    """
     for target, suffixes in ((out, (".npz", ".mat")), (mesh, MESH_SUFFIXES)):
         if target is not None:
             if target.suffix.lower() not in suffixes:
@@ -76,7 +93,9 @@ def reconstruct_file(
             if target.resolve() == path.resolve():
                 raise InputError(f"{target} is the measurement itself. Choose another name.")
             check_new(target, overwrite)
-    shape = reconstruct(read_measurement(path), method, model)
+    measurement = read_measurement(path)
+    given = {name: str(value) for name, value in (("method", method), ("model", model)) if value}
+    shape = reconstruct(measurement, **read_choices(path) | given)
     labels = {key: shape.summary[key] for key in ("trusted", "message", "method")}
     contents: dict[str, Any] = {**shape.arrays, **shape.region.describe(), **labels}
     contents |= {"format_version": FORMAT_VERSION}

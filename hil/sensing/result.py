@@ -30,6 +30,7 @@ class Sensed:
     strength: np.ndarray  # 0 to 1, its echo beside the strongest
     check: Check = UNCHECKED
     image: np.ndarray | None = None  # wideband only: `strength` on a grid as fine as the bench sees
+    echoing: np.ndarray | None = None  # wideband only: the parts of `visible` voxels that echoed
     blocking: np.ndarray | None = None  # voxel model only: silent, but known by their shadows
 
     @classmethod

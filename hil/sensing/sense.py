@@ -135,6 +135,7 @@ class Sense(Job):
         delay_s, source = self._known_delay(bench) or cable_delay(passes, layout)
         setup: dict[str, Any] = {"pass_points": len(patterns), "tx": layout.tx_m, "rx": layout.rx_m}
         setup |= {"cable_delay_s": delay_s, "cable_delay_from": source, "method": self.method}
+        setup |= {"model": self.model}
         session.save(SETUP, setup | layout.region.describe())
 
         def so_far(count: int, layout: Layout, tag: str = PATTERN) -> Measurement:

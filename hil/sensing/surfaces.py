@@ -1,5 +1,6 @@
 """From an image of echo power to the voxels that hold a surface."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -30,7 +31,7 @@ def find_surfaces(
     shifted_m = triple(region.center_m - _unit(away) * BEHIND * detail_m[2])
     fine = replace(region, center_m=shifted_m).with_grid(split * region.grid)
     image = lattice.resample(power, fine)
-    nearby = _local_max(image, np.maximum(1, np.round(detail_m / fine.voxel_m)).astype(int))
+    nearby = local_max(image, np.maximum(1, np.round(detail_m / fine.voxel_m)).astype(int))
     ranked = np.sort(image, axis=None)
     typical = ranked[np.searchsorted(np.cumsum(ranked, dtype=float), ranked.sum() / 2)]
     bar = np.maximum(FAINTEST * typical, OVER_NOISE * lattice.resample(floor, fine))
@@ -40,13 +41,17 @@ def find_surfaces(
         blocks = values.reshape(np.stack([region.grid, split], axis=1).ravel())
         return blocks.transpose(0, 2, 4, 1, 3, 5).reshape(*region.grid, -1)
 
+    echoing = margin > 1
     # A coarse voxel counts when enough of it does, or when it holds the peak of an echo.
     peak = pooled(margin * (image == nearby)).max(axis=3)
-    margin = np.maximum(np.quantile(pooled(margin), 1 - FILL, axis=3, method="higher"), peak)
+    ranks = np.sort(pooled(margin), axis=3)
+    margin = np.maximum(ranks[..., math.ceil((1 - FILL) * (ranks.shape[3] - 1))], peak)
     confidence = (margin**2 / (1 + margin**2)).astype(np.float32)
     strength = _amplitude(pooled(image).max(axis=3))
     amplitude = _amplitude(lattice.resample(power, region.with_grid(np.maximum(fine.grid, 20))))
-    return Sensed(region, "wideband", confidence > 0.5, confidence, strength, check, amplitude)
+    visible = confidence > 0.5
+    echoing &= np.kron(visible, np.ones(split, bool))
+    return Sensed(region, "wideband", visible, confidence, strength, check, amplitude, echoing)
 
 
 def _unit(vector: np.ndarray) -> np.ndarray:
@@ -57,7 +62,7 @@ def _amplitude(power: np.ndarray) -> np.ndarray:
     return np.sqrt(power / (power.max() or 1))
 
 
-def _local_max(volume: np.ndarray, reach: np.ndarray) -> np.ndarray:
+def local_max(volume: np.ndarray, reach: np.ndarray) -> np.ndarray:
     for axis, steps in enumerate(reach):
         count = volume.shape[axis]
         shifts = np.clip(np.arange(count) + np.arange(-steps, steps + 1)[:, None], 0, count - 1)

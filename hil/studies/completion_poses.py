@@ -11,6 +11,7 @@ from hil.studies.sensing_setting import PAPER_HZ, paper_layout
 Random = np.random.Generator
 VOXEL_SIDES = (6, 8, 8, 10, 10, 10, 10, 12, 12, 16, 20)
 WIDEBAND_SIDES = (8, 10, 10, 10, 12, 16, 16, 20, 20, 20, 24)
+STEP_HZ = 40e6  # fine enough that no region here aliases
 
 
 def random_layout(random: Random, sides: tuple[int, ...]) -> Layout:
@@ -34,6 +35,12 @@ def random_layout(random: Random, sides: tuple[int, ...]) -> Layout:
     if random.random() < 0.8:
         region = region.with_grid(grid)
     return Layout(surface.positions_m, paper.tx_m, rx_m, region)
+
+
+def random_band(random: Random) -> np.ndarray:
+    """Frequencies that span 240 to 840 MHz."""
+    count = random.integers(7, 23)
+    return PAPER_HZ + STEP_HZ * (np.arange(count) - (count - 1) / 2)
 
 
 def pose(solid: np.ndarray, region: Region, random: Random, loose: bool) -> np.ndarray:

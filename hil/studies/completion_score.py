@@ -61,17 +61,18 @@ def score(
 
 
 def _marks(example: Example, model: str | Path) -> Sequence[float]:
-    truth, visible = example.occupied, example.evidence.visible
-    answer = complete(example.evidence, model).complete
-    return shape_error(visible, truth), shape_error(answer, truth), iou(answer, truth)
+    truth, shape = example.occupied, complete(example.evidence, model)
+    grids = shape.visible, shape.complete, example.evidence.visible
+    return [*(shape_error(grid, truth) for grid in grids), iou(shape.complete, truth)]
 
 
 def _summary(marks: np.ndarray) -> dict[str, Any]:
-    visible_error, error, overlap = marks.mean(axis=0).tolist()
+    visible_error, error, solver_error, overlap = marks.mean(axis=0).tolist()
     return {
         "objects": len(marks),
         "visible_error": visible_error,
         "error": error,
         "lower_by": 1 - error / max(visible_error, 1e-9),
+        "solver_error": solver_error,
         "iou": overlap,
     }

@@ -3,24 +3,34 @@
 import base64
 from collections.abc import Sequence
 from concurrent.futures import Executor
+from dataclasses import fields
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from hil.completion.evidence import Evidence
 from hil.files.shapes import Shape
 from hil.rf.scattering import Layout
+from hil.sensing.reconstruct import evidence_of
 from hil.sensing.solve import find_visible
 from hil.sim.scenes.room_objects import Body
 from hil.studies.completion_examples import Example
-from hil.studies.completion_poses import WIDEBAND_SIDES, random_layout
+from hil.studies.completion_poses import WIDEBAND_SIDES, random_band, random_layout
 from hil.studies.completion_shapes import SIDE
 from hil.studies.executor import resumable_map
-from hil.studies.sensing_setting import MIN_VOXELS, measure_body, measure_voxels, paper_layout
+from hil.studies.sensing_setting import (
+    MIN_VOXELS,
+    WIDEBAND_HZ,
+    measure_body,
+    measure_voxels,
+    paper_layout,
+)
 
 GROUP = 8  # shapes in a task, which share a bench and its cached channel
 PATTERNS = 200
+_EVIDENCE = [field.name for field in fields(Evidence)]
 
 
 def solve_shapes(
@@ -37,24 +47,23 @@ def solve_shapes(
     Objects fill the paper's region, with `grid` voxels a side. With no `grid`, the bench, the
     grid, the number of patterns and each object's size and place all vary.
     """
-    seeds = [[seed, wideband, start] for start in range(0, len(solids), GROUP)]
     tasks = [
         {
-            "packed": base64.b64encode(np.packbits(solids[key[-1] :][:GROUP]).tobytes()).decode(),
-            "seed": key,
+            "packed": base64.b64encode(
+                np.packbits(solids[start : start + GROUP]).tobytes()
+            ).decode(),
+            "seed": [seed, wideband, start],
             "wideband": wideband,
             "grid": grid,
         }
-        for key in seeds
+        for start in range(0, len(solids), GROUP)
     ]
     examples = []
-    for key, found in zip(seeds, resumable_map(_solve, tasks, folder, executor), strict=True):
-        layout = _layout(key, wideband, grid)
-        for n, occupied in enumerate(found["occupied"]):
-            blocking, image = (found.get(f"{name}_{n}") for name in ("blocking", "image"))
-            evidence = Evidence.of(layout, found["visible"][n], blocking, image)
+    for found in resumable_map(_solve, tasks, folder, executor):
+        for n, (occupied, fine) in enumerate(zip(found["occupied"], found["fine"], strict=True)):
+            arrays: dict[str, Any] = {name: found.get(f"{name}_{n}") for name in _EVIDENCE}
             weight = float(occupied.sum() >= MIN_VOXELS)
-            examples.append(Example(evidence, occupied, found["fine"][n], weight))
+            examples.append(Example(Evidence(**arrays), occupied, fine, weight))
     return examples
 
 
@@ -64,7 +73,8 @@ def _solve(packed: str, seed: list[int], wideband: bool, grid: int | None) -> di
     region = layout.region
     patterns = PATTERNS if grid else random.choice([100, 150, 200, 200, 200, 300])
     reflection = 1j ** random.integers(4, size=(patterns, len(layout.elements_m)))
-    found, rows = {}, []
+    band_hz = random_band(random) if wideband and not grid else WIDEBAND_HZ
+    found, truths, fine = {}, [], []
     for n, solid in enumerate(solids.reshape(-1, SIDE, SIDE, SIDE)):
         heading_deg = random.uniform(0, 360)
         body = Body.filling(Shape(solid), region, heading_deg)
@@ -72,16 +82,14 @@ def _solve(packed: str, seed: list[int], wideband: bool, grid: int | None) -> di
             body = Body.inside(body.shape, region, heading_deg, random.uniform(0.7, 1), random)
         occupied = body.occupancy(region)
         if wideband:
-            measurement, _ = measure_body(layout, body, reflection, random)
+            measurement, _ = measure_body(layout, body, reflection, random, band_hz)
         else:
             measurement = measure_voxels(layout, occupied, reflection, random)
-        sensed = find_visible(measurement)
-        for name, value in (("blocking", sensed.blocking), ("image", sensed.image)):
-            if value is not None:
-                found[f"{name}_{n}"] = value
-        rows.append((sensed.visible, occupied, body.occupancy(region.with_grid(SIDE))))
-    columns = map(np.array, zip(*rows, strict=True))
-    return found | dict(zip(("visible", "occupied", "fine"), columns, strict=True))
+        evidence = vars(evidence_of(layout, find_visible(measurement)))
+        found |= {f"{name}_{n}": value for name, value in evidence.items() if value is not None}
+        truths.append(occupied)
+        fine.append(body.occupancy(region.with_grid(SIDE)))
+    return found | {"occupied": np.array(truths), "fine": np.array(fine)}
 
 
 def _layout(seed: list[int], wideband: bool, grid: int | None) -> Layout:

@@ -14,7 +14,7 @@ from hil.control import Control
 from hil.errors import InputError, Stopped
 from hil.files.patterns import write_patterns
 from hil.sensing.inputs import from_arrays, region_of
-from hil.sensing.reconstruct import reconstruct
+from hil.sensing.reconstruct import reconstruct, reconstruct_file
 from hil.sensing.sense import Sense
 from hil.studies.sensing_scores import f_score, iou
 from hil.ui import demo_sense
@@ -78,6 +78,19 @@ def test_one_frequency_uses_the_voxel_model_and_a_pattern_file(tmp_path):
     assert iou(visible, room.layout.shadows.visible(room.body.occupancy(room.layout.region))) > 0.8
     with open_run(paths[2]) as run:
         assert np.array_equal(Sense.measurement(run)["states"], patterns)
+
+
+def test_a_run_is_reconstructed_as_its_campaign_chose_unless_told_otherwise(tmp_path):
+    paths = files(tmp_path)
+    measured(*paths)
+    bare = reconstruct_file(paths[2], tmp_path / "bare.npz")
+    assert bare["complete_voxels"] == bare["visible_voxels"] > 0
+    whole = reconstruct_file(paths[2], tmp_path / "whole.npz", model="one-pass")
+    assert whole["complete_voxels"] > whole["visible_voxels"]
+    with np.load(tmp_path / "whole.npz") as shape:
+        assert np.array_equal(shape["confidence"] > 0.5, shape["visible"])
+    with open_run(paths[2]) as run:
+        assert not any("inferred" in str(f.layout.title.text) for f in sections(run)[0].figures)
 
 
 def test_an_empty_room_gives_no_shape(tmp_path):

@@ -28,15 +28,20 @@ def reconstruct(
     out: Annotated[Path, typer.Option(help="The voxel grids to write: .npz or .mat.")],
     mesh: Annotated[Path | None, typer.Option(help="Also a mesh: .stl, .obj, .ply, .off.")] = None,
     method: Annotated[
-        str, typer.Option(help="auto, voxel, wideband; or gamp, metasketch, backprojection.")
-    ] = "auto",
+        str | None,
+        typer.Option(help="auto (default), voxel, wideband; or gamp, metasketch, backprojection."),
+    ] = None,
     model: Annotated[
-        str, typer.Option(help="Completion: one-pass, diffusion, an ONNX file, or none.")
-    ] = "one-pass",
+        str | None,
+        typer.Option(help="Completion: one-pass (default), diffusion, an ONNX file, or none."),
+    ] = None,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
-    """Reconstruct an object's visible and complete shape."""
+    """Reconstruct an object's visible and complete shape.
+
+    For a run, the method and model default to its campaign's.
+    """
     from hil.sensing.reconstruct import reconstruct_file
 
     summary = reconstruct_file(

@@ -10,7 +10,7 @@ from hil.campaign.runfile import Run
 from hil.errors import InputError
 from hil.files.shapes import area_vectors, voxel_faces
 from hil.rf.voxels import Region
-from hil.sensing.inputs import SETUP, region_of, run_measurement
+from hil.sensing.inputs import SETUP, region_of, run_choices, run_measurement
 from hil.sensing.reconstruct import reconstruct
 from hil.ui.report.page import Section
 
@@ -99,9 +99,10 @@ def sections(run: Run) -> list[Section]:
         summary, arrays = result
     else:
         try:
-            shape = reconstruct(run_measurement(run)[0], setup["method"])
-        except InputError:
-            return [Section("Shape", "Too little of the object has been measured for a shape.")]
+            shape = reconstruct(run_measurement(run)[0], **run_choices(run))
+        except InputError as error:
+            reason = str(error).removeprefix(f"{run.path}: ")
+            return [Section("Shape", f"No shape yet: {reason}")]
         summary, arrays, opening = shape.summary, shape.arrays, "From the points measured so far. "
     text = (
         f"{opening}{summary['message']} The cable delay, {setup['cable_delay_s'] * 1e9:.2f} ns, "
@@ -114,9 +115,8 @@ def sections(run: Run) -> list[Section]:
     if not summary["trusted"]:
         return [Section("No shape", text, shape_facts(summary))]
     region, visible = region_of(summary), arrays["visible"]
-    figures = [
-        shape_figure(region, visible, visible, "What echoed"),
-        shape_figure(region, visible, arrays["complete"], "With the hidden part inferred"),
-        *_views(region, arrays),
-    ]
-    return [Section("Shape", text, shape_facts(summary), figures)]
+    figures = [shape_figure(region, visible, visible, "What echoed")]
+    if summary["model"] != "none":
+        whole = arrays["complete"]
+        figures.append(shape_figure(region, visible, whole, "With the hidden part inferred"))
+    return [Section("Shape", text, shape_facts(summary), figures + _views(region, arrays))]
