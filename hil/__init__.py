@@ -4,7 +4,22 @@ Each name is imported when first used, so that `import hil` and `hil --help` sta
 """
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:  # for editors and type checkers
+    from hil.bench.bench import load_bench as load_bench
+    from hil.campaign.doctor import doctor as doctor
+    from hil.campaign.dry_run import dry_run as dry_run
+    from hil.campaign.patterns import load_patterns as load_patterns
+    from hil.campaign.recording import record as record
+    from hil.campaign.runfile import open_run as open_run
+    from hil.campaign.runner import resume as resume
+    from hil.campaign.runner import run_campaign as run_campaign
+    from hil.control import Control as Control
+    from hil.errors import HilError as HilError
+    from hil.exchange.export import export as export
+    from hil.exchange.touchstone_import import import_touchstone as import_touchstone
+    from hil.ui.report.build import write_report as write_report
 
 _HOMES = {
     "load_bench": "hil.bench.bench",
@@ -28,3 +43,7 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'hil' has no attribute {name!r}")
     return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -53,6 +53,8 @@ def _guardian(slots: list[Slot]) -> Iterator[None]:
         [sys.executable, "-P", "-c", _PROGRAM],
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
+        # A pipe would keep whoever killed this process waiting for its end.
+        stderr=None if os.isatty(2) or os.path.isfile(2) else subprocess.DEVNULL,
         env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
         # Out of reach of a Ctrl-C, or of a kill that is sent to the whole job.
         start_new_session=True,

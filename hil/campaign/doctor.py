@@ -52,7 +52,10 @@ def doctor(bench_file: str | os.PathLike[str]) -> dict[str, Any]:
             link.attempt(partial(check_link, bench, link.problems))
     return {
         "ok": not any(finding.problems for finding in findings.values()),
-        "devices": {name: f.facts | {"problems": f.problems} for name, f in findings.items()},
+        "devices": {
+            name: finding.facts | {"problems": list(dict.fromkeys(finding.problems))}
+            for name, finding in findings.items()
+        },
     }
 
 

@@ -67,6 +67,7 @@ def record(
         cleanup.callback(_switch_off, bench, control)
         operator = bench.stand_in.operator if bench.stand_in else TerminalOperator(control)
         session = Session(bench, writer, earlier, header, operator, control, [live, *listeners])
+        cleanup.callback(session.close)
         try:
             if resumed:
                 session.event("resume", "The run was resumed.")

@@ -8,7 +8,7 @@ answers therefore resumes with no code of its own, even an adaptive one.
 import math
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -266,6 +266,11 @@ class Session:
         if hold := self._owed.get("hold"):
             hold()
 
+    def close(self) -> None:
+        """Let go of the journal, which Windows cannot delete while it is open."""
+        for payloads in self._earlier.values():
+            payloads.close()
 
-def _payloads(journal: JournalReader, wanted: bytes) -> Iterator[bytes]:
+
+def _payloads(journal: JournalReader, wanted: bytes) -> Generator[bytes, None, None]:
     return (payload for kind, payload in journal if kind == wanted)

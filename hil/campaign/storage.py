@@ -154,7 +154,8 @@ def conclude(out: Path, writer: JournalWriter, end: dict[str, str]) -> None:
             raise
     else:
         if end["status"] == "finished":
-            writer.path.unlink()
+            with suppress(PermissionError):  # on Windows, while another program reads it
+                writer.path.unlink()
 
 
 def publish_run_file(out: Path) -> None:

@@ -1,8 +1,10 @@
 """Named numeric arrays from NumPy and MATLAB files."""
 
+import math
 import zipfile
 import zlib
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -43,7 +45,21 @@ def _read_numpy(path: Path) -> dict[str, np.ndarray]:
         return {"array": loaded}
     with loaded:
         _check_unpacked(path, sum(member.file_size for member in loaded.zip.infolist()))
-        return dict(loaded)
+        return {name: _member(loaded, name) for name in loaded}
+
+
+def _member(archive: Any, name: str) -> Any:
+    try:
+        return archive[name]
+    except ValueError as error:
+        if "allow_pickle" not in str(error):
+            raise
+        return None  # a dict or a list saved beside the arrays, which is never unpickled
+
+
+def _mat_bytes(shape: tuple[int, ...], kind: str) -> int:
+    is_number = kind in ("double", "single") or "int" in kind
+    return math.prod(shape) * (np.dtype(kind).itemsize if is_number else 1)
 
 
 def _read_mat(path: Path) -> dict[str, np.ndarray]:
@@ -53,7 +69,7 @@ def _read_mat(path: Path) -> dict[str, np.ndarray]:
 
     if not h5py.is_hdf5(path):
         try:
-            _check_unpacked(path, sum(int(np.prod(shape)) for _, shape, _ in whosmat(path)))
+            _check_unpacked(path, sum(_mat_bytes(shape, kind) for _, shape, kind in whosmat(path)))
             return loadmat(path)
         except (MatReadError, TypeError) as error:
             raise ValueError(error) from None

@@ -1,5 +1,6 @@
 """The `hil` command."""
 
+import io
 import os
 import sys
 from importlib import import_module
@@ -54,6 +55,8 @@ def _spare_the_inputs(arguments: list[str]) -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # a pipe on Windows would get a code page
     try:
         _spare_the_inputs(sys.argv[1:])
         build()(prog_name="hil")

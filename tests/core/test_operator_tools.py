@@ -1,4 +1,5 @@
 import json
+import os
 import queue
 import subprocess
 import threading
@@ -128,6 +129,12 @@ def test_init_keeps_existing_files(tmp_path):
     write(tmp_path / "sweep.toml", "mine")
     assert run_hil("init", tmp_path).returncode == 1
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+def test_json_is_utf_8_whatever_the_code_page(tmp_path):
+    environment = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    output = subprocess.check_output(command("init", tmp_path / "实验é", "--json"), env=environment)
+    assert "实验é" in json.loads(output)["next"]
 
 
 def test_overwrite_never_replaces_a_commands_own_input(tmp_path):

@@ -101,6 +101,7 @@ def test_array_files(tmp_path):
     np.save(tmp_path / "a.npy", PATTERNS.astype(bool))
     savemat(tmp_path / "b.mat", {"P": FLAT.astype(float)})
     savemat(tmp_path / "c.mat", {"patterns": np.moveaxis(PATTERNS, 0, 2), "f": 5.5e9})
+    np.savez(tmp_path / "e.npz", beams=PATTERNS, notes={"site": "roof"})
     with h5py.File(tmp_path / "d.mat", "w", userblock_size=512) as file:
         file["states"] = PATTERNS.T
     for path in tmp_path.iterdir():
@@ -111,6 +112,15 @@ def test_array_files(tmp_path):
     savemat(tmp_path / "b.mat", {"P": np.zeros((16, 16, 16))})
     with pytest.raises(InputError, match="first or the last axis"):
         read(tmp_path / "b.mat")
+
+
+def test_a_small_file_that_unpacks_past_the_limit_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("hil.files.arrays.MAX_ARRAY_BYTES", 5000)
+    savemat(tmp_path / "a.mat", {"P": np.zeros((3, 256))}, do_compression=True)
+    np.savez_compressed(tmp_path / "a.npz", np.zeros((3, 256)))
+    for path in tmp_path.iterdir():
+        with pytest.raises(InputError, match="unpacks to"):
+            read(path)
 
 
 @given(st.integers(1, 7), st.integers(1, 7), st.integers(2, 16), st.integers(0, 999))

@@ -3,6 +3,7 @@ import io
 from types import SimpleNamespace
 
 import numpy as np
+import psutil
 import pytest
 from support.core import rf_is_on, write, write_bench, write_sweep, wrong_rows
 
@@ -142,6 +143,7 @@ def test_an_adaptive_script_resumes_and_a_changed_one_is_refused(tmp_path):
             climb(session, 9)
         with pytest.raises(InputError, match="another"), hil.record(bench, out, resume=True) as s:
             s.measure(np.ones((16, 16)))
+        assert not [f for f in psutil.Process().open_files() if f.path == str(journal_path(out))]
         with hil.record(bench, out, resume=True) as session:
             best = climb(session)
         np.testing.assert_array_equal(bench.stand_in.world.pattern(np.inf), best)

@@ -146,7 +146,7 @@ def _pattern_against_angle(run: Run, level: np.ndarray, unit: str) -> list[go.Fi
 def _drift(run: Run) -> go.Figure:
     rows = np.flatnonzero(run.tag == REFERENCE)
     rows = rows[_spread(len(rows), _MAX_TRACE_VALUES)]
-    traces = run.response[rows]
+    traces = np.abs(run.response[rows]) if run.header["phase"] == "none" else run.response[rows]
     # Each is compared with the first one at its own angle and power.
     setting = np.nan_to_num(np.column_stack([run.angle_deg[rows].round(1), run.power_dbm[rows]]))
     _, firsts, which = np.unique(setting, axis=0, return_index=True, return_inverse=True)
