@@ -4,7 +4,6 @@ import itertools
 from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
-from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -26,7 +25,10 @@ from hil.studies.sensing_setting import paper_layout, paper_objects
 DESIGNS = ("random", "correlation", "predictor", "graded")
 BASELINE = "correlation"
 SCHEMES = (PROPOSED, METASKETCH, NO_SURFACE)
+BAND_DESIGNS = (BASELINE, "beams")
 BAND_SNRS_DB = (None, -5.0)
+BAND_MARKS = ("f_score", "error")
+SAVING, DIFFERENCE = "correlation's patterns for each one", "mean, less correlation's"
 SCHEME_PATTERNS = 200
 PAPER_GRID = 10
 
@@ -39,7 +41,7 @@ class Scope:
     grids: tuple[int, ...] = (6, 8, PAPER_GRID, 12)
     sides: tuple[int, ...] = (8, 16, 32)
     counts: tuple[int, ...] = (16, 24, 32, 48, 64, 96, 128)
-    band_counts: tuple[int, ...] = (48, 96, 192)
+    band_counts: tuple[int, ...] = (16, 24, 32, 48, 64, 96)
 
     def scheme(self, name: str) -> list[Setting]:
         design = "graded" if name == PROPOSED else BASELINE if name == METASKETCH else "random"
@@ -70,37 +72,47 @@ class Figure:
     def curve(self, settings: list[Setting], name: str = "error") -> list[Estimate]:
         return [estimate(row) for row in self.marks(settings, name)]
 
-    @cached_property
-    def headlines(self) -> dict[str, dict[str, Estimate]]:
-        scope, at = self.scope, self.scope.grids.index(PAPER_GRID)
-        errors = {name: self.marks(scope.design(name)) for name in DESIGNS}
-        baseline, others = errors[BASELINE], [name for name in DESIGNS if name != BASELINE]
-        savings = {name: saving(scope.counts, baseline, errors[name]) for name in others}
-        for snr_db in BAND_SNRS_DB:
-            missed = (
-                1 - self.marks(scope.band(n, snr_db), "f_score") for n in (BASELINE, "graded")
-            )
-            savings[f"graded, {band_name(snr_db)}"] = saving(scope.band_counts, *missed)
+    def compare(
+        self, settings: list[Setting], baseline: list[Setting], name: str = "error"
+    ) -> dict[str, Estimate]:
+        """A design beside correlation minimisation, on the same objects and numbers of patterns."""
+        counts = [setting.patterns for setting in settings]
+        ours, theirs = self.marks(settings, name), self.marks(baseline, name)
+        sign = 1 if name == "error" else -1
         return {
-            "error_lower_than": {
-                name: estimate(
-                    self.marks([scope.scheme(n)[at] for n in (PROPOSED, name)]),
-                    lambda means: float(1 - means[0] / max(means[1], 1e-9)),
-                )
-                for name in SCHEMES[1:]
-            },
-            "mean_error_less_that_of_correlation": {
-                name: estimate((errors[name] - baseline).mean(axis=0)) for name in others
-            },
-            "patterns_of_correlation_for_each_of": savings,
-            "graded_with_half_less_correlation_with": {
-                f"{count} patterns": estimate(
-                    errors["graded"][scope.counts.index(count // 2)] - row
-                )
-                for count, row in zip(scope.counts, baseline, strict=True)
-                if count / 2 in scope.counts
-            },
+            SAVING: saving(counts, sign * theirs, sign * ours),
+            DIFFERENCE: estimate((ours - theirs).mean(axis=0)),
+        } | {
+            f"with {count} patterns, less correlation's with {2 * count}": estimate(
+                row - theirs[counts.index(2 * count)]
+            )
+            for count, row in zip(counts, ours, strict=True)
+            if 2 * count in counts
         }
+
+    def compare_design(self, name: str) -> dict[str, Estimate]:
+        return self.compare(self.scope.design(name), self.scope.design(BASELINE))
+
+    def compare_beams(self, snr_db: float | None, mark: str) -> dict[str, Estimate]:
+        baseline, beams = (self.scope.band(name, snr_db) for name in BAND_DESIGNS)
+        return self.compare(beams, baseline, mark)
+
+    def error_lower_than(self, scheme: str) -> Estimate:
+        """The share by which the proposed scheme's is lower, on the paper's grid."""
+        at = self.scope.grids.index(PAPER_GRID)
+        errors = self.marks([self.scope.scheme(name)[at] for name in (PROPOSED, scheme)])
+        return estimate(errors, lambda means: float(1 - means[0] / max(means[1], 1e-9)))
+
+    @property
+    def headlines(self) -> dict[str, dict[str, Estimate]]:
+        return (
+            {"error lower than": {name: self.error_lower_than(name) for name in SCHEMES[1:]}}
+            | {f"{name}: error": self.compare_design(name) for name in DESIGNS if name != BASELINE}
+            | {
+                f"beams, {band_name(snr_db)}: {mark}": self.compare_beams(snr_db, mark)
+                for snr_db, mark in itertools.product(BAND_SNRS_DB, BAND_MARKS)
+            }
+        )
 
     @property
     def summary(self) -> dict[str, Any]:
@@ -138,12 +150,12 @@ def reproduce_figure(
     scored = _bodies(shapes, scope.objects, up, 2 * scope.seed)
     labelling, work = _bodies(train, OBJECTS, up, 2 * scope.seed + 1), folder / "tasks"
     progress(f"Labelling {scope.settings} settings")
-    labels = label_settings(scope.settings, labelling, work, executor, scope.seed)
+    labels = label_settings(scope.settings, scope.sides[-1], labelling, work, executor, scope.seed)
     predictor, training = train_predictor(*labels, scope.seed)
     with new_file(folder / "predictor.npz", overwrite=True) as scratch:
         predictor.save(scratch)
     half = scored[: -(-len(scored) // 2)]
-    bands = itertools.product((BASELINE, "graded"), BAND_SNRS_DB)
+    bands = itertools.product(BAND_DESIGNS, BAND_SNRS_DB)
     stages = [
         *((f"Design {name}", scope.design(name), scored) for name in DESIGNS),
         *((f"Scheme {name}", scope.scheme(name), half) for name in SCHEMES),
@@ -151,7 +163,10 @@ def reproduce_figure(
             (f"Design {name}, {side} elements a side", scope.design(name, side), half)
             for side, name in itertools.product(scope.sides[:-1], DESIGNS)
         ),
-        *((f"Design {name}, {band_name(snr)}", scope.band(name, snr), half) for name, snr in bands),
+        *(
+            (f"Design {name}, {band_name(snr)}", scope.band(name, snr), scored)
+            for name, snr in bands
+        ),
     ]
     results: dict[Setting, Result] = {}
     for index, (title, settings, bodies) in enumerate(stages, 1):

@@ -25,23 +25,26 @@ from hil.studies.sensing_setting import PAPER_HZ, paper_surface
 
 OBJECTS = 6  # whose mean error is a setting's label; the same ones throughout
 SETTINGS_IN_A_REGION = 4  # which share its table of shadows
+FEWEST, MOST = 16, 96  # patterns: the range in which the error falls
 HELD_OUT_EVERY = 5  # regions
 EPOCHS = 400
 
 
 def label_settings(
-    count: int, bodies: Sequence[Body], folder: Path, executor: Executor, seed: int
+    count: int, side: int, bodies: Sequence[Body], folder: Path, executor: Executor, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """(count, L + 1) correlations and (count,) errors, of random regions, sizes and patterns."""
+    """(count, L + 1) correlations and (count,) errors, of random regions and patterns.
+
+    The surface has `side` elements a side throughout: the correlations hardly tell its size.
+    """
     settings, rng = list[Setting](), np.random.default_rng([seed, 3])
     while len(settings) < count:
-        size_m, side = rng.uniform(2.4, 3.3), int(rng.choice([16, 24, 32]))
+        size_m = rng.uniform(2.4, 3.3)
         x, y, z = rng.uniform([-0.4, -0.4, 0.8], [0.4, 0.4, 1.3]).tolist()
+        counts = FEWEST * (MOST / FEWEST) ** rng.random(SETTINGS_IN_A_REGION)
         settings += [
-            Setting("labelled", patterns, side, center_m=(x, y, z + size_m / 2), size_m=size_m)
-            for patterns in np.round(16 * 8 ** rng.random(SETTINGS_IN_A_REGION))
-            .astype(int)
-            .tolist()
+            Setting("labelled", round(n), side, center_m=(x, y, z + size_m / 2), size_m=size_m)
+            for n in counts.tolist()
         ]
     objects = pack_objects(bodies[:OBJECTS])
     tasks = [

@@ -21,6 +21,7 @@ from hil.rf.scattering import Layout
 from hil.rf.voxels import Region, Triple
 from hil.sensing.design import design_patterns
 from hil.sensing.design_predictor import Predictor
+from hil.sensing.few_patterns import FewPatterns
 from hil.sensing.passes import reflections
 from hil.sensing.solve import find_visible
 from hil.sim.scenes.room_objects import Body
@@ -32,6 +33,7 @@ from hil.studies.sensing_scores import f_score, iou, shape_error
 
 GROUP = 12  # objects in a task. Each group has patterns of its own, so no lucky draw decides.
 GAUGES = 16
+EVIDENCE = ("visible", "blocking", "image")
 PROPOSED, METASKETCH, NO_SURFACE = "proposed", "MetaSketch", "GAMP-Vision"
 Packed = list[tuple[str, float]]  # each object's solid, as text, and its heading
 
@@ -45,7 +47,7 @@ class Setting:
     side: int = 32
     grid: int = 10
     scheme: str = PROPOSED
-    wideband: bool = False
+    wideband: bool = False  # with few patterns only
     snr_db: float | None = None  # wideband, under random patterns; by default, the paper's noise
     center_m: Triple = (0.0, 0.0, 2.5)
     size_m: float = 3.0
@@ -114,42 +116,44 @@ def _trial(
 def sense_objects(
     setting: Setting, reflection: np.ndarray, objects: Packed, seed: list[int]
 ) -> Result:
-    """Grids stacked by object. As in the paper, every pattern is fitted and none is held out."""
+    """Grids stacked by object. As in the paper, every pattern is fitted, and none is checked."""
     layout, rows = setting.layout, []
+    solver = FewPatterns(layout, setting.frequencies_hz, reflection) if setting.wideband else None
     for index, (packed, heading_deg) in enumerate(objects):
         solid = np.unpackbits(np.frombuffer(base64.b64decode(packed), np.uint8)).view(bool)
         rng = np.random.default_rng([*seed, 2, index])
         body = Body.filling(Shape(solid.reshape((SIDE,) * 3)), layout.region, heading_deg)
         occupied = body.occupancy(layout.region)
-        row: dict[str, Any]
-        if setting.wideband:
-            row = {"f_score": _sense_band(setting, body, reflection, rng)}
-        else:
-            row = _sense_voxels(setting, occupied, reflection, rng) | {"occupied": occupied}
+        if solver is None:
+            row = _sense_voxels(setting, occupied, reflection, rng)
             row["visible_iou"] = iou(row["visible"], layout.shadows.visible(occupied))
-        rows.append(row)
+        else:
+            response, surface_m = _measure_band(setting, body, reflection, rng)
+            sensed = solver.image(response, check=False)
+            row = {"visible": sensed.visible, "image": sensed.image}
+            row["f_score"] = f_score(layout.region, sensed.visible, surface_m)
+        rows.append(row | {"occupied": occupied})
     return {name: np.array([row[name] for row in rows]) for name in rows[0]}
 
 
-def _sense_band(
+def _measure_band(
     setting: Setting, body: Body, reflection: np.ndarray, rng: np.random.Generator
-) -> float:
+) -> tuple[np.ndarray, np.ndarray]:
+    """The responses, and the visible points of the surface."""
     # Some random patterns go first, to set a noise level that does not depend on the design.
     gauges = 1j ** rng.integers(4, size=(GAUGES, reflection.shape[1]))
     both, surface_m = paper.measure_body(setting.layout, body, np.vstack([gauges, reflection]), rng)
-    measurement = both.rows(slice(GAUGES, None))
+    gauged, response = np.split(both.response, [GAUGES])
     if setting.snr_db is not None:
-        power = np.mean(abs(both.response[:GAUGES]) ** 2) / 10 ** (setting.snr_db / 10)
-        noise = rng.standard_normal((len(reflection), 2 * len(both.frequencies_hz))).view(complex)
-        measurement = replace(
-            measurement, response=measurement.response + (power / 2) ** 0.5 * noise
-        )
-    return f_score(setting.layout.region, find_visible(measurement, check=False).visible, surface_m)
+        power = np.mean(abs(gauged) ** 2) / 10 ** (setting.snr_db / 10)
+        noise = rng.standard_normal((len(response), 2 * response.shape[1])).view(complex)
+        response = response + np.sqrt(power / 2) * noise
+    return response, surface_m
 
 
 def _sense_voxels(
     setting: Setting, occupied: np.ndarray, reflection: np.ndarray, rng: np.random.Generator
-) -> Result:
+) -> dict[str, Any]:
     layout, none = setting.layout, np.zeros_like(occupied)
     if setting.scheme == NO_SURFACE:
         visible = sense_without_surface(layout, occupied, setting.patterns, rng)
@@ -162,14 +166,13 @@ def _sense_voxels(
 
 
 def finish(setting: Setting, parts: Sequence[Result]) -> Result:
-    """Joins the groups. On the voxel model, adds each object's `answer` and `error`."""
+    """Joins the groups. Adds each object's `answer` and `error`."""
     joined = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    if setting.wideband:
-        return joined
     answers = joined["visible"]
     if setting.scheme != METASKETCH:
-        seen = zip(joined["visible"], joined["blocking"], strict=True)
-        answers = np.array([complete(Evidence.of(setting.layout, *s)).complete for s in seen])
+        told = [name for name in EVIDENCE if name in joined]
+        seen = ({name: joined[name][n] for name in told} for n in range(len(answers)))
+        answers = np.array([complete(Evidence.of(setting.layout, **s)).complete for s in seen])
     truths = joined["occupied"]
     errors = [shape_error(a, t) if t.any() else 1.0 for a, t in zip(answers, truths, strict=True)]
     return joined | {"answer": answers, "error": np.array(errors)}

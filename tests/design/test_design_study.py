@@ -81,7 +81,7 @@ def test_a_dask_cluster_and_local_processes_label_and_score_alike(learned, tmp_p
     settings = [Setting(design, 32, side=12, grid=6) for design in ("graded", "predictor")]
 
     def study(executor, name):
-        labels = label_settings(1, bodies[:1], tmp_path / name, executor, 0)
+        labels = label_settings(1, 12, bodies[:1], tmp_path / name, executor, 0)
         results = run_trials(settings, bodies, tmp_path / name, executor, 0, learned[0])
         return [*labels, *(values for result in results for values in result.values())]
 

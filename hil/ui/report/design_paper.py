@@ -1,5 +1,6 @@
 """The page that `hil sense paper` writes."""
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,6 +8,8 @@ import plotly.graph_objects as go
 
 from hil.studies.design_intervals import Estimate
 from hil.studies.design_paper import (
+    BAND_DESIGNS,
+    BAND_MARKS,
     BAND_SNRS_DB,
     BASELINE,
     DESIGNS,
@@ -22,9 +25,7 @@ from hil.ui.report.sense import shape_figure
 
 PUBLISHED = {METASKETCH: 0.5673, NO_SURFACE: 0.6554}
 LABELS = {"predictor": "predictor (the paper's)"}
-COLOUR = dict(
-    zip(("graded", "correlation", "predictor", "random"), [*COLOURS[:3], COLOURS[4]], strict=True)
-)
+COLOUR = dict(zip(("graded", "correlation", "predictor", "beams", "random"), COLOURS, strict=False))
 COLOUR |= dict(zip(SCHEMES, COLOURS, strict=False))
 ERROR = "Wrong voxels for each occupied one"
 
@@ -68,6 +69,12 @@ def _table(x: Sequence[int], x_title: str, curves: Curves, caption: str) -> Tabl
     return Table([x_title, *(LABELS.get(name, name) for name in curves)], rows, caption)
 
 
+def _comparison(columns: dict[str, dict[str, Estimate]], caption: str) -> Table:
+    measures = next(iter(columns.values()))
+    rows = [[m.capitalize(), *(str(column[m]) for column in columns.values())] for m in measures]
+    return Table(["", *(LABELS.get(name, name) for name in columns)], rows, caption)
+
+
 def _schemes(figure: Figure) -> Section:
     scope = figure.scope
     curves = {name: figure.curve(scope.scheme(name)) for name in SCHEMES}
@@ -75,7 +82,7 @@ def _schemes(figure: Figure) -> Section:
         f"Below {name} at {PAPER_GRID}³ (paper: {PUBLISHED[name]:.1%})": (
             f"{lower:.0%} ({low:.0%} to {high:.0%})"
         )
-        for name, (lower, low, high) in figure.headlines["error_lower_than"].items()
+        for name, (lower, low, high) in ((n, figure.error_lower_than(n)) for n in PUBLISHED)
     }
     return Section(
         "(a) Error against resolution",
@@ -110,13 +117,8 @@ def _designs(figure: Figure) -> Section:
         {name: figure.curve(scope.design(name), mark) for name in DESIGNS}
         for mark in ("error", "visible_iou")
     )
-    side, headlines = scope.sides[-1], figure.headlines
-    savings = headlines["patterns_of_correlation_for_each_of"]
-    compared = [
-        [LABELS.get(name, name), str(difference), str(savings[name])]
-        for name, difference in headlines["mean_error_less_that_of_correlation"].items()
-    ]
-    halved = [[k, str(v)] for k, v in headlines["graded_with_half_less_correlation_with"].items()]
+    side = scope.sides[-1]
+    compared = {name: figure.compare_design(name) for name in DESIGNS if name != BASELINE}
     return Section(
         "(c) Error against the number of patterns",
         f"{len(figure.categories)} objects, {side} × {side} elements. The predictor learned from "
@@ -128,16 +130,7 @@ def _designs(figure: Figure) -> Section:
         ],
         tables=[
             _table(scope.counts, "Patterns", errors, "Error"),
-            Table(
-                ["Design", "Mean error, less correlation's", "Correlation's patterns for each one"],
-                compared,
-                "Beside correlation minimisation, on the same objects",
-            ),
-            Table(
-                ["Correlation with", "Error of graded with half as many, less correlation's"],
-                halved,
-                "Half the patterns are enough where this is not above zero",
-            ),
+            _comparison(compared, "Error beside correlation minimisation's"),
         ],
     )
 
@@ -152,19 +145,18 @@ def _sizes(figure: Figure) -> Section:
 
 
 def _band(figure: Figure) -> Section:
-    scope, plots, facts, tables = figure.scope, [], {}, []
-    for snr_db in BAND_SNRS_DB:
-        name = band_name(snr_db)
-        curves = {n: figure.curve(scope.band(n, snr_db), "f_score") for n in (BASELINE, "graded")}
-        plots.append(_plot(name, scope.band_counts, "Patterns", "F-score", curves))
-        tables.append(_table(scope.band_counts, "Patterns", curves, f"F-score, {name}"))
-        saved = figure.headlines["patterns_of_correlation_for_each_of"][f"graded, {name}"]
-        facts[f"Correlation's patterns for each graded one, {name}"] = str(saved)
+    scope, plots, tables, compared = figure.scope, [], [], {}
+    for snr_db, mark in itertools.product(BAND_SNRS_DB, BAND_MARKS):
+        title = f"{'Error' if mark == 'error' else 'F-score'}, {band_name(snr_db)}"
+        y_title = ERROR if mark == "error" else "F-score of the visible surface"
+        curves = {name: figure.curve(scope.band(name, snr_db), mark) for name in BAND_DESIGNS}
+        plots.append(_plot(title, scope.band_counts, "Patterns", y_title, curves))
+        tables.append(_table(scope.band_counts, "Patterns", curves, title))
+        compared[title] = figure.compare_beams(snr_db, mark)
     return Section(
         "Beyond the paper: rough objects off the grid",
-        "16 frequencies over 2.7 to 3.3 GHz, scored on the visible surface. The SNR is that of "
-        "one value under a random pattern, and each design has the same noise.",
-        facts,
-        plots,
-        tables=tables,
+        "16 frequencies over 2.7 to 3.3 GHz. The SNR is that of one value under a random pattern, "
+        "and each design has the same noise.",
+        figures=plots,
+        tables=[_comparison(compared, "Beams beside correlation minimisation"), *tables],
     )
