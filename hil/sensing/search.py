@@ -23,6 +23,7 @@ class Search:
     def __init__(self, shading: Shading, data: np.ndarray) -> None:
         self.shading, self.data = shading, data
         self.mixing = np.ascontiguousarray(shading.mixing[:, : len(data)])
+        self._dead_ends: set[bytes] = set()  # later rounds often come back to one
 
     def guess(self, bright: np.ndarray, dark: np.ndarray) -> Guess:
         shading, voxels = self.shading, np.flatnonzero(bright)
@@ -41,22 +42,23 @@ class Search:
     def improve(self, bright: np.ndarray, dark: np.ndarray) -> Guess:
         guess = self.guess(bright, dark)
         for _ in range(SCREENINGS):
-            if guess.misfit < EXACT or not guess.bright.any():
+            key = _key(guess.bright, guess.dark)
+            if guess.misfit < EXACT or not guess.bright.any() or key in self._dead_ends:
                 break
-            before, costs = guess, self._costs(guess)
+            before, costs, tried = guess, self._costs(guess), {key}
             if guess.misfit > MISPLACED:
-                guess = self._try(guess, exchanges(self.shading, self.mixing, guess), costs)
+                guess = self._try(guess, exchanges(self.shading, self.mixing, guess), costs, tried)
             for reach in (LIKELY, POSSIBLE):
                 wanted = costs.echo < ECHO_COST + reach
                 moves = reshadings(self.shading, self.mixing, guess, costs, wanted)
-                guess = self._try(guess, moves, costs)
+                guess = self._try(guess, moves, costs, tried)
                 if guess is not before:
                     break
             else:
-                break
+                self._dead_ends.add(key)
         return guess
 
-    def _try(self, guess: Guess, moves: Iterable[Move], costs: Costs) -> Guess:
+    def _try(self, guess: Guess, moves: Iterable[Move], costs: Costs, tried: set[bytes]) -> Guess:
         def total(guess: Guess) -> float:
             nats = len(self.data) * np.log(guess.misfit + EXACT / 10)
             return float(nats + costs.echo[guess.bright].sum() + costs.dark[guess.dark].sum())
@@ -64,7 +66,8 @@ class Search:
         for move in moves:
             bright, dark = guess.bright.copy(), guess.dark.copy()
             bright[move.voxels], dark[move.blockers] = move.echoing, move.blocking
-            if (bright != guess.bright).any() or (dark != guess.dark).any():
+            if (key := _key(bright, dark)) not in tried:
+                tried.add(key)
                 trial = self.guess(bright, dark)
                 if total(trial) < total(guess) - 0.1:
                     guess = trial
@@ -76,3 +79,7 @@ class Search:
         exposed = lit & (shading.receiver_clear(occupied) == 0)
         dark = np.where(exposed, EXPOSED_DARK_COST, DARK_COST) + (shading.neighbours(occupied) == 0)
         return Costs(ECHO_COST - shading.echo_odds(guess.bright), dark)
+
+
+def _key(bright: np.ndarray, dark: np.ndarray) -> bytes:
+    return np.packbits([bright, dark]).tobytes()

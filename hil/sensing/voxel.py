@@ -75,13 +75,14 @@ def _verdict(shading: Shading, guess: Guess, data: np.ndarray) -> Check:
 def _solve(shading: Shading, data: np.ndarray) -> Guess:
     """Most objects yield to a quick look at some of the patterns; the rest get more rounds."""
     some, quick = data[:MAX_BELIEF_PATTERNS], max(QUICK_PATTERNS, shading.count // 10)
+    search = Search(shading, data)
 
     def attempt(seen: np.ndarray, start: Guess | complex, patience: int) -> Guess:
         beliefs = Beliefs(shading, seen, start)
-        return Search(shading, data).improve(beliefs.settle(patience), beliefs.dark)
+        return search.improve(beliefs.settle(patience), beliefs.dark)
 
     none = np.zeros(shading.count, bool)
-    best = Search(shading, data).guess(none, none)
+    best = search.guess(none, none)
     for seen, patience, tries in ((some[:quick], 2, 1), (some, 4, None)):
         gains = first_gains(shading, seen)[:tries] if best.misfit > LOST else []
         while gains and best.misfit > LOST:
@@ -91,7 +92,8 @@ def _solve(shading: Shading, data: np.ndarray) -> Guess:
         if not CLOSE < best.misfit < HOPELESS or stuck == 2:
             break
         if shading.learn_illumination(best):
-            best = guess = Search(shading, data).improve(best.bright, best.dark)
+            search = Search(shading, data)
+            best = guess = search.improve(best.bright, best.dark)
         # Near the answer it is the shadows that are lacking, not patterns.
         seen = some if best.misfit > LOST else some[:quick]
         before, guess = guess, attempt(seen, guess, 3)
