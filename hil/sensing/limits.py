@@ -14,6 +14,7 @@ from hil.sensing.tones import tone_count
 
 MAX_GRID_SIDE = 128
 MAX_VOXEL_MODEL = 32**3
+SWITCHING_PATTERNS = 256  # enough to tell which elements share a control line
 STORED_PATHS = 30_000_000  # beyond this many, the wideband solver works them out again each round
 
 
@@ -66,6 +67,26 @@ def lacks_depth(layout: Layout, frequencies_hz: np.ndarray) -> str | None:
         f"The bench resolves only {depth_m:.2g} m in depth, so the shape's distance and thickness "
         "are not measured. Sweep a wider band, with the receiver beside the surface."
     )
+
+
+def check_switching(layout: Layout, patterns: np.ndarray) -> None:
+    """Refuses voxels along an axis on which the (K, M) states or reflections never differ.
+
+    An image would still fit the data, with echoes mirrored and misplaced along that axis.
+    """
+    changes = patterns[:SWITCHING_PATTERNS] - patterns[:SWITCHING_PATTERNS].mean(axis=0)
+    changes = changes / (np.linalg.norm(changes, axis=0) + 1e-30)
+    probes = np.flatnonzero(changes.any(axis=0))
+    probes = probes[:: max(1, len(probes) // 9)]
+    together = abs(changes[:, probes].conj().T @ changes) > 0.95
+    for axis, (lines, extent) in enumerate((("rows", "width"), ("columns", "height"))):
+        along_m = layout.elements_m[:, axis]
+        whole = [np.ptp(along_m[line]) >= 0.9 * np.ptp(along_m) for line in together]
+        if layout.region.grid[axis] > 1 and 2 * sum(whole) > len(whole):
+            raise InputError(
+                f"The surface switches whole {lines}, so an echo's place in {extent} is not "
+                f"measured. Choose a grid with 1 voxel along {'xy'[axis]}, and no completion."
+            )
 
 
 def memory_bytes(layout: Layout, frequencies_hz: np.ndarray, patterns: int, wideband: bool) -> int:

@@ -85,6 +85,8 @@ class Sense(Job):
                 raise InputError(problem)
             held_bytes = 16 * patterns.size * len(frequencies_hz)
             limits.check_request(layout, frequencies_hz, len(patterns), wideband, held_bytes)
+            if wideband:
+                limits.check_switching(layout, patterns.reshape(len(patterns), -1))
         except InputError as error:
             raise place.error(str(error)) from None
         if self.model != "none":

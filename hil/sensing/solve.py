@@ -5,7 +5,7 @@ import numpy as np
 from hil.errors import InputError
 from hil.files.settings import suggest
 from hil.sensing import baselines
-from hil.sensing.limits import check_request
+from hil.sensing.limits import check_request, check_switching
 from hil.sensing.measurement import Measurement
 from hil.sensing.result import Check, Sensed
 from hil.sensing.voxel import solve_voxels
@@ -40,7 +40,9 @@ def find_visible(measurement: Measurement, method: str = "auto", check: bool = T
         raise InputError(
             "Every pattern has the same reflection, so there is nothing to image with."
         )
-    if method not in ANY_BAND:
+    if method in ANY_BAND:
+        check_switching(layout, measurement.at_centre_frequency().reflection)
+    else:
         measurement = measurement.at_centre_frequency()
     if method in BASELINES:
         return BASELINES[method](measurement)

@@ -116,6 +116,20 @@ def test_one_row_of_elements_cannot_vouch_for_a_solid():
     assert "16 of the patterns are independent" in find_visible(from_arrays(arrays)).check.message
 
 
+@pytest.mark.parametrize(("axis", "lines"), [(0, "rows"), (1, "columns")])
+def test_a_board_that_switches_whole_lines_gives_only_a_flat_view(axis, lines):
+    rng = np.random.default_rng(0)
+    states = rng.integers(4, size=(40, 24, 1) if lines == "rows" else (40, 1, 24))
+    gains = rng.uniform(0.5, 1, 576)  # as after a calibration
+    reflection = gains * 1j ** np.broadcast_to(states, (40, 24, 24)).reshape(40, -1)
+    arrays, _ = plain.rough_ball(BENCH, (0.33, -0.11, 1.62), 0.3, reflection)
+    with pytest.raises(InputError, match=f"whole {lines}.*1 voxel along {'xy'[axis]}"):
+        find_visible(from_arrays(arrays))
+    flat = find_visible(from_arrays(arrays | {"grid": np.where(np.arange(3) == axis, 1, 10)}))
+    across_m = flat.region.centres_m[flat.visible.ravel(), 1 - axis]
+    assert across_m.mean() == pytest.approx((0.33, -0.11)[1 - axis], abs=0.15)
+
+
 def test_an_aliased_sweep_is_reported(wide):
     arrays = wide[0] | {k: wide[0][k][..., ::3] for k in ("frequencies", "response")}
     assert (
