@@ -1,11 +1,13 @@
 """Keep one camera's view true, from where the probes find the radios.
 
 A radio that one box explains refines the view. A radio that keeps a steady distance from one box
-means a knocked camera. When nothing explains the radios, the view is fitted afresh.
+means a knocked camera. That can deceive, so the view follows at once, and the operator is told only
+if the shift lasts. When nothing explains the radios, the view is fitted afresh.
 """
 
 from collections import deque
 from concurrent.futures import Executor, Future
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +22,8 @@ _EXPLAINED = 12.0  # squared deviations
 _SHARED_ERROR = 4.0  # sightings of one object repeat its error, so each counts for less
 _DRIFT = 1e-5  # of a knock, allowed at each sighting
 _KNOCK_SIGHTINGS = 4
-_LARGEST_KNOCK = 0.12  # of the image's width
+_LARGEST_KNOCK, _NOTABLE_KNOCK = 0.12, 0.025  # of the image's width
+_LASTING = 60  # explained sightings, after which a shift is reported
 _KEPT, _REVIEW = 150, 40  # sightings stored for a fresh fit, and how often one is considered
 _APART = 1.0  # beams that a radio must move before it is stored again
 
@@ -40,6 +43,8 @@ class Learner:
         self._stored_at: dict[int, np.ndarray] = {}
         self._until_review, self._patience = _REVIEW, _REVIEW
         self._fitting: Future[View | None] | None = None
+        self._unshifted: np.ndarray | None = None  # the weights before a shift that is on trial
+        self._until_verdict = 0
 
     def places(self, features: np.ndarray) -> np.ndarray:
         if self.view is None or not len(features):
@@ -59,12 +64,13 @@ class Learner:
             strays.clear()
             if len(near) == 1:
                 self._refine(ranking.features[near], sighting.place, sighting.variance)
+            self._until_verdict -= 1
         elif self.view:
             strays.append(seen)
-            if len(strays) == _KNOCK_SIGHTINGS and (news := self._follow_knock(strays)):
+            if len(strays) == _KNOCK_SIGHTINGS and self._follow_knock(strays):
                 self._strays.clear()
-                return news
-        return self._review(sighting.user, seen)
+                return None
+        return self._review(sighting.user, seen) or self._verdict()
 
     def _in_view(self, place: np.ndarray) -> bool:
         assert self.view is not None
@@ -78,7 +84,7 @@ class Learner:
         variance = variance + _SHARED_ERROR * mapping.scatter**2
         mapping.learn(self.view.completed(features)[0], place, variance)
 
-    def _follow_knock(self, strays: deque[_Seen]) -> str | None:
+    def _follow_knock(self, strays: deque[_Seen]) -> bool:
         """Look for one shift of the image that puts one track on the radio in every sighting."""
         assert self.view is not None
         mapping, places = self.view.mapping, np.array([seen.place for seen in strays])
@@ -95,11 +101,31 @@ class Learner:
             if costs.min() < 2 and (best is None or cost < best[0]):
                 best = cost, shifts[costs.argmin()], features
         if best is None or abs(best[1]) < 0.012:
-            return None
+            return False
+        if self._unshifted is None:
+            self._unshifted = mapping.weights.copy()
+        self._until_verdict = _LASTING
         mapping.doubt_mounting()
         for features, place in zip(best[2], places, strict=True):
             self._refine(features[None], place, np.zeros(2))
-        return f"the picture has moved by about {best[1]:+.0%} of its width. The model follows it."
+        return True
+
+    def _verdict(self) -> str | None:
+        """How far the picture has moved, by what is left of a shift that was on trial."""
+        if self.view is None or self._unshifted is None or self._until_verdict > 0:
+            return None
+        mapping, features = self.view.mapping, self.view.features
+        features = features[:: len(features) // 100 + 1]
+        before = replace(mapping, weights=self._unshifted).places(features)[:, 0]
+        shifts = np.linspace(-_LARGEST_KNOCK, _LARGEST_KNOCK, 25)
+        misses = [
+            abs(mapping.places(features + shift * np.eye(6)[0])[:, 0] - before).mean()
+            for shift in shifts
+        ]
+        self._unshifted, shift = None, shifts[np.argmin(misses)]
+        if abs(shift) < _NOTABLE_KNOCK:
+            return None
+        return f"the picture has moved by about {shift:+.0%} of its width. The model follows it."
 
     def _review(self, user: int, seen: _Seen) -> str | None:
         last = self._stored_at.get(user)
@@ -120,7 +146,7 @@ class Learner:
         view, self._fitting = self._fitting.result(), None
         if view is None:
             return None
-        self.view = view
+        self.view, self._unshifted = view, None
         return f"learned afresh from {len(view.features)} sightings of a radio."
 
     def _submit(self, stored: list[_Seen]) -> Future[View | None]:

@@ -127,7 +127,7 @@ def _powers(table: Table) -> np.ndarray | None:
             "Beams count from 0, and each needs a column, even an empty one."
         )
     powers = table.matrix([named[beam] for beam in range(len(named))], allow_missing=True)
-    for beam in np.flatnonzero((powers < 0).any(axis=0)):
+    for beam in np.flatnonzero((powers < 0).any(axis=0)).tolist():
         cause = "is negative. Powers are linear: turn dB into 10^(dB/10)."
         _refuse_first(table, named[beam], powers[:, beam] < 0, cause)
     return powers.astype(np.float32)

@@ -1,5 +1,6 @@
 """The loop on the simulated street, from pixels and through the drivers."""
 
+import re
 import shutil
 import threading
 
@@ -83,12 +84,12 @@ def test_reports_and_a_fit_from_the_run(trial, usual, tmp_path):
 
 def test_a_knocked_camera_costs_nothing_and_is_followed(trial):
     knock = {"time": 3600.7, "shift": 0.05}
-    truth = trial.run(75, "knock", {"simulation": {"scene": {"knock": knock}}})
-    assert truth.achieved[21:].sum() > 0.97 * truth.rates[21:].max(axis=2).sum()
-    assert "the picture has moved" in events(trial.folder / "knock.h5")
-    last = decisions(trial.folder / "knock.h5")[-1]
+    truth = trial.run(300, "knock", {"simulation": {"scene": {"knock": knock}}})
+    assert truth.achieved[21:75].sum() > 0.97 * truth.rates[21:75].max(axis=2).sum()
+    assert re.search(r"has moved by about \+[456]% ", events(trial.folder / "knock.h5"))
+    last = decisions(trial.folder / "knock.h5")[74]
     (track,) = (t for t in last["tracks"] if t["id"] == last["users"][0]["track"])
-    assert abs(track["beams"][0] % 64 - truth.rates[-1, 0].argmax() % 64) <= 1
+    assert abs(track["beams"][0] % 64 - truth.rates[74, 0].argmax() % 64) <= 1
 
 
 def test_the_radio_is_followed_while_the_camera_is_dead(trial):
