@@ -14,7 +14,7 @@ _SHOWN = 40  # the longest ones
 _BLIND, _STALLED = "#c9a400", "#d1242f"
 
 
-@dataclass
+@dataclass(frozen=True)
 class Outage:
     what: str
     start_s: float
@@ -38,21 +38,17 @@ class Outages:
 
     def add(self, decision: dict[str, Any]) -> None:
         last, self._last = self._last, decision
-        span_s = last["time_s"], decision["time_s"]
-        if span_s[1] - span_s[0] >= SHORTEST_S and (cause := self._cause(last, decision)):
-            self._found.append(Outage(cause, *span_s, stalled=True))
-        lost = {
-            f"{'detector' if camera['alive'] else 'camera'} {camera['camera']} lost"
-            for camera in decision["cameras"]
-            if camera["blind"]
-        }
-        self._found += filter(_counts, (self._open[what] for what in self._open.keys() - lost))
-        self._open = {
-            what: self._open.get(what) or Outage(what, span_s[1], span_s[1], stalled=False)
-            for what in lost
-        }
-        for outage in self._open.values():
-            outage.end_s = span_s[1]
+        now_s = decision["time_s"]
+        if now_s - last["time_s"] >= SHORTEST_S and (cause := self._cause(last, decision)):
+            self._found.append(Outage(cause, last["time_s"], now_s, stalled=True))
+        before, self._open = self._open, {}
+        for camera in (camera for camera in decision["cameras"] if camera["blind"]):
+            what = f"{'detector' if camera['alive'] else 'camera'} {camera['camera']} lost"
+            # A detector is given up seconds after its last boxes; a camera, within frames.
+            start_s = max(now_s - camera["alive"] * (camera["age_s"] or 0), 0)
+            start_s = before.pop(what).start_s if what in before else start_s
+            self._open[what] = Outage(what, start_s, now_s, stalled=False)
+        self._found += filter(_counts, before.values())
 
     def _cause(self, before: dict[str, Any], after: dict[str, Any]) -> str:
         first = bisect_left(self._points, before["points"])
@@ -80,8 +76,8 @@ class Outages:
                 opacity=0.16,
                 line_width=0,
                 layer="below",
-                annotation={"text": html.escape(outage.what), "font_size": 11},
-                annotation_position="top" if outage.stalled else "bottom",
+                annotation={"text": html.escape(outage.what), "font_size": 11, "textangle": -90},
+                annotation_position="top left",
             )
         return figure
 
