@@ -48,7 +48,8 @@ def design_patterns(
         if not _beams_serve(model, layout, frequencies_hz, count):
             raise InputError(
                 "Beams need a sweep, a board that switches each element, and at most "
-                f"{MAX_PATTERNS} patterns; fewer for a very large surface or band. "
+                f"{MAX_PATTERNS} patterns; no more than the directions that the surface "
+                "resolves in the region, and fewer for a very large surface or band. "
                 "Use the graded design."
             )
         return beam_patterns(model, layout, float(tones_hz.mean()), count, rng)

@@ -23,12 +23,14 @@ from hil.sensing.result import UNCHECKED, Sensed
 from hil.sensing.surfaces import find_surfaces
 from hil.sensing.tones import Tones, tone_count
 
-MAX_PATTERNS = 99  # a round's cost grows with their square, and the quick solver copes from here
-MAX_VALUES, MAX_ECHOES = 2400, 40_000_000  # for one point, and for all of them
-ROUNDS, CHECKED_ROUNDS = 8, 5
+MAX_PATTERNS = 199  # a round's cost grows with their square, and the quick solver copes from here
+MAX_VALUES, MAX_ECHOES = 4000, 40_000_000  # for one point, and for all of them
+# Rounds before the check and after it. From `ENOUGH` patterns, fewer are needed.
+ROUNDS, QUICK_ROUNDS, ENOUGH = (5, 3), (3, 1), 150
 STRIDE = 1.2  # the power of the ratio that a round applies
 DOUBT = 0.25  # measured values' worth of evidence for an empty neighbourhood; it keeps noise out
 FIRST_NOISE, MIN_NOISE = 0.3, 0.03  # of the data's power
+BLOCK = 256  # points at a time
 PROBES = 12  # random draws that stand for the expected power
 EXACT_POINTS = 1500  # the brightest; the others count as independent noise
 ACROSS, DEEP = 0.5, 0.7  # a neighbourhood's radius: in patterns' shares of a plane, and in planes
@@ -40,11 +42,13 @@ CAVEAT = (
 
 
 def are_few(layout: Layout, frequencies_hz: np.ndarray, patterns: int) -> bool:
-    """Whether this solver takes the job. The answer does not depend on how dense the sweep is."""
+    """Whether they are fewer than the directions that the surface resolves, and affordable."""
     if patterns > MAX_PATTERNS or not np.ptp(frequencies_hz):
         return False
     values = patterns * tone_count(layout, frequencies_hz)
-    return values <= MAX_VALUES and values * rough_count(layout, frequencies_hz) <= MAX_ECHOES
+    if values > MAX_VALUES or values * rough_count(layout, frequencies_hz) > MAX_ECHOES:
+        return False
+    return patterns <= directions(Lattice(layout, frequencies_hz))
 
 
 def directions(lattice: Lattice) -> float:
@@ -70,7 +74,8 @@ class FewPatterns:
         self._shape = len(chosen_hz), len(reflection)
         echoes = np.empty((len(points_m), *self._shape), np.complex64)
         self._norms = np.empty(len(points_m))
-        for block in layout.blocks(len(points_m)):
+        for start in range(0, len(points_m), BLOCK):
+            block = slice(start, start + BLOCK)
             amplitude, length_m = layout.echo_paths(points_m[block])
             self._norms[block] = np.linalg.norm(amplitude, axis=1)
             for tone, k in enumerate(wavenumber(chosen_hz).astype(np.float32)):
@@ -92,15 +97,17 @@ class FewPatterns:
         # One beam says nothing of another, but a beam's other frequencies do.
         used = fitted_rows(data.size if beams else len(response), 1 / 8)
         used = np.resize(used, self._shape)
-        variance, noise, verdict = self._first, FIRST_NOISE, UNCHECKED
-        for round_ in range(1, ROUNDS + 1):
+        before, after = ROUNDS if len(response) < ENOUGH else QUICK_ROUNDS
+        variance, noise = self._first, FIRST_NOISE
+        for _ in range(before):
             strengths, variance, noise = self._learn(data, used, variance, noise, rng)
-            if round_ == CHECKED_ROUNDS:
-                predicted = (strengths @ self._echoes).reshape(self._shape)
-                held = (_centred(values, used)[~used] for values in (data, predicted))
-                verdict, used = judge_image(*held) if check else verdict, np.ones_like(used)
-                if not verdict.trusted:
-                    return Sensed.nothing(self._layout.region, "wideband", verdict)
+        predicted = (strengths @ self._echoes).reshape(self._shape)
+        held = (_centred(values, used)[~used] for values in (data, predicted))
+        verdict = judge_image(*held) if check else UNCHECKED
+        if not verdict.trusted:
+            return Sensed.nothing(self._layout.region, "wideband", verdict)
+        for _ in range(after):
+            strengths, variance, noise = self._learn(data, np.ones_like(used), variance, noise, rng)
         if beams and check:
             verdict = replace(verdict, message=f"{verdict.message} {CAVEAT}")
         # The norms leave half of the loss with distance in, in decibels, as the quick solver does.

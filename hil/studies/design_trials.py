@@ -33,7 +33,7 @@ from hil.studies.sensing_scores import f_score, iou, shape_error
 
 GROUP = 12  # objects in a task. Each group has patterns of its own, so no lucky draw decides.
 GAUGES = 16
-EVIDENCE = ("visible", "blocking", "image")
+EVIDENCE = ("visible", "blocking", "image", "echoing")
 PROPOSED, METASKETCH, NO_SURFACE = "proposed", "MetaSketch", "GAMP-Vision"
 Packed = list[tuple[str, float]]  # each object's solid, as text, and its heading
 
@@ -130,7 +130,7 @@ def sense_objects(
         else:
             response, surface_m = _measure_band(setting, body, reflection, rng)
             sensed = solver.image(response, check=False)
-            row = {"visible": sensed.visible, "image": sensed.image}
+            row = {"visible": sensed.visible, "image": sensed.image, "echoing": sensed.echoing}
             row["f_score"] = f_score(layout.region, sensed.visible, surface_m)
         rows.append(row | {"occupied": occupied})
     return {name: np.array([row[name] for row in rows]) for name in rows[0]}

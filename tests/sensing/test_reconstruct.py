@@ -142,14 +142,14 @@ def test_an_aliased_sweep_is_reported(wide):
     [
         ({"tx": None}, "tx is missing"),
         ({"rx": np.zeros(2)}, "rx holds three numbers"),
-        ({"response": np.full((100, 12), np.nan)}, "NaN"),
-        ({"response": np.ones((100, 12))}, "complex"),
+        ({"response": np.full((200, 12), np.nan)}, "NaN"),
+        ({"response": np.ones((200, 12))}, "complex"),
         ({"response": np.ones((99, 12), complex)}, r"should be \(99, 576\)"),
         ({"frequencies": np.linspace(2.7, 3.3, 12)}, "hertz"),
         ({"grid": np.array([10, 10.5, 10])}, "whole numbers"),
         ({"roi_center": np.array([0, 2.5, 0])}, "in front of the surface"),
         ({"rx": np.array([0, 0, 1.5])}, "receiver is inside"),
-        ({"reflection": np.ones((100, 576))}, "same reflection"),
+        ({"reflection": np.ones((200, 576))}, "same reflection"),
         ({"roi_size": np.array([1, 0, 1])}, "above zero"),
         ({"grid": np.array([9000, 9000, 9000])}, r"needs about [\d,.]+ GB"),
         (

@@ -38,7 +38,7 @@ def files(folder, sense=(), scene=(), simulation=(), sweep=SWEEP, rx=(1.2, 0, 0)
             **dict(simulation),
         },
     }
-    campaign = {"sense": {**REGION, "patterns": 100, "model": "none", **dict(sense)}}
+    campaign = {"sense": {**REGION, "patterns": 130, "model": "none", **dict(sense)}}
     for name, tables in (("sense.toml", campaign), ("bench.toml", bench), ("board.toml", BOARD)):
         (folder / name).write_text(tomli_w.dumps(tables))
     return folder / "sense.toml", folder / "bench.toml", folder / "run.h5"
@@ -122,7 +122,7 @@ def test_a_stopped_run_gives_a_picture_exports_and_resumes(tmp_path):
         if message.topic == "sense.preview":
             previews.append(message)
             drawn.set()
-        elif message.topic == "run.point" and message.body["index"] == 190:
+        elif message.topic == "run.point" and message.body["index"] == 245:
             drawn.wait(60)
             control.stop()
 
@@ -130,7 +130,7 @@ def test_a_stopped_run_gives_a_picture_exports_and_resumes(tmp_path):
         run_campaign(campaign, bench, out, control=control, listeners=[watch])
     assert previews[0].arrays["strength"].shape == previews[0].body["grid"]
     with open_run(out) as run:
-        assert 70 < len(Sense.measurement(run)["response"]) < 100
+        assert 90 < len(Sense.measurement(run)["response"]) < 130
         assert "so far" in sections(run)[0].text
     assert resume(out)["results"]["shape"]["trusted"]
     with open_run(out) as run:

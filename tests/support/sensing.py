@@ -80,7 +80,7 @@ def on_grid(b, occupied, count=80, snr_db=60, taper=1.0, seed=0):
     return _measured(b, field[:, None], [3e9], count, np.random.default_rng(seed), snr_db), visible
 
 
-def rough_ball(b, center, radius, patterns=100, snr_db=30, seed=0, frequencies=BAND):
+def rough_ball(b, center, radius, patterns=200, snr_db=30, seed=0, frequencies=BAND):
     """The same over 2.7 to 3.3 GHz, and the visible points. A ball shades only its own back."""
     rng = np.random.default_rng(seed)
     normals = rng.normal(size=(400, 3))
