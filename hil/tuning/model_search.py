@@ -17,6 +17,7 @@ MOST_PATTERNS = 2048  # the belief's cost grows as the cube of this
 _MOST_WAVEFRONTS = 5
 _MOST_FITTED = 384  # patterns in a wavefront fit, which has few unknowns
 _RICH_BELOW = 0.75  # share of the signal that wavefronts explain
+_SURE = 0.9  # the same share, from which the wavefronts are beyond doubt
 _FEW_LINES = 32  # so few that trying each is cheap, and that the belief's statistics are weak
 _SETTLED = 10 ** (0.02 / 10)
 
@@ -113,7 +114,7 @@ class ModelSearch:
     def _settled(self) -> bool:
         """Whether doubling the measurements has brought nothing, in a room that is understood."""
         powers = self.history.powers
-        understood = not self._rich or len(powers) > 2 * self.lines.count
+        understood = self._explained >= _SURE or len(powers) > 2 * self.lines.count
         earlier = max(powers[: len(powers) // 2 + 1])
         return understood and len(powers) > 64 and max(powers) < _SETTLED * earlier
 
@@ -126,7 +127,11 @@ class ModelSearch:
         kept = spread(np.arange(len(history)), most)
         values = values[:, kept] / self._scale
         probes = Probes(self.lines, history.choices[kept], values, history.coherent)
-        self._fit = self._fitter.fit(probes, window, self._fit)
+        starts = [self._fit]
+        if not history.coherent and _RICH_BELOW <= self._explained < _SURE:
+            starts.append(None)  # a few amplitudes can suggest a wrong wavefront, which then stays
+        fits = [self._fitter.fit(probes, window, start) for start in starts]
+        self._fit = min(fits, key=lambda fit: fit.power)
         self._explained = max(0.0, 1 - self._fit.power / self._fitter.none(probes).power)
 
     def _belief(self) -> Belief:
