@@ -22,6 +22,7 @@ from hil.campaign.journal import START, JournalReader, JournalWriter, frame, jou
 from hil.errors import HilError, InputError
 from hil.files.jsontext import from_json, to_json
 from hil.files.output import check_new, new_file, remove_scratch
+from hil.files.settings import Place
 from hil.rf.surface import SurfaceModel
 
 MAX_INPUT_BYTES = 500_000_000
@@ -111,10 +112,17 @@ def first_bytes(header: dict[str, Any], model: SurfaceModel, campaign: Campaign 
         (records.HEADER, to_json(header)),
         (records.RESULT, records.pack_result(records.SURFACE, {}, arrays)),
     ]
-    for name, path in campaign.place.inputs.items() if campaign else ():
-        if path.is_file():
-            first.append((records.INPUT, records.pack_blob({"name": name}, _compressed(path))))
+    if campaign:
+        first += [(records.INPUT, copy) for copy in _input_copies(campaign.place)]
     return START + b"".join(frame(*record) for record in first)
+
+
+def _input_copies(place: Place) -> Iterator[bytes]:
+    for name, path in place.inputs.items():
+        if path in place.excerpts:
+            yield records.pack_blob({"name": name}, zlib.compress(place.excerpts[path], 1))
+        elif path.is_file():
+            yield records.pack_blob({"name": name}, _compressed(path))
 
 
 def _compressed(path: Path) -> bytes:

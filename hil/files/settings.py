@@ -48,6 +48,8 @@ class Place:
     # Every input file named so far, by the text that named it. A resumed run fills this in
     # beforehand with the copies in its journal.
     inputs: dict[str, Path] = field(default_factory=dict)
+    # What a run keeps in place of a whole input, of which its job reads only a part.
+    excerpts: dict[Path, bytes] = field(default_factory=dict)
 
     def within(self, *keys: str | int) -> "Place":
         return replace(self, keys=self.keys + keys)
