@@ -1,5 +1,6 @@
 """The beam model: a view for each camera, tied to one codebook."""
 
+import io
 import math
 import os
 import sys
@@ -113,9 +114,15 @@ class BeamModel:
                     arrays[f"{camera}.{name}.{field.name}"] = np.array(getattr(part, field.name))
         return arrays
 
+    def to_bytes(self) -> bytes:
+        """As a model file holds it."""
+        file = io.BytesIO()
+        np.savez(file, allow_pickle=False, **self.arrays())
+        return file.getvalue()
+
     def save(self, path: Path, overwrite: bool = False) -> None:
-        with new_file(path, overwrite) as scratch, scratch.open("wb") as file:
-            np.savez(file, allow_pickle=False, **self.arrays())
+        with new_file(path, overwrite) as scratch:
+            scratch.write_bytes(self.to_bytes())
 
 
 def _best(scores: np.ndarray, top: int) -> np.ndarray:

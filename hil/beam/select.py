@@ -65,6 +65,7 @@ class SelectBeams(BeamJob):
         if self.model is None:
             return None
         model = load_model(self.model)
+        place.excerpts[self.model] = model.to_bytes()  # and not a whole calibration's traces
         if model.codebook not in (None, codebook.identity):
             raise place.error(
                 "this model was learned with another codebook. Use the codebook table, surface "

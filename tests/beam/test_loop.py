@@ -187,6 +187,8 @@ def test_a_click_steers_and_a_stopped_run_resumes(trial, tmp_path):
     path = campaign(trial, tmp_path, 'frames = 20\ndetector = "street"')
     with pytest.raises(Stopped):
         run_campaign(path, trial.bench_file, out, control=control, listeners=[operator])
+    assert out.stat().st_size < (tmp_path / "model.h5").stat().st_size / 3
+    (tmp_path / "model.h5").unlink()
     assert resume(out)["results"]["beam"]["frames"] == 20
     users = [d["users"][0] for d in decisions(out)]
     assert [n for n, user in enumerate(users) if user["state"] == "steered"] == [6, 7, 8]
