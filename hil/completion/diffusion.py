@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -12,9 +13,9 @@ SIGNAL = np.cumprod(1 - np.linspace(1e-4, 0.02, STEPS)).astype(np.float32)
 VISITED = (999, 850, 750, 650, 550, 400)
 
 
-def add_noise(occupied: np.ndarray, noise: np.ndarray, step: int) -> np.ndarray:
-    """The forward process, on occupancy scaled to -1..1."""
-    return np.sqrt(SIGNAL[step]) * (2 * occupied - 1) + np.sqrt(1 - SIGNAL[step]) * noise
+def add_noise(occupied: Any, noise: Any, signal: Any) -> Any:
+    """The forward process, on occupancy scaled to -1..1. It takes arrays or tensors."""
+    return signal**0.5 * (2 * occupied - 1) + (1 - signal) ** 0.5 * noise
 
 
 def sample(denoise: Callable[[np.ndarray, int], np.ndarray], noise: np.ndarray) -> np.ndarray:
@@ -22,8 +23,6 @@ def sample(denoise: Callable[[np.ndarray, int], np.ndarray], noise: np.ndarray) 
     noisy = noise
     for step, following in pairwise(VISITED):
         occupied = denoise(noisy, step)
-        noise = (noisy - add_noise(occupied, np.zeros_like(noise), step)) / np.sqrt(
-            1 - SIGNAL[step]
-        )
-        noisy = add_noise(occupied, noise, following)
+        noise = (noisy - add_noise(occupied, 0, SIGNAL[step])) / np.sqrt(1 - SIGNAL[step])
+        noisy = add_noise(occupied, noise, SIGNAL[following])
     return denoise(noisy, VISITED[-1])

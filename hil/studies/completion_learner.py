@@ -1,21 +1,19 @@
 """A network with its optimisers, which can stop at any step and carry on later."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
+from torch import Tensor
 
 from hil.errors import InputError
 from hil.files.output import new_file
-from hil.studies.completion_examples import Example
-from hil.studies.completion_losses import loss
+from hil.studies.completion_lessons import Lessons
 from hil.studies.completion_networks import NETWORKS
 from hil.studies.completion_optimiser import Muon
 
 FORMAT = 1
-WARM_STEPS = 20
+WARM_STEPS = 40
 COOLING = 0.75  # the share of the steps over which the learning rate falls to nothing
 
 
@@ -32,28 +30,30 @@ class Learner:
             Muon([w for w in weights if w.ndim == 5], lr=0.02, weight_decay=0.03),
             torch.optim.AdamW([w for w in weights if w.ndim != 5], 4e-3, (0.9, 0.98), fused=True),
         ]
+        self._seed = seed
         self._checkpoint, self._recipe = checkpoint, {"format": FORMAT, **recipe}
         self.step = 0
         if checkpoint.exists():
             self._restore()
 
-    def learn(
-        self, examples: Sequence[Example], random: np.random.Generator, steps: int, half: bool
-    ) -> float:
+    def learn(self, batch: Lessons, steps: int, half: bool) -> Tensor:
         """Take one step of `steps`, with `half` in bfloat16. Returns the loss."""
         pace = min((self.step + 1) / WARM_STEPS, 1, (1 - self.step / steps) / COOLING)
+        torch.manual_seed(self._seed * 2**32 + self.step)  # the same noise after a restart
         precision = torch.autocast(self.device.type, torch.bfloat16, enabled=half)
         self.network.train()
         self.network.zero_grad()
         with precision:
-            value = loss(self.network, examples, random)
-        value.backward()
+            losses = self.network.loss(batch["fields"] / 255, batch["view"], batch["target"] / 255)
+        loss = (losses * batch["weight"]).mean()
+        loss.backward()
         with precision:
             for optimiser in self._optimisers:
-                optimiser.param_groups[0]["lr"] = optimiser.defaults["lr"] * pace
+                for group in optimiser.param_groups:
+                    group["lr"] = optimiser.defaults["lr"] * pace
                 optimiser.step()
         self.step += 1
-        return value.item()
+        return loss.detach()
 
     def save(self) -> None:
         state = {

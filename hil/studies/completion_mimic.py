@@ -1,41 +1,92 @@
 """Imitations of the two solvers, mistakes included, that take milliseconds.
 
-A network needs a hundred times more examples than the real solvers can give it on two cores.
+A network needs a hundred times more examples than the real solvers can give it.
 """
+
+from dataclasses import replace
 
 import numpy as np
 
 from hil.completion.evidence import Evidence, sparse_shadows
-from hil.completion.grids import regrid, resample
 from hil.files.shapes import Shape
 from hil.rf.occlusion import Shadows
 from hil.rf.scattering import Layout
+from hil.sensing.lattice import Lattice, resolution_m
+from hil.sensing.result import UNCHECKED
+from hil.sensing.surfaces import find_surfaces
 from hil.sim.scenes.room_objects import Body
+from hil.studies.completion_poses import Pose
 
 Random = np.random.Generator
-IMAGE_SIDE = 20
-SCATTERERS = 450
+SCATTERERS = 400
+DRAWS = 6  # places to which each scatterer's power is blurred
 
 
-def mimic_voxel_solver(
-    layout: Layout, posed: np.ndarray, occupied: np.ndarray, random: Random
-) -> Evidence:
-    shadows = sparse_shadows(layout)
-    if shadows.region.grid != layout.region.grid:
-        echoing = _echo_power(layout, posed, layout.region.grid, random, len(posed) ** 3) > 0
-        return Evidence.of(layout, occupied & echoing)
-    lit = shadows.paths(occupied).mean(axis=1).reshape(occupied.shape)
-    visible = occupied & (lit > 0)
-    exact = random.random() < 0.7
-    if not exact:
-        visible &= lit > random.exponential(0.08) * random.uniform(0.3, 1.7, lit.shape)
-    if not exact and random.random() < 0.3:
-        visible &= random.random(lit.shape) > random.uniform(0, 0.3)
-        visible |= random.random(lit.shape) < random.exponential(2) / lit.size
-    if random.random() < 0.1:
-        return Evidence.of(layout, visible)
-    slack = 0 if exact and random.random() < 0.8 else random.exponential(15)
-    return Evidence.of(layout, visible, _explain_shadows(shadows, occupied, visible, slack, random))
+class VoxelMimic:
+    """What the one-frequency solver finds on one bench. It is usually exact."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+
+    def evidence(self, pose: Pose, occupied: np.ndarray, random: Random) -> Evidence:
+        layout, shadows = self.layout, sparse_shadows(self.layout)
+        if shadows.region.grid != layout.region.grid:
+            voxels = layout.region.index_of(_lit_skin(layout, pose, random, 4 * SCATTERERS)[0])
+            echoing = np.isin(np.arange(occupied.size), voxels).reshape(occupied.shape)
+            return Evidence.of(layout, occupied & echoing)
+        lit = shadows.paths(occupied).mean(axis=1).reshape(occupied.shape)
+        visible = occupied & (lit > 0)
+        exact = random.random() < 0.75
+        if not exact:
+            visible &= lit > random.exponential(0.08) * random.uniform(0.3, 1.7, lit.shape)
+        if not exact and random.random() < 0.3:
+            visible &= random.random(lit.shape) > random.uniform(0, 0.3)
+            visible |= random.random(lit.shape) < random.exponential(2) / lit.size
+        if random.random() < 0.1:
+            return Evidence.of(layout, visible)
+        slack = 0 if exact and random.random() < 0.8 else random.exponential(15)
+        blocking = _explain_shadows(shadows, occupied, visible, slack, random)
+        return Evidence.of(layout, visible, blocking)
+
+
+class WidebandMimic:
+    """Speckled echoes, blurred and noisy, go through the real solver's last step."""
+
+    def __init__(self, layout: Layout, frequencies_hz: np.ndarray) -> None:
+        self.layout, self._lattice = layout, Lattice(layout, frequencies_hz)
+        points_m = self._lattice.points_m
+        self._blur_m = np.minimum(resolution_m(layout, frequencies_hz, points_m), 1)
+        few = replace(layout, elements_m=layout.elements_m[::13])
+        self._gain = np.linalg.norm(few.echo_paths(points_m)[0], axis=1)
+
+    def evidence(self, pose: Pose, occupied: np.ndarray, random: Random) -> Evidence:
+        region, lattice, count = self.layout.region, self._lattice, self._lattice.count
+        points_m, lit = (
+            np.repeat(values, DRAWS, 0)
+            for values in _lit_skin(self.layout, pose, random, SCATTERERS)
+        )
+        nearest = lattice.nearest(points_m)
+        # A point that only part of the surface lights is less sharp across.
+        blur_m = self._blur_m[nearest] / lit[:, None] ** [0.4, 0.4, 0]
+        # A few measurements are poor: few patterns, a weak echo, antennas out of place.
+        poor = random.random(2) * (random.random() < 0.15)
+        width = random.uniform(0.2, 0.36) + 0.3 * poor[0]
+        blurred_m = points_m + blur_m * random.normal(0, width, points_m.shape)
+        # An echo from outside the region is mostly lost.
+        outside_m = points_m - points_m.clip(region.low_m, region.high_m)
+        kept = np.exp(-np.sum((2 * outside_m / blur_m) ** 2, axis=1))
+        echo = np.bincount(lattice.nearest(blurred_m), kept * lit * self._gain[nearest] ** 2, count)
+        floor = np.exp(random.uniform(-10.8, -7.8) + 2 * poor[1])  # a share of all the power
+        echo = echo / (echo.sum() + 1e-30)
+        found = (echo + 0.3 * floor) * random.exponential(1, count) ** random.uniform(1, 1.15)
+        # The solver fits only the brightest points, and shrinks those not well above the noise.
+        nearby = lattice.smooth(found)
+        fitted = nearby > np.quantile(nearby, 1 - random.uniform(0.15, 0.3))
+        found *= fitted * (nearby / (nearby + 1.5 * floor)) ** 2
+        sensed = find_surfaces(
+            lattice, self.layout, found / self._gain, floor / self._gain, UNCHECKED
+        )
+        return Evidence.of(self.layout, sensed.visible, image=sensed.image)
 
 
 def _explain_shadows(
@@ -48,8 +99,8 @@ def _explain_shadows(
     table, grid = shadows.surface.table, visible.shape
     rows = np.flatnonzero(visible.ravel()[table.target])
     target, blocker, bits = table.target[rows], table.blocker[rows], table.bits[rows]
-    hidden = table.hidden(occupied.ravel())
-    unexplained = hidden & ~table.hidden(visible.ravel())
+    hidden = table.hidden(occupied.ravel(), rows)
+    unexplained = hidden & ~table.hidden(visible.ravel(), rows)
     wrong = np.bincount(blocker, np.bitwise_count(bits & ~hidden[target]).sum(axis=1), visible.size)
     liking = (wrong <= slack) * random.uniform(0.3, 1, visible.size)
     blocking = np.zeros(visible.size, bool)
@@ -63,35 +114,16 @@ def _explain_shadows(
         unexplained[target[blocker == best]] &= ~bits[blocker == best]
 
 
-def mimic_wideband_solver(layout: Layout, posed: np.ndarray, random: Random) -> Evidence:
-    """Speckled echoes from the lit skin, blurred to the bench's resolution, then thresholded."""
-    fine = (IMAGE_SIDE,) * 3
-    power = _echo_power(layout, posed, fine, random, SCATTERERS)
-    power = power * random.exponential(1, fine) ** random.uniform(0.5, 1)
-    power += power.mean() * random.exponential(0.004) * random.exponential(1, fine) ** 3
-    steps = np.arange(IMAGE_SIDE)
-    widths = random.uniform((0.35, 0.35, 0.4), (0.55, 0.55, 0.9)) * random.uniform(0.85, 1.3)
-    power = resample(power, [np.exp(-(((steps[:, None] - steps) / w) ** 2) / 2) for w in widths])
-    power /= power.max() + 1e-30
-    found = power > np.sum(power**2) / (power.sum() + 1e-30) * random.uniform(0.04, 0.25)
-    if random.random() < 0.7:  # the voxel behind an echo is more often the occupied one
-        found[:, :, 1:] = found[:, :, :-1] & (found[:, :, 1:] | (random.random() < 0.5))
-    visible = regrid(found, layout.region.grid) > random.uniform(0.1, 0.45)
-    return Evidence.of(layout, visible, image=np.sqrt(power))
-
-
-def _echo_power(
-    layout: Layout, posed: np.ndarray, grid: tuple[int, ...], random: Random, most: int
-) -> np.ndarray:
-    """Power from at most `most` faces that both the receiver and the surface see, on `grid`."""
-    region, side = layout.region, len(posed)
+def _lit_skin(
+    layout: Layout, pose: Pose, random: Random, most: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Up to `most` points on the shape that the receiver sees, and how much surface lights each."""
     low_m, high_m = layout.elements_m.min(axis=0), layout.elements_m.max(axis=0)
-    ends_m = np.array(
-        [layout.rx_m, low_m + 0.2 * (high_m - low_m), high_m - 0.2 * (high_m - low_m)]
-    )
-    # In the unit cube. Stretching the region to it keeps straight lines straight.
-    ends = (ends_m - region.center_m) / region.size_m
-    padded, faces = np.pad(posed, 1), []
+    corners = np.array([[0.2, 0.2, 0], [0.2, 0.8, 0], [0.8, 0.2, 0], [0.8, 0.8, 0]])
+    origin_m = layout.region.center_m + pose.offset_m
+    ends_m = np.vstack([layout.rx_m, low_m + corners * (high_m - low_m)]) - origin_m
+    ends = ends_m @ np.linalg.inv(pose.matrix).T  # in the shape's own cube
+    padded, side, faces = np.pad(pose.solid, 1), len(pose.solid), []
     for axis, step in enumerate(np.eye(3)):
         edges = padded != np.roll(padded, 1, axis)
         cells = np.transpose(np.unravel_index(np.flatnonzero(edges), padded.shape))
@@ -100,9 +132,7 @@ def _echo_power(
         faces.append(points[outward[:, 0] * (ends[0, axis] - points[:, axis]) > 0])
     points = np.concatenate(faces)
     points = points[random.permutation(len(points))[: 2 * most]]
-    body = Body(Shape(posed), np.zeros(3), 1.0)
+    body = Body(Shape(pose.solid), np.zeros(3), 1.0)
     points = points[body.clear(points, ends[:1])[:, 0]][:most]
     lit = body.clear(points, ends[1:]).mean(axis=1)
-    distances = np.linalg.norm((points[:, None] - ends[:2]) * region.size_m, axis=2)
-    cells = np.ravel_multi_index(((points + 0.5) * grid).astype(int).T, grid, mode="clip")
-    return np.bincount(cells, lit**2 / distances.prod(axis=1), np.prod(grid)).reshape(grid)
+    return points[lit > 0] @ pose.matrix.T + origin_m, lit[lit > 0]

@@ -4,11 +4,13 @@ import math
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits
 
-from hil.completion.diffusion import STEPS
+from hil.completion.diffusion import SIGNAL, STEPS, VISITED, add_noise
 from hil.completion.frame import FIELDS, VIEW_NUMBERS
 
 CONTEXT = 64
+FILL_WEIGHT = 0.3
 
 
 def _convolution(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
@@ -89,6 +91,14 @@ class OnePass(nn.Module):
         context = self.context(view)
         return self.decoder(*self.encoder(fields, context), context)
 
+    def loss(self, fields: Tensor, view: Tensor, target: Tensor) -> Tensor:
+        """Cross-entropy, for each example."""
+        wrong = binary_cross_entropy_with_logits(
+            self(fields, view).float(), target, reduction="none"
+        )
+        voxels, fill = wrong.chunk(2, dim=-1)
+        return (voxels + FILL_WEIGHT * fill).mean(dim=(1, 2, 3, 4))
+
 
 class Denoiser(nn.Module):
     """The paper's two branches at 32³: log odds of the clean shape, from a noisy one.
@@ -122,6 +132,19 @@ class Denoiser(nn.Module):
         odds = self.decoder(fine + self.project_fine(control_fine), coarse, context)
         # A cell has more points than features, so each point's own value goes round the network.
         return odds + self.trust(context)[:, :, None, None, None] * noisy
+
+    def loss(self, fields: Tensor, view: Tensor, target: Tensor) -> Tensor:
+        """Cross-entropy for each example, after noise from a random step."""
+        count, device = len(target), target.device
+        # Most steps are drawn from the range that sampling visits; the rest teach little.
+        first = (torch.rand(count, device=device) > 0.1) * (VISITED[-1] - 50)
+        step = (
+            (first + torch.rand(count, device=device) * (STEPS - first)).long().clip(max=STEPS - 1)
+        )
+        signal = torch.from_numpy(SIGNAL).to(device)[step].view(-1, 1, 1, 1, 1)
+        odds = self(fields, view, add_noise(target, torch.randn_like(target), signal), step)
+        wrong = binary_cross_entropy_with_logits(odds.float(), target, reduction="none")
+        return wrong.mean(dim=(1, 2, 3, 4))
 
 
 NETWORKS: dict[str, type[OnePass | Denoiser]] = {"one-pass": OnePass, "diffusion": Denoiser}

@@ -71,10 +71,13 @@ def _solve(packed: str, seed: list[int], wideband: bool, grid: int | None) -> di
     solids = np.unpackbits(np.frombuffer(base64.b64decode(packed), np.uint8)).view(bool)
     layout, random = _layout(seed, wideband, grid), np.random.default_rng([*seed, 1])
     region = layout.region
-    patterns = PATTERNS if grid else random.choice([100, 150, 200, 200, 200, 300])
+    patterns = (
+        PATTERNS if grid else random.choice([48, 64, 100, 150, 200, 200, 200, 200, 200, 300, 400])
+    )
     reflection = 1j ** random.integers(4, size=(patterns, len(layout.elements_m)))
     band_hz = random_band(random) if wideband and not grid else WIDEBAND_HZ
-    found, truths, fine = {}, [], []
+    found: dict[str, np.ndarray] = {}
+    truths, fine = [], []
     for n, solid in enumerate(solids.reshape(-1, SIDE, SIDE, SIDE)):
         heading_deg = random.uniform(0, 360)
         body = Body.filling(Shape(solid), region, heading_deg)

@@ -77,9 +77,8 @@ def test_sampling_with_the_exact_denoiser_draws_from_the_prior():
     assert np.mean(drawn > 0.5) == pytest.approx(0.75, abs=0.05)
     assert np.mean(abs(drawn - 0.5) > 0.45) > 0.95
     assert SIGNAL[-1] == pytest.approx(4.04e-5, rel=0.01)  # as in Ho, Jain and Abbeel (2020)
-    assert add_noise(np.ones(9999), random.standard_normal(9999), 999).std() == pytest.approx(
-        1, 0.05
-    )
+    noisy = add_noise(np.ones(9999), random.standard_normal(9999), SIGNAL[-1])
+    assert noisy.std() == pytest.approx(1, 0.05)
 
 
 def test_unusable_models_are_refused(tmp_path):

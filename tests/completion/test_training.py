@@ -3,31 +3,35 @@ import pytest
 import torch
 import trimesh
 from scipy.ndimage import label
+from scipy.spatial.transform import Rotation
 from support.completion import bench, crate, seen
 
 from hil.completion.complete import complete
+from hil.completion.grids import FILLED, regrid
 from hil.completion.model import KINDS, load_model
 from hil.errors import InputError
 from hil.files.shapes import Shape
+from hil.sensing.solve import find_visible
 from hil.sim.scenes.room_objects import Body
-from hil.studies import completion_examples, completion_train
-from hil.studies.completion_examples import mimic
+from hil.studies import completion_course, completion_examples, completion_train
+from hil.studies.completion_examples import Examples, mimic
 from hil.studies.completion_export import export
 from hil.studies.completion_learner import Learner
-from hil.studies.completion_losses import lesson
-from hil.studies.completion_poses import pose
+from hil.studies.completion_lessons import lessons_from, supply
+from hil.studies.completion_mimic import VoxelMimic, WidebandMimic
+from hil.studies.completion_poses import Pose, random_pose
 from hil.studies.completion_procedural import procedural_shapes
 from hil.studies.completion_shapes import gather_shapes
 from hil.studies.completion_train import train
+from hil.studies.sensing_setting import WIDEBAND_HZ, measure_body, paper_layout
 
 
 @pytest.fixture(autouse=True)
 def small(monkeypatch):
     torch.set_num_threads(1)
-    monkeypatch.setattr(completion_train, "BATCH", 2)
-    monkeypatch.setattr(completion_train, "SAVE_STEPS", 2)
+    monkeypatch.setattr(completion_course, "ROUND_BATCHES", 1)
     monkeypatch.setattr(completion_train, "PROCEDURAL", 7)
-    monkeypatch.setattr(completion_examples, "PAPER_SHARE", {False: 1, True: 1})
+    monkeypatch.setattr(completion_examples, "PAPER_SHARE", 1)
 
 
 @pytest.fixture
@@ -55,27 +59,65 @@ def test_procedural_shapes_fill_the_cube_and_are_mostly_one_piece():
     assert np.mean([label(solid, np.ones((3, 3, 3)))[1] == 1 for solid in solids]) > 0.9
 
 
-def test_poses_have_the_volume_of_the_simulators_bodies():
+def turned(solid, heading_deg):
+    """Filling the paper's region, as `Body.filling` does."""
+    return Pose(solid, 3 * Rotation.from_euler("y", heading_deg, True).as_matrix(), np.zeros(3))
+
+
+def test_a_pose_fills_the_voxels_that_the_simulators_body_does():
+    solid, region = procedural_shapes(3)[2], bench().region
+    posed = regrid(turned(solid, 25).sampled(region, 50), region.grid) >= FILLED
+    assert np.array_equal(posed, Body.filling(Shape(solid), region, 25).occupancy(region))
+
+
+def test_a_loose_pose_lies_inside_the_region():
     solid, region, random = procedural_shapes(3)[2], bench().region, np.random.default_rng(0)
-    posed = np.median([pose(solid, region, random, False).mean() for _ in range(40)])
-    fine = region.with_grid(16)
-    bodies = [Body.filling(Shape(solid), fine, turn).occupancy(fine) for turn in (0, 20, 40)]
-    assert 0.6 * np.mean(bodies) < posed < np.mean(bodies)  # a quarter filled counts as occupied
+    for _ in range(20):
+        pose = random_pose(solid, region, random, loose=True)
+        inside_m = ((np.argwhere(pose.solid) + 0.5) / 32 - 0.5) @ pose.matrix.T + pose.offset_m
+        assert 0.5 < abs(inside_m).max() < 1.6
+
+
+def test_the_imitated_wideband_image_is_like_the_real_solvers():
+    layout, random, solid = paper_layout(), np.random.default_rng(0), procedural_shapes(3)[2]
+    body, patterns = (
+        Body.filling(Shape(solid), layout.region, 150),
+        random.integers(4, size=(200, 1024)),
+    )
+    real = find_visible(measure_body(layout, body, 1j**patterns, random)[0]).image.ravel()
+    solver = WidebandMimic(layout, WIDEBAND_HZ)
+    same, other = (
+        np.corrcoef(solver.evidence(turned(solid, deg), None, random).image.ravel(), real)[0, 1]
+        for deg in (150, 240)
+    )
+    assert same > 0.65 and same > other + 0.2
+
+
+def test_other_processes_make_the_same_lessons(monkeypatch):
+    monkeypatch.undo()  # they would not see the patches
+    examples, orders = Examples(procedural_shapes(3), np.ones(3), "both"), [([0], 3), ([1], 2)]
+    here, there = (
+        list(supply(examples, "one-pass", orders, n, torch.device("cpu"))) for n in (0, 2)
+    )
+    assert [len(part["view"]) for part in there] == [3, 2]
+    torch.testing.assert_close(here, there, atol=1, rtol=0)
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_network_learns_and_its_onnx_file_agrees(kind, tmp_path):
     random = np.random.default_rng(0)
-    examples = [mimic(bench(), procedural_shapes(1)[0], random, w, False) for w in (False, True)]
+    solvers = VoxelMimic(bench()), WidebandMimic(bench(), WIDEBAND_HZ)
+    batch = lessons_from([mimic(s, procedural_shapes(1)[0], random) for s in solvers], kind)
     learner = Learner(kind, 0, tmp_path / "checkpoint.pt", {})
-    losses = [learner.learn(examples, np.random.default_rng(0), 100, False) for _ in range(6)]
-    assert losses[-1] < 0.97 * losses[0]
+    losses = [learner.learn(batch, 100, False) for _ in range(16)]
+    assert sum(losses[-4:]) < 0.95 * sum(losses[:4])
     export(learner.network, tmp_path / "model.onnx", {})
-    told = lesson(learner.network, examples[0], random)
-    inputs = {k: np.float32(v)[None] for k, v in told.items() if k not in ("target", "weight")}
-    exported = load_model(tmp_path / "model.onnx").run(**inputs)
+    inputs = {"fields": batch["fields"][:1] / 255, "view": batch["view"][:1]}
+    if kind == "diffusion":
+        inputs |= {"noisy": torch.randn(batch["target"].shape), "step": torch.tensor([700.0, 900])}
+    exported = load_model(tmp_path / "model.onnx").run(**{k: v.numpy() for k, v in inputs.items()})
     with torch.no_grad():
-        odds = learner.network.eval()(**{k: torch.from_numpy(v) for k, v in inputs.items()})
+        odds = learner.network.eval()(**inputs)
     assert abs(exported - odds[..., : exported.shape[-1]].sigmoid().numpy()).max() < 0.01
 
 
@@ -84,7 +126,7 @@ def test_a_stopped_run_resumes_to_the_same_model(folder, tmp_path):
         if line.startswith("step 2"):
             raise KeyboardInterrupt
 
-    settings = {"steps": 4, "solved": 0}
+    settings = {"steps": 4, "batch": 2, "repeats": 2, "solved": 0}
     with pytest.raises(KeyboardInterrupt):
         train(tmp_path / "stopped.onnx", folder, progress=stop, **settings)
     assert not (tmp_path / "stopped.onnx").exists()
@@ -98,9 +140,9 @@ def test_a_stopped_run_resumes_to_the_same_model(folder, tmp_path):
 
 
 def test_procedural_shapes_alone_go_through_the_real_solvers(tmp_path):
-    summary = train(tmp_path / "own.onnx", steps=1, solved=1, workers=1)
+    summary = train(tmp_path / "own.onnx", steps=1, batch=2, solved=1, workers=1)
     assert summary["shape_count"] == 0 and load_model(summary["model"]).kind == "one-pass"
-    assert len(list((tmp_path / "own.work" / "solved").iterdir())) == 4
+    assert len(list((tmp_path / "own.work" / "solved").iterdir())) == 5
 
 
 def test_mistakes_are_refused_before_any_training(folder, tmp_path):

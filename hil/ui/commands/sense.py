@@ -88,6 +88,8 @@ def train(
         Literal["both", "voxel", "wideband"], typer.Option(help="Whose answers it will complete.")
     ] = "both",
     steps: Annotated[int, typer.Option(min=1)] = 5000,
+    batch: Annotated[int, typer.Option(help="Examples in a step.")] = 32,
+    repeats: Annotated[int, typer.Option(help="Times that each example is learnt.")] = 1,
     solved: Annotated[int, typer.Option(min=0, help="Objects to run through the solvers.")] = 1000,
     without: Annotated[str | None, typer.Option(help="A category to leave out.")] = None,
     up: Up = "z",
@@ -107,6 +109,8 @@ def train(
         network=network,
         solver=solver,
         steps=steps,
+        batch=batch,
+        repeats=repeats,
         solved=solved,
         without=without,
         up=up,
