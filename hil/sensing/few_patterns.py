@@ -34,6 +34,8 @@ BLOCK = 256  # points at a time
 PROBES = 12  # random draws that stand for the expected power
 EXACT_POINTS = 1500  # the brightest; the others count as independent noise
 ACROSS, DEEP = 0.5, 0.7  # a neighbourhood's radius: in patterns' shares of a plane, and in planes
+WEAK_WIDTH, WEAK_DOUBT = 3.0, 0.9  # how both grow with the noise beyond FIRST_NOISE
+WEAK_ACROSS = 2.0  # lattice steps, at which that growth stops
 SEPARATE = 0.35  # the overlap of two patterns' light, below which they are beams
 CAVEAT = (
     "These patterns light separate places, so nothing tests the element order, or that each "
@@ -87,8 +89,7 @@ class FewPatterns:
         planes = np.nonzero(self._lattice.inside)[2]
         self._first = echo_chances(layout, points_m) * self._lattice.steps_m.prod(axis=1)[planes]
         self._first *= (1 - FIRST_NOISE) / (self._first @ self._energy)
-        across = ACROSS * np.sqrt(directions(self._lattice) / len(reflection))
-        self._radii = np.array([across, across, DEEP])
+        self._across = ACROSS * np.sqrt(directions(self._lattice) / len(reflection))
         self._beams = self._overlap() < SEPARATE
 
     def image(self, response: np.ndarray, check: bool = True) -> Sensed:
@@ -143,10 +144,15 @@ class FewPatterns:
         weights = (_centred(weights, used) * used).reshape(1 + PROBES, -1)
         pulls = (self._echoes @ weights.conj().T).conj()
         powers, left = variance[:, None] * abs(pulls) ** 2, np.sum(abs(weights) ** 2, axis=1)
-        found, expected = self._local_sum(powers[:, 0]), self._local_sum(powers[:, 1:].mean(axis=1))
+        # A weak echo needs a wider neighbourhood and more evidence, or noise is taken for it.
+        weak = max(noise - FIRST_NOISE, 0)
+        across = max(min(self._across * (1 + WEAK_WIDTH * weak), WEAK_ACROSS), self._across)
+        doubt = DOUBT + WEAK_DOUBT * weak * (across / self._across) ** 2
+        found = self._local_sum(powers[:, 0], across)
+        expected = self._local_sum(powers[:, 1:].mean(axis=1), across)
         return (
             (variance * pulls[:, 0]).astype(np.complex64),
-            variance * (found / (expected + DOUBT)) ** STRIDE,
+            variance * (found / (expected + doubt)) ** STRIDE,
             max(noise * left[0] / left[1:].mean(), MIN_NOISE),
         )
 
@@ -163,11 +169,12 @@ class FewPatterns:
         covariance[np.diag_indices(len(covariance))] += noise + (rest @ self._powers)[used.ravel()]
         return cholesky(covariance, lower=True, overwrite_a=True, check_finite=False)
 
-    def _local_sum(self, values: np.ndarray) -> np.ndarray:
+    def _local_sum(self, values: np.ndarray, across: float) -> np.ndarray:
         from scipy.ndimage import gaussian_filter
 
-        volume = gaussian_filter(self._lattice.volume(values), self._radii, mode="constant")
-        return volume[self._lattice.inside] * np.maximum(np.sqrt(2 * np.pi) * self._radii, 1).prod()
+        radii = np.array([across, across, DEEP])
+        volume = gaussian_filter(self._lattice.volume(values), radii, mode="constant")
+        return volume[self._lattice.inside] * np.maximum(np.sqrt(2 * np.pi) * radii, 1).prod()
 
 
 def _centred(values: np.ndarray, used: np.ndarray) -> np.ndarray:
