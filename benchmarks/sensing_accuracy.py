@@ -133,7 +133,8 @@ def trust(count):
         narrow = setting.measure_voxels(layout, body.occupancy(layout.region), reflection, rng)
         wide = setting.measure_body(layout, body, reflection, rng)[0]
         cases = {"rough object at one frequency": wide.at_centre_frequency()}
-        for name, m in (("one frequency", narrow), ("wideband", wide)):
+        few = wide.rows(slice(24))
+        for name, m in (("one frequency", narrow), ("wideband", wide), ("24 patterns", few)):
             noise = rng.normal(size=(*m.response.shape, 2)) @ [1, 1j]
             cases[f"shuffled, {name}"] = replace(m, response=rng.permutation(m.response))
             cases[f"noise, {name}"] = replace(m, response=noise)

@@ -112,6 +112,7 @@ def main():
     cases = {
         "one frequency, 10³": narrow[0][0],
         "16 frequencies, 20³": wide[0][0],
+        "16 frequencies, 20³, 96 patterns": wide[0][0].rows(slice(96)),
         "64×64, 101 frequencies, 32³": replace(large, reflection=each),
     }
     with scratch() as folder:

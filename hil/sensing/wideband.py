@@ -2,7 +2,8 @@
 
 Back-projection leaves a floor of false echoes, because there are fewer patterns than elements.
 Here it is only the first guess at where power lies. Each round then fits the data by least squares
-with that guess as the prior variance, and sharpens the guess from the fit.
+with that guess as the prior variance, and sharpens the guess from the fit. Few patterns go to
+the slower solver in `few_patterns`.
 """
 
 from typing import TYPE_CHECKING
