@@ -10,6 +10,7 @@ import numpy as np
 from common import DATA, scratch, table
 
 from hil.files.shapes import read_shape_set
+from hil.sensing.reconstruct import reconstruct
 from hil.sensing.solve import find_visible
 from hil.sim.scenes.room_objects import Body
 from hil.studies import sensing_setting as setting
@@ -91,12 +92,12 @@ def wideband(count):
         layout, ours, plain, refused = setting.paper_layout(grid=grid), [], [], 0
         for body in bodies(max(count // fewer, 2), layout.region, rng):
             measurement, surface_m = setting.measure_body(layout, body, reflection, rng, **flaws)
-            found, back = find_visible(measurement), find_visible(measurement, "backprojection")
-            ours.append(f_score(layout.region, found.visible, surface_m))
+            found, back = reconstruct(measurement), find_visible(measurement, "backprojection")
+            ours.append(f_score(layout.region, found.arrays["visible"], surface_m))
             plain.append(f_score(layout.region, back.visible, surface_m))
-            refused += not found.check.trusted
+            refused += not found.summary["trusted"]
             if fewer == 1:
-                confidence.append(found.confidence)
+                confidence.append(found.arrays["confidence"])
                 near.append(
                     KDTree(surface_m).query(layout.region.centres_m, distance_upper_bound=0.3)[0]
                     < 1
