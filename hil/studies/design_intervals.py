@@ -37,7 +37,8 @@ def patterns_needed(counts: Sequence[int], errors: np.ndarray, level: float) -> 
 def saving(counts: Sequence[int], baseline: np.ndarray, design: np.ndarray) -> Estimate:
     """The patterns that the baseline needs for each one of the design's, from (K, objects) errors.
 
-    It is the geometric mean over the levels of error that both curves pass through.
+    It is the geometric mean over the levels of error that both curves pass through. Where they
+    share none, it is the ratio of the ends of `counts`, and only a bound.
     """
 
     def ratio(curves: np.ndarray) -> float:
