@@ -102,7 +102,8 @@ def test_a_dask_cluster_and_local_processes_label_and_score_alike(learned, tmp_p
     assert any(values.dtype == bool and values.any() for values in local)
 
 
-def test_the_figure_is_drawn_and_a_second_run_solves_nothing(tmp_path):
+def test_the_figure_is_drawn_and_a_second_run_solves_nothing(tmp_path, monkeypatch):
+    monkeypatch.setattr("hil.studies.design_paper.OBJECTS", 1)
     scope = Scope(2, 5, grids=(10,), sides=(6, 8), counts=(16, 32), band_counts=(8, 16))
     with open_executor(workers=1) as executor:
         figure = reproduce_figure(tmp_path, None, None, executor, scope)
