@@ -84,7 +84,6 @@ def supply(
         sampler=[block for order in blocks for block in order],
         num_workers=workers,
         prefetch_factor=ahead,
-        multiprocessing_context="spawn" if workers else None,
         worker_init_fn=_one_thread,
     )
     made = iter(loader)
