@@ -5,6 +5,7 @@ import signal
 import subprocess
 from contextlib import ExitStack
 
+import psutil
 import pytest
 from support.console import console_on
 from support.core import SPAN, command, write, write_bench, write_sweep
@@ -77,6 +78,8 @@ def test_at_a_prompt_while_measuring_and_when_the_run_hangs(lab):
 def test_after_a_kill_the_page_warns_until_it_is_pressed(lab):
     run = lab.run("random = 99999")
     eventually(lambda: lab.console.await_status(rf="on") and lab.rf_on)
+    for guardian in psutil.Process(run.pid).children():
+        guardian.kill()  # or it would switch RF off first
     run.kill()
     lab.console.await_status(phase="killed", rf="unknown")
     assert lab.rf_on
