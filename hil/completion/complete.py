@@ -44,10 +44,8 @@ def complete(
     else:
         probability = frame.to_grid(network.run(**_told(frame)))[0].clip(0, 1)
     probability[evidence.seen_empty] = 0
-    visible, threshold = (
-        evidence.visible,
-        THRESHOLD["voxel" if evidence.image is None else "wideband"],
-    )
+    threshold = THRESHOLD["voxel" if evidence.image is None else "wideband"]
+    visible = evidence.visible
     if evidence.echoing is not None:
         sure = visible & (probability > threshold)
         visible = credit_echoes(evidence.echoing, sure, probability)

@@ -1,6 +1,5 @@
 """From an image of echo power to the voxels that hold a surface."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -44,8 +43,7 @@ def find_surfaces(
     echoing = margin > 1
     # A coarse voxel counts when enough of it does, or when it holds the peak of an echo.
     peak = pooled(margin * (image == nearby)).max(axis=3)
-    ranks = np.sort(pooled(margin), axis=3)
-    margin = np.maximum(ranks[..., math.ceil((1 - FILL) * (ranks.shape[3] - 1))], peak)
+    margin = np.maximum(np.quantile(pooled(margin), 1 - FILL, axis=3, method="higher"), peak)
     confidence = (margin**2 / (1 + margin**2)).astype(np.float32)
     strength = _amplitude(pooled(image).max(axis=3))
     amplitude = _amplitude(lattice.resample(power, region.with_grid(np.maximum(fine.grid, 20))))
