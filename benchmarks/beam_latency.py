@@ -12,10 +12,10 @@ from common import scratch, table
 from onnx import helper, numpy_helper
 
 from hil import load_bench, open_run
-from hil.beam import watch
 from hil.beam.detectors.create import create_detector
 from hil.beam.detectors.settings import DetectorSettings
-from hil.studies.beam_street import Trial
+from hil.beam.pipeline import watch
+from hil.studies.beam.street import Trial
 
 FRAMES, YOLO_FRAMES = 450, 60
 REAL_TIME = {"simulation": {"real_time": True}}

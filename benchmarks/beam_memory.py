@@ -14,10 +14,10 @@ import psutil
 from common import pna_bench, scratch, span, table, write
 
 from hil import load_bench
-from hil.beam.model import fit_model
-from hil.beam.samples import Samples
+from hil.beam.predictor.model import fit_model
+from hil.beam.predictor.samples import Samples
 from hil.campaign.runner import run_campaign
-from hil.studies.beam_street import Trial
+from hil.studies.beam.street import Trial
 
 FRAMES = int(sys.argv[1]) if sys.argv[1:] else 6000
 PARTS = 6

@@ -6,7 +6,7 @@ import numpy as np
 from common import HIL, scratch, table, timed
 
 from hil.beam.files import write_samples
-from hil.beam.samples import Samples
+from hil.beam.predictor.samples import Samples
 
 READ = "import sys, numpy; numpy.loadtxt(sys.argv[1], delimiter=',', skiprows=1)"
 

@@ -11,7 +11,7 @@ import numpy as np
 from common import count_bad_rows, listed_sweep, pna_bench, scratch, span, table
 
 import hil
-from hil.campaign.journal import journal_path
+from hil.campaign.store.journal import journal_path
 
 KILLS, POINTS = 200, 3000
 # The child stores here how many points it has been told are committed.

@@ -10,8 +10,8 @@ import hil
 from hil.completion.complete import complete
 from hil.completion.evidence import Evidence
 from hil.files.shapes import Shape
-from hil.sim.scenes.room_objects import Body
-from hil.studies.completion_procedural import procedural_shapes
+from hil.sim.scenes.room.objects import Body
+from hil.studies.completion.procedural import procedural_shapes
 from hil.studies.sensing_setting import paper_layout
 
 BENCH = """

@@ -15,7 +15,7 @@ from hil.clock import RealClock
 from hil.devices import Context, Frame
 from hil.drivers.camera import create_camera
 from hil.sim.emulators.camera_rtsp import RtspServer
-from hil.studies.detector_examples import lone_street
+from hil.studies.detector.examples import lone_street
 
 RATE_HZ, WORK_S, LEVELS = 30, 0.05, 120
 clock = RealClock()

@@ -3,7 +3,7 @@
 import numpy as np
 from common import table
 
-from hil.studies.tuning_rooms import RICH, Rooms
+from hil.studies.tuning.rooms import RICH, Rooms
 
 ROOMS = 3
 # The Open Source RIS's line alone allows no more than a pattern in 6.25 ms; a lab measured 22 ms.

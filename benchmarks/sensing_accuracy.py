@@ -12,11 +12,11 @@ from common import DATA, scratch, table
 from hil.files.shapes import read_shape_set
 from hil.sensing.reconstruct import reconstruct
 from hil.sensing.solve import find_visible
-from hil.sim.scenes.room_objects import Body
+from hil.sim.scenes.room.objects import Body
 from hil.studies import sensing_setting as setting
-from hil.studies.sensing_no_surface import sense_without_surface
-from hil.studies.sensing_scores import f_score, iou
-from hil.studies.sensing_trial import run_trial
+from hil.studies.sensing.no_surface import sense_without_surface
+from hil.studies.sensing.scores import f_score, iou
+from hil.studies.sensing.trial import run_trial
 
 SHAPES = DATA / "shapes" / "test.npz"
 SEED = 2000

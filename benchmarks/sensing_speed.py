@@ -11,9 +11,9 @@ from hil.rf.propagation import leg, wave, wavenumber
 from hil.sensing.baselines import BACKPROJECTION_ABOVE, OCCUPIED_ABOVE, occlusion_aware_gamp
 from hil.sensing.passes import reflections
 from hil.sensing.solve import find_visible
-from hil.sim.scenes.room_objects import Body
+from hil.sim.scenes.room.objects import Body
 from hil.studies import sensing_setting as setting
-from hil.studies.sensing_scores import f_score, iou
+from hil.studies.sensing.scores import f_score, iou
 
 
 def plain_clear(viewpoints_m, centres_m, occupied, threshold_m):

@@ -9,7 +9,7 @@ import sys
 import numpy as np
 from common import DATA, FAILURES, cost, scratch, table
 
-from hil.studies.completion_procedural import procedural_shapes
+from hil.studies.completion.procedural import procedural_shapes
 
 COMMANDS = [
     "study optimise --rooms 1 --only rich --workers 1",

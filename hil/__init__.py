@@ -12,9 +12,9 @@ if TYPE_CHECKING:  # for editors and type checkers
     from hil.campaign.dry_run import dry_run as dry_run
     from hil.campaign.patterns import load_patterns as load_patterns
     from hil.campaign.recording import record as record
-    from hil.campaign.runfile import open_run as open_run
     from hil.campaign.runner import resume as resume
     from hil.campaign.runner import run_campaign as run_campaign
+    from hil.campaign.store.runfile import open_run as open_run
     from hil.control import Control as Control
     from hil.errors import HilError as HilError
     from hil.exchange.export import export as export
@@ -28,7 +28,7 @@ _HOMES = {
     "resume": "hil.campaign.runner",
     "dry_run": "hil.campaign.dry_run",
     "load_patterns": "hil.campaign.patterns",
-    "open_run": "hil.campaign.runfile",
+    "open_run": "hil.campaign.store.runfile",
     "export": "hil.exchange.export",
     "import_touchstone": "hil.exchange.touchstone_import",
     "write_report": "hil.ui.report.build",

@@ -23,18 +23,19 @@ from hil.sim.scenes.base import Stage
 from hil.sim.wire_route import WireRoute
 from hil.sim.world import World
 
-SCENES = ("link", "room", "street", "twin")  # modules of hil.sim.scenes
+# Modules of hil.sim.scenes.
+SCENES = {"link": "link", "room": "room.scene", "street": "street.scene", "twin": "twin"}
 # Modules of hil.sim.emulators, by "role.profile" or else by role.
 EMULATORS = {
-    "surface": "boards",
+    "surface": "boards.choice",
     "camera": "camera",
-    "positioner": "positioner",
-    "source": "generator",
-    "receiver": "instruments",
-    "receiver.nanovna": "nanovna",
-    "receiver.nanovna-v2": "nanovna_v2",
-    "receiver.soapysdr": "soapy",
-    "receiver.gnuradio": "gnuradio",
+    "positioner": "instruments.positioner",
+    "source": "instruments.generator",
+    "receiver": "instruments.receivers",
+    "receiver.nanovna": "instruments.nanovna",
+    "receiver.nanovna-v2": "instruments.nanovna_v2",
+    "receiver.soapysdr": "instruments.soapy",
+    "receiver.gnuradio": "instruments.gnuradio",
 }
 
 
@@ -78,7 +79,7 @@ class Simulation:
         if kind not in SCENES:
             raise place.within("scene", "kind").error(f"unknown scene. {suggest(kind, SCENES)}")
         stage = Stage(model, file.tables.geometry, settings.seed, place.within("scene"))
-        self.scene = import_module(f"hil.sim.scenes.{kind}").create(table, stage)
+        self.scene = import_module(f"hil.sim.scenes.{SCENES[kind]}").create(table, stage)
         flaw_rng, noise_rng = np.random.default_rng([settings.seed, 1]).spawn(2)
         flaws = Flaws(settings, model, flaw_rng, self.scene.states)
         self.world = World(

@@ -12,15 +12,15 @@ from pydantic import Field
 from hil.beam.codebook import Codebook
 from hil.beam.coverage import Coverage
 from hil.beam.job import BeamJob
-from hil.beam.response import Response
+from hil.beam.pipeline.watch import IMAGE_BYTES, Watch
+from hil.beam.predictor.response import Response
 from hil.beam.select import SelectBeams
 from hil.beam.sweeper import Pass, Sweeper
 from hil.beam.sweeps import Sweep, model_from_sweeps, samples_of
-from hil.beam.watch import IMAGE_BYTES, Watch
 from hil.bench.bench import Bench
 from hil.campaign.job import Campaign, Plan
-from hil.campaign.runfile import open_run
 from hil.campaign.session import Session
+from hil.campaign.store.runfile import open_run
 from hil.errors import InputError
 from hil.files.settings import Place, fold_keys, read_toml, validate
 from hil.files.units import Seconds

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hil.beam.samples import Samples
+from hil.beam.predictor.samples import Samples
 from hil.beam.sweeps import Sweep, samples_of
 
 ROWS = ("top", "middle", "bottom")

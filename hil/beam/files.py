@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from hil.beam.model import fit_model, is_run_file, load_model
-from hil.beam.samples import BOX_COLUMNS, Samples, read_samples
+from hil.beam.predictor.model import fit_model, is_run_file, load_model
+from hil.beam.predictor.samples import BOX_COLUMNS, Samples, read_samples
 from hil.errors import InputError
 from hil.files.output import check_new, new_file
 

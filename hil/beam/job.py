@@ -8,8 +8,8 @@ from pydantic import Field, model_validator
 from hil.beam.codebook import Codebook, steered_codebook
 from hil.beam.detectors.create import create_detector
 from hil.beam.detectors.settings import DetectorSettings
-from hil.beam.model import BeamModel
-from hil.beam.response import Response, drawn_response, measured_response
+from hil.beam.predictor.model import BeamModel
+from hil.beam.predictor.response import Response, drawn_response, measured_response
 from hil.bench.bench import Bench
 from hil.campaign.job import Job
 from hil.campaign.patterns import load_patterns

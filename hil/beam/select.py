@@ -11,17 +11,17 @@ from pydantic import Field
 
 from hil.beam.codebook import Codebook
 from hil.beam.job import BeamJob
-from hil.beam.model import BeamModel, load_model, model_from_arrays
-from hil.beam.prober import MAX_PROBES, TOLERANCE, Prober
-from hil.beam.radio import BenchRadio
-from hil.beam.ranking import Ranking
-from hil.beam.response import Response
-from hil.beam.steering import Steering
-from hil.beam.watch import IMAGE_BYTES, Watch, image_name
+from hil.beam.pipeline.ranking import Ranking
+from hil.beam.pipeline.steering import Steering
+from hil.beam.pipeline.watch import IMAGE_BYTES, Watch, image_name
+from hil.beam.predictor.model import BeamModel, load_model, model_from_arrays
+from hil.beam.predictor.response import Response
+from hil.beam.probing.prober import MAX_PROBES, TOLERANCE, Prober
+from hil.beam.probing.radio import BenchRadio
 from hil.bench.bench import Bench
 from hil.campaign.job import Plan
-from hil.campaign.runfile import open_run
 from hil.campaign.session import Session
+from hil.campaign.store.runfile import open_run
 from hil.files.settings import InputPath, Place
 from hil.files.units import Seconds
 

@@ -9,13 +9,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from hil.beam.codebook import Codebook, beam_places
-from hil.beam.layout import peak_places
-from hil.beam.radio import BenchRadio
-from hil.beam.ranking import Ranking
-from hil.beam.response import Response
-from hil.beam.search import floor_of, stands_out
+from hil.beam.pipeline.ranking import Ranking
+from hil.beam.pipeline.watch import Watch
+from hil.beam.predictor.layout import peak_places
+from hil.beam.predictor.response import Response
+from hil.beam.probing.radio import BenchRadio
+from hil.beam.probing.search import floor_of, stands_out
 from hil.beam.sweeps import Sweep
-from hil.beam.watch import Watch
 from hil.campaign.session import Session
 from hil.devices import Frame
 from hil.errors import DeviceError

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from hil.beam.association import carriers
-from hil.beam.model import BeamModel, fit_model, model_from_arrays
-from hil.beam.samples import Samples
-from hil.campaign.runfile import open_run
+from hil.beam.predictor.association import carriers
+from hil.beam.predictor.model import BeamModel, fit_model, model_from_arrays
+from hil.beam.predictor.samples import Samples
+from hil.campaign.store.runfile import open_run
 from hil.errors import InputError
 
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from hil.bench.bench import Bench, opened
 from hil.campaign.engine import Engine
-from hil.campaign.freshness import LEAST_COMPARED
 from hil.campaign.job import Campaign, Plan, Stepping
 from hil.campaign.runner import PathLike, check_room, run_size_bytes
+from hil.campaign.stale_traces import LEAST_COMPARED
 from hil.control import Control
 from hil.devices import RecordedReceiver
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from hil.bench.bench import Bench
 from hil.bench.retry import retry
-from hil.campaign.freshness import LEAST_COMPARED, Freshness, FrozenReceiver, disagreeing
+from hil.campaign.stale_traces import LEAST_COMPARED, Freshness, FrozenReceiver, disagreeing
 from hil.control import Control
 from hil.devices import GuardedSource, PanelDevice
 from hil.errors import DeviceError, DeviceFault, Stopped

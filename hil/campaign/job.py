@@ -15,7 +15,7 @@ from hil.files.settings import MAX_TOML_BYTES, Place, Settings, parse_toml, sugg
 from hil.files.text import read_text
 
 if TYPE_CHECKING:
-    from hil.campaign.runfile import Run
+    from hil.campaign.store.runfile import Run
 
 
 @dataclass(frozen=True)

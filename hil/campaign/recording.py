@@ -8,10 +8,10 @@ from pathlib import Path
 from hil.bench.bench import Bench, opened
 from hil.campaign.header import describe_bench, describe_job, differences
 from hil.campaign.job import Campaign
-from hil.campaign.journal import JournalWriter, journal_path
 from hil.campaign.operator import TerminalOperator
 from hil.campaign.session import Listener, Session
-from hil.campaign.storage import (
+from hil.campaign.store.journal import JournalWriter, journal_path
+from hil.campaign.store.storage import (
     check_unused,
     conclude,
     first_bytes,

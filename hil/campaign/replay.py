@@ -10,7 +10,7 @@ import numpy as np
 
 from hil.bench.file import BenchFile
 from hil.bench.slots import slots
-from hil.campaign.runfile import open_run
+from hil.campaign.store.runfile import open_run
 from hil.clock import Clock, RealClock
 from hil.devices import Frame
 from hil.errors import DeviceError, DeviceFault

@@ -12,13 +12,13 @@ from typing import Any
 
 from hil.bench.bench import Bench, opened
 from hil.bench.file import BenchFile
-from hil.campaign import records
 from hil.campaign.job import Campaign, Plan
-from hil.campaign.journal import JournalReader, journal_path, run_path
 from hil.campaign.recording import record
-from hil.campaign.runfile import open_run
 from hil.campaign.session import Listener
-from hil.campaign.storage import check_unused, conclude_if_finished, read_header
+from hil.campaign.store import records
+from hil.campaign.store.journal import JournalReader, journal_path, run_path
+from hil.campaign.store.runfile import open_run
+from hil.campaign.store.storage import check_unused, conclude_if_finished, read_header
 from hil.control import Control
 from hil.errors import InputError
 from hil.files.settings import Place

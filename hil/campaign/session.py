@@ -16,10 +16,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hil.bench.bench import Bench
-from hil.campaign import records
 from hil.campaign.engine import Engine
-from hil.campaign.journal import JournalReader, JournalWriter
-from hil.campaign.panels import PanelWatch
+from hil.campaign.front_panel import PanelWatch
+from hil.campaign.store import records
+from hil.campaign.store.journal import JournalReader, JournalWriter
 from hil.control import Control
 from hil.devices import Operator
 from hil.errors import InputError

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from hil.campaign.runfile import open_run
+from hil.campaign.store.runfile import open_run
 from hil.errors import InputError
 from hil.exchange import sigmf_file, touchstone_export
 from hil.exchange.csv_file import write_csv

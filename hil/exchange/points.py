@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hil.bench.plugins import plugins
-from hil.campaign.runfile import Run
+from hil.campaign.store.runfile import Run
 from hil.files.pattern_codec import Codec
 
 _BLOCK_BYTES = 8_000_000

@@ -11,9 +11,9 @@ import numpy as np
 
 from hil.bench.bench import load_bench
 from hil.campaign.patterns import from_file
-from hil.campaign.records import TAG_BYTES, pack_point
 from hil.campaign.runner import summarise
-from hil.campaign.storage import write_measured
+from hil.campaign.store.records import TAG_BYTES, pack_point
+from hil.campaign.store.storage import write_measured
 from hil.errors import InputError
 from hil.exchange.points import PER_POINT
 from hil.exchange.touchstone_reader import TraceReader

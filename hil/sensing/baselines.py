@@ -10,8 +10,8 @@ from collections.abc import Callable
 import numpy as np
 
 from hil.sensing.measurement import Measurement, unit_rms
-from hil.sensing.projector import Mixer, Projector
 from hil.sensing.result import Sensed
+from hil.sensing.wideband.projector import Mixer, Projector
 
 DAMPING = 0.3
 GAMP_STEPS = 100

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hil.campaign.runfile import Run, open_run
+from hil.campaign.store.runfile import Run, open_run
 from hil.errors import InputError
 from hil.files.arrays import read_arrays
 from hil.rf.scattering import Layout

@@ -8,9 +8,9 @@ from hil.rf.propagation import LIGHT_M_S
 from hil.rf.scattering import Layout
 from hil.rf.voxels import lattice
 from hil.sensing.check import MIN_PATTERNS
-from hil.sensing.few_patterns import are_few
-from hil.sensing.lattice import resolution_m, rough_count
-from hil.sensing.tones import tone_count
+from hil.sensing.wideband.lattice import resolution_m, rough_count
+from hil.sensing.wideband.sparse_bayes import are_few
+from hil.sensing.wideband.tones import tone_count
 
 MAX_GRID_SIDE = 128
 MAX_VOXEL_MODEL = 32**3

@@ -7,9 +7,9 @@ from hil.rf.propagation import LIGHT_M_S
 from hil.rf.scattering import Layout
 from hil.rf.surface import SurfaceModel
 from hil.rf.voxels import Region, lattice, triple
-from hil.sensing.lattice import Lattice, neighbourhood_sum
 from hil.sensing.measurement import Measurement
-from hil.sensing.projector import Mixer, Projector
+from hil.sensing.wideband.lattice import Lattice, neighbourhood_sum
+from hil.sensing.wideband.projector import Mixer, Projector
 
 STANDS_OUT = 100  # times the median power
 FAINT, STRONG = 0.07, 0.2  # of the strongest echo's power

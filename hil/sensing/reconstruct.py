@@ -18,7 +18,7 @@ from hil.sensing.inputs import read_choices, read_measurement
 from hil.sensing.measurement import Measurement
 from hil.sensing.result import Sensed
 from hil.sensing.solve import ANY_BAND, find_visible
-from hil.sensing.surfaces import local_max
+from hil.sensing.wideband.thresholding import local_max
 
 FORMAT_VERSION = 1
 

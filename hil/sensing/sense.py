@@ -10,8 +10,8 @@ from pydantic import BeforeValidator, Discriminator, Field, Tag
 from hil.bench.bench import Bench
 from hil.campaign.job import Job, Plan
 from hil.campaign.patterns import load_patterns
-from hil.campaign.runfile import Run
 from hil.campaign.session import Session
+from hil.campaign.store.runfile import Run
 from hil.completion.model import load_model
 from hil.errors import InputError
 from hil.files.settings import InputPath, Place

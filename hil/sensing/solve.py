@@ -8,8 +8,8 @@ from hil.sensing import baselines
 from hil.sensing.limits import check_request, check_switching
 from hil.sensing.measurement import Measurement
 from hil.sensing.result import Check, Sensed
-from hil.sensing.voxel import solve_voxels
-from hil.sensing.wideband import image_wideband
+from hil.sensing.voxel.solver import solve_voxels
+from hil.sensing.wideband.solver import image_wideband
 
 SOLVERS = {"voxel": solve_voxels, "wideband": image_wideband}
 BASELINES = {

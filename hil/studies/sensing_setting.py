@@ -11,7 +11,7 @@ from hil.rf.scattering import Layout
 from hil.rf.surface import SurfaceModel
 from hil.rf.voxels import Region
 from hil.sensing.measurement import Measurement
-from hil.sim.scenes.room_objects import Body, Finish, echoes, surface_scatterers
+from hil.sim.scenes.room.objects import Body, Finish, echoes, surface_scatterers
 
 PAPER_HZ = 3e9
 WIDEBAND_HZ = np.linspace(2.7e9, 3.3e9, 16)

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import plotly.graph_objects as go
 
-from hil.campaign.runfile import open_run
-from hil.studies.beam_street import Trial, Truth
+from hil.campaign.store.runfile import open_run
+from hil.studies.beam.street import Trial, Truth
 from hil.ui.report import beam
 from hil.ui.report.page import Section
 

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from hil.files.output import check_new, new_file
-from hil.studies.sensing_trial import Trial, run_trial
+from hil.studies.sensing.trial import Trial, run_trial
 from hil.ui.report.page import Section, render
 from hil.ui.report.sense import TRUTH, mesh_trace, scene_figure, shape_facts, shape_figure
 

@@ -7,8 +7,8 @@ from support.beam import accuracy, camera_site, passing_cars
 from typer.testing import CliRunner
 
 from hil.beam.files import fit_file, predict_file, write_samples
-from hil.beam.model import fit_model, load_model
-from hil.beam.samples import read_samples
+from hil.beam.predictor.model import fit_model, load_model
+from hil.beam.predictor.samples import read_samples
 from hil.errors import InputError
 from hil.ui.cli import build
 

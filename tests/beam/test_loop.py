@@ -8,16 +8,16 @@ import numpy as np
 import pytest
 
 from hil import load_bench, open_run, record
-from hil.beam import watch as watch_module
 from hil.beam.calibrate import load_codebook
 from hil.beam.detectors.boxes import Detections, no_boxes
 from hil.beam.files import fit_file
-from hil.beam.model import load_model
-from hil.beam.readings import strengths
+from hil.beam.pipeline import watch as watch_module
+from hil.beam.predictor.model import load_model
+from hil.beam.probing.readings import strengths
 from hil.campaign.runner import resume, run_campaign
 from hil.control import Control
 from hil.errors import DeviceError, InputError, Stopped
-from hil.studies.beam_street import Trial
+from hil.studies.beam.street import Trial
 from hil.ui.report.build import job_sections
 
 

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from support.beam import accuracy, camera_site, passing_cars
 
-from hil.beam.association import carriers
-from hil.beam.model import fit_model
-from hil.beam.samples import Samples
-from hil.studies import beam_real
-from hil.studies.beam_deepsense import boxed, scenario5, scenario41
-from hil.studies.beam_replay import replay
+from hil.beam.predictor.association import carriers
+from hil.beam.predictor.model import fit_model
+from hil.beam.predictor.samples import Samples
+from hil.studies.beam import real as beam_real
+from hil.studies.beam.deepsense import boxed, scenario5, scenario41
+from hil.studies.beam.replay import replay
 
 
 @pytest.mark.parametrize("flip", [False, True])

@@ -5,14 +5,15 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from hil.beam import baselines, stages
+from hil.beam import baselines
 from hil.beam.codebook import beam_places, steered_codebook
 from hil.beam.detectors.boxes import Detections, no_boxes
-from hil.beam.pace import Pace
-from hil.beam.ranker import Ranker
-from hil.beam.readings import strengths
-from hil.beam.response import drawn_response, measured_response
-from hil.beam.tracks import Tracker
+from hil.beam.pipeline import stages
+from hil.beam.pipeline.pace import Pace
+from hil.beam.pipeline.ranker import Ranker
+from hil.beam.predictor.response import drawn_response, measured_response
+from hil.beam.probing.readings import strengths
+from hil.beam.tracking.tracks import Tracker
 from hil.clock import RealClock
 from hil.devices import Frame
 from hil.errors import DeviceFault

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from support.boards import board, shown, simulated
 
-from hil.drivers.serial.template import CHECKSUMS
+from hil.drivers.boards.template import CHECKSUMS
 
 BANNER = (
     b"\nOpen Source RIS\nFirmware version: 1.1\nSerial no.:  12\n"

@@ -14,7 +14,7 @@ import pytest
 import serial
 from support.boards import board, patterns, show, simulated
 
-from hil.drivers.serial.profile_tools import SKETCH, write_sketch
+from hil.drivers.boards.profile_tools import SKETCH, write_sketch
 from hil.errors import DeviceError, DeviceFault
 
 

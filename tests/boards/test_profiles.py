@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from support.boards import PROFILES, board
 from typer.testing import CliRunner
 
-from hil.drivers.serial.profile import load_profile
-from hil.drivers.serial.template import FIELDS, Template
-from hil.drivers.serial.wiring import Wiring, WiringSettings
+from hil.drivers.boards.profile import load_profile
+from hil.drivers.boards.template import FIELDS, Template
+from hil.drivers.boards.wiring import Wiring, WiringSettings
 from hil.errors import InputError
 from hil.ui.commands.profile import commands
 

@@ -13,8 +13,8 @@ from hil.completion.diffusion import SIGNAL, add_noise, sample
 from hil.completion.evidence import Evidence
 from hil.completion.model import KINDS, SHIPPED
 from hil.errors import InputError
-from hil.studies.completion_score import score
-from hil.studies.sensing_scores import shape_error
+from hil.studies.completion.score import score
+from hil.studies.sensing.scores import shape_error
 
 BENCHES = {
     "paper": bench(),

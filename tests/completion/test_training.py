@@ -12,17 +12,19 @@ from hil.completion.model import KINDS, load_model
 from hil.errors import InputError
 from hil.files.shapes import Shape
 from hil.sensing.solve import find_visible
-from hil.sim.scenes.room_objects import Body
-from hil.studies import completion_course, completion_examples, completion_train
-from hil.studies.completion_examples import Examples, mimic
-from hil.studies.completion_export import export
-from hil.studies.completion_learner import Learner
-from hil.studies.completion_lessons import lessons_from, supply
-from hil.studies.completion_mimic import VoxelMimic, WidebandMimic
-from hil.studies.completion_poses import Pose, random_pose
-from hil.studies.completion_procedural import procedural_shapes
-from hil.studies.completion_shapes import gather_shapes
-from hil.studies.completion_train import train
+from hil.sim.scenes.room.objects import Body
+from hil.studies.completion import examples as completion_examples
+from hil.studies.completion import schedule as completion_course
+from hil.studies.completion import train as completion_train
+from hil.studies.completion.batches import lessons_from, supply
+from hil.studies.completion.examples import Examples, mimic
+from hil.studies.completion.export import export
+from hil.studies.completion.poses import Pose, random_pose
+from hil.studies.completion.procedural import procedural_shapes
+from hil.studies.completion.shapes import gather_shapes
+from hil.studies.completion.surrogates import VoxelMimic, WidebandMimic
+from hil.studies.completion.train import train
+from hil.studies.completion.trainer import Learner
 from hil.studies.sensing_setting import WIDEBAND_HZ, measure_body, paper_layout
 
 

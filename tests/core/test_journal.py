@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hil.campaign.journal import START, JournalReader, JournalWriter, frame
+from hil.campaign.store.journal import START, JournalReader, JournalWriter, frame
 from hil.errors import InputError
 
 RECORDS = st.lists(st.tuples(st.sampled_from([b"P", b"E"]), st.binary(max_size=40)), max_size=8)

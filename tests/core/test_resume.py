@@ -8,7 +8,7 @@ import pytest
 from support.core import rf_is_on, write, write_bench, write_sweep, wrong_rows
 
 import hil
-from hil.campaign.journal import journal_path
+from hil.campaign.store.journal import journal_path
 from hil.errors import HilError, InputError, Stopped
 
 CROSSED = """
@@ -85,7 +85,7 @@ def test_a_full_disk_stops_with_rf_off_and_resumes(tmp_path, monkeypatch):
 
     path, out = write_bench(tmp_path), tmp_path / "run.h5"
     with hil.load_bench(path) as bench, monkeypatch.context() as patch:
-        patch.setattr("hil.campaign.journal.FileIO", Filling)
+        patch.setattr("hil.campaign.store.journal.FileIO", Filling)
         with pytest.raises(HilError, match="No space left"):
             hil.run_campaign(write_sweep(tmp_path, "random = 30"), bench, out)
         assert not rf_is_on(bench)

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from hil.campaign.runfile import open_run
 from hil.campaign.runner import run_campaign
+from hil.campaign.store.runfile import open_run
 from hil.errors import InputError
 from hil.files.patterns import read_patterns
-from hil.sensing.design_file import design_file
+from hil.sensing.design.file import design_file
 from hil.ui.cli import build
 
 BENCH = """

@@ -6,14 +6,14 @@ import pytest
 from hil.errors import InputError
 from hil.files.shapes import Shape
 from hil.sensing.design import design_patterns
-from hil.sensing.design_correlation import Correlations, sub_regions
-from hil.sensing.design_predictor import Predictor
-from hil.sim.scenes.room_objects import Body
-from hil.studies.completion_procedural import procedural_shapes
-from hil.studies.design_intervals import estimate, saving
-from hil.studies.design_paper import Scope, reproduce_figure
-from hil.studies.design_training import label_settings, train_predictor
-from hil.studies.design_trials import Setting, run_trials
+from hil.sensing.design.correlation import Correlations, sub_regions
+from hil.sensing.design.predictor import Predictor
+from hil.sim.scenes.room.objects import Body
+from hil.studies.completion.procedural import procedural_shapes
+from hil.studies.design.intervals import estimate, saving
+from hil.studies.design.paper import Scope, reproduce_figure
+from hil.studies.design.training import label_settings, train_predictor
+from hil.studies.design.trials import Setting, run_trials
 from hil.studies.executor import open_executor
 from hil.studies.sensing_setting import paper_layout, paper_surface
 from hil.ui.report.design_paper import page
@@ -103,7 +103,7 @@ def test_a_dask_cluster_and_local_processes_label_and_score_alike(learned, tmp_p
 
 
 def test_the_figure_is_drawn_and_a_second_run_solves_nothing(tmp_path, monkeypatch):
-    monkeypatch.setattr("hil.studies.design_paper.OBJECTS", 1)
+    monkeypatch.setattr("hil.studies.design.paper.OBJECTS", 1)
     scope = Scope(2, 5, grids=(10,), sides=(6, 8), counts=(16, 32), band_counts=(8, 16))
     with open_executor(workers=1) as executor:
         figure = reproduce_figure(tmp_path, None, None, executor, scope)

@@ -9,7 +9,7 @@ from hil.rf.scattering import Layout
 from hil.rf.surface import StateTable, SurfaceModel
 from hil.rf.voxels import Region, lattice
 from hil.sensing.design import choose_design, design_patterns, echo_gain_db
-from hil.sensing.design_correlation import Correlations, descend, sub_regions
+from hil.sensing.design.correlation import Correlations, descend, sub_regions
 from hil.sensing.prior import echo_chances
 from hil.studies.sensing_setting import paper_layout, paper_surface
 

@@ -16,8 +16,8 @@ from hil.beam.detectors.scores import match_scores
 from hil.beam.detectors.settings import DetectorSettings, read_detector_settings
 from hil.devices import Frame
 from hil.errors import InputError
-from hil.studies.detector_examples import clip_frames, open_clip, street_examples
-from hil.studies.detector_training import score_detector
+from hil.studies.detector.examples import clip_frames, open_clip, street_examples
+from hil.studies.detector.training import score_detector
 
 
 def last_boxes(images):

@@ -5,9 +5,9 @@ import pytest
 import torch
 
 from hil.beam.detectors.onnx_model import open_session
-from hil.studies.vision_networks import BeamSetNetwork, train_variant
-from hil.studies.vision_scenes import FEATURES, Scenes
-from hil.studies.vision_scores import score_baselines, score_ranking, set_scores
+from hil.studies.vision.networks import BeamSetNetwork, train_variant
+from hil.studies.vision.scenes import FEATURES, Scenes
+from hil.studies.vision.scores import score_baselines, score_ranking, set_scores
 from hil.ui.commands.beam_paper import paper
 
 

@@ -7,9 +7,9 @@ from hil.rf.codebooks import focusing
 from hil.rf.propagation import LIGHT_M_S
 from hil.rf.rate import achievable_rate
 from hil.rf.surface import SurfaceModel
-from hil.sim.scenes.street import STATION_M
-from hil.sim.scenes.street_traffic import ROAD_Y_M, Vehicles
-from hil.studies.detector_examples import lone_street
+from hil.sim.scenes.street.scene import STATION_M
+from hil.sim.scenes.street.traffic import ROAD_Y_M, Vehicles
+from hil.studies.detector.examples import lone_street
 
 CARRIER = 28e9
 MODEL = SurfaceModel.ideal(8, 32, LIGHT_M_S / CARRIER / 2, 2, CARRIER)

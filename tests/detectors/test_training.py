@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from hil.beam.detectors.labels import read_label_file
 from hil.errors import InputError
-from hil.studies.detector_examples import clip_frames, open_clip
+from hil.studies.detector.examples import clip_frames, open_clip
 from hil.ui.commands.detector import commands
 
 

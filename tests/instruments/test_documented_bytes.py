@@ -9,8 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.instruments import LOW_SPAN, SPAN, TONE, Script, emulator_of, simulated
 
+from hil.drivers.nanovna import shell as nanovna
+from hil.drivers.nanovna import v2 as nanovna_v2
 from hil.drivers.radio.gnuradio_frames import parse_frame
-from hil.drivers.serial import nanovna, nanovna_v2
 from hil.drivers.visa.scpi import Scpi
 from hil.errors import DeviceError, DeviceFault, InputError
 

@@ -6,11 +6,11 @@ from support import sensing as plain
 
 from hil.rf.surface import SurfaceModel
 from hil.sensing.design import design_patterns
-from hil.sensing.few_patterns import MIN_NOISE
 from hil.sensing.inputs import from_arrays
 from hil.sensing.solve import find_visible
-from hil.sensing.tones import Tones
-from hil.studies.sensing_scores import f_score
+from hil.sensing.wideband.sparse_bayes import MIN_NOISE
+from hil.sensing.wideband.tones import Tones
+from hil.studies.sensing.scores import f_score
 
 BENCH = plain.bench(side=20, size=(1.8, 1.5, 1.5), grid=(14, 12, 10), center=(0.1, 0, 1.5))
 BALL = (0.23, -0.11, 1.62), 0.45

@@ -11,13 +11,13 @@ from support import sensing as plain
 
 from hil.errors import InputError
 from hil.files.shapes import read_shape_set
-from hil.sensing import wideband
 from hil.sensing.inputs import from_arrays, read_measurement
 from hil.sensing.reconstruct import reconstruct, reconstruct_file
 from hil.sensing.solve import find_visible
+from hil.sensing.wideband import solver as wideband
 from hil.studies import sensing_setting as setting
-from hil.studies.sensing_no_surface import sense_without_surface
-from hil.studies.sensing_scores import f_score, iou
+from hil.studies.sensing.no_surface import sense_without_surface
+from hil.studies.sensing.scores import f_score, iou
 
 BENCH = plain.bench(side=24, size=(1.8, 1.5, 1.5), grid=(7, 6, 5), center=(0.1, 0, 1.5))
 

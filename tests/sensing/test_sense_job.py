@@ -8,15 +8,15 @@ import tomli_w
 
 from hil.bench.bench import load_bench
 from hil.campaign.dry_run import dry_run
-from hil.campaign.runfile import open_run
 from hil.campaign.runner import resume, run_campaign
+from hil.campaign.store.runfile import open_run
 from hil.control import Control
 from hil.errors import InputError, Stopped
 from hil.files.patterns import write_patterns
 from hil.sensing.inputs import from_arrays, region_of
 from hil.sensing.reconstruct import reconstruct, reconstruct_file
 from hil.sensing.sense import Sense
-from hil.studies.sensing_scores import f_score, iou
+from hil.studies.sensing.scores import f_score, iou
 from hil.ui import demo_sense
 from hil.ui.report.sense import sections
 

@@ -6,8 +6,8 @@ from hil.errors import InputError
 from hil.files.shapes import Shape, read_shape, read_shape_set
 from hil.rf.voxels import Region
 from hil.sensing.reconstruct import write_mesh
-from hil.sim.scenes.room_objects import Body
-from hil.studies.sensing_scores import iou
+from hil.sim.scenes.room.objects import Body
+from hil.studies.sensing.scores import iou
 
 CUBE = Region((0, 0, 0), (1, 1, 1), (16, 16, 16))
 

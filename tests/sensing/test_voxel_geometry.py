@@ -8,8 +8,8 @@ from hil.rf.scattering import Layout
 from hil.rf.voxels import Region
 from hil.sensing import limits
 from hil.sensing.inputs import region_of
-from hil.sensing.projector import Projector
-from hil.studies.sensing_scores import f_score, iou, shape_error
+from hil.sensing.wideband.projector import Projector
+from hil.studies.sensing.scores import f_score, iou, shape_error
 from hil.studies.sensing_setting import WIDEBAND_HZ, paper_layout
 
 

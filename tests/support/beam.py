@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hil.beam.samples import Samples
+from hil.beam.predictor.samples import Samples
 
 
 def camera_site(count, seed=0, shape=(1, 48), flip=False, noise=0.003):

@@ -12,8 +12,8 @@ import numpy as np
 from hil.bench.bench import Bench
 from hil.bench.file import BenchFile
 from hil.devices import Context
-from hil.drivers.serial import create_surface
-from hil.drivers.serial.profile import shipped_profiles
+from hil.drivers.boards import create_surface
+from hil.drivers.boards.profile import shipped_profiles
 
 HOME_BUILT = {p.stem: str(p) for p in sorted(Path(__file__).parents[1].glob("boards/profiles/*"))}
 PROFILES = {name: name for name in shipped_profiles()} | HOME_BUILT

@@ -24,7 +24,7 @@ from support.core import command, write_bench, write_sweep, wrong_rows
 from support.net import eventually
 
 from hil import open_run
-from hil.campaign.journal import journal_path
+from hil.campaign.store.journal import journal_path
 from hil.net.keys import make_keys
 from hil.sim.serve import emulated
 

@@ -18,7 +18,7 @@ from hil.control import Control
 from hil.errors import DeviceError, InputError, Stopped
 from hil.rf import codebooks
 from hil.rf.calibration import load_calibration
-from hil.studies.tuning_calibrate import score_calibrations, state_error
+from hil.studies.tuning.calibrate import score_calibrations, state_error
 from hil.ui.report.build import write_report
 
 SMALL = {"rows": 8, "columns": 8}

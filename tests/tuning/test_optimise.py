@@ -4,18 +4,18 @@ import numpy as np
 import pytest
 from support.tuning import SWEEP, optimise, write_bench, write_campaign
 
-from hil.campaign.runfile import open_run
 from hil.campaign.runner import resume, run_campaign
+from hil.campaign.store.runfile import open_run
 from hil.control import Control
 from hil.errors import InputError, Stopped
 from hil.rf.surface import SurfaceModel
-from hil.sim.emulators.vna import VnaEmulator
-from hil.studies.tuning_rooms import ONE_POINT, RICH, Rooms, true_optimum, true_terms
-from hil.tuning.belief import Belief
-from hil.tuning.history import History
-from hil.tuning.lines import Lines
-from hil.tuning.probes import Probes
-from hil.tuning.wavefronts import Fitter
+from hil.sim.emulators.instruments.vna import VnaEmulator
+from hil.studies.tuning.rooms import ONE_POINT, RICH, Rooms, true_optimum, true_terms
+from hil.tuning.control_lines import Lines
+from hil.tuning.optimise.history import History
+from hil.tuning.optimise.posterior import Belief
+from hil.tuning.wavefronts.fit import Fitter
+from hil.tuning.wavefronts.probes import Probes
 from hil.ui.report.build import write_report
 
 AT = {"frequency": "5.53 GHz"}

@@ -82,7 +82,7 @@ def deepsense(
     as_json: AsJson = False,
 ) -> None:
     """Score the model and the loop on the DeepSense 6G recordings, beside the baselines."""
-    from hil.studies import beam_real
+    from hil.studies.beam import real as beam_real
 
     show(beam_real.convert(data, out, overwrite) if out else beam_real.scores(data), as_json)
 
@@ -99,7 +99,7 @@ def street(
     as_json: AsJson = False,
 ) -> None:
     """Calibrate and run on the simulated street; score the rate beside the baselines."""
-    from hil.studies.beam_street import Trial
+    from hil.studies.beam.street import Trial
 
     trial = Trial(out, seed, cameras, users, overwrite=overwrite)
     trial.calibrate(sweeps)

@@ -18,7 +18,7 @@ def paper(
 ) -> None:
     """The beam paper on the simulated street: Table I, learning curves and rate against probes."""
     from hil.files.output import check_new, new_file
-    from hil.studies.vision_paper import reproduce_paper, table_one
+    from hil.studies.vision.paper import reproduce_paper, table_one
     from hil.ui.report.vision_paper import HEADER, page, table_rows
 
     report = out / "report.html"

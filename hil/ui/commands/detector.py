@@ -46,7 +46,7 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Run a detector over a clip."""
-    from hil.studies.detector_clips import detect_in_clip
+    from hil.studies.detector.clips import detect_in_clip
 
     settings = _settings(detector, classes)
     show(
@@ -82,9 +82,9 @@ def train(
 
     from hil.beam.detectors.create import create_detector
     from hil.beam.detectors.labels import read_class_names, read_labelled_folder
-    from hil.sim.scenes.street_traffic import KINDS
-    from hil.studies import detector_examples as sources
-    from hil.studies.detector_training import train_detector
+    from hil.sim.scenes.street.traffic import KINDS
+    from hil.studies.detector import examples as sources
+    from hil.studies.detector.training import train_detector
 
     with ExitStack() as stack:
         if clip and teacher:

@@ -19,7 +19,7 @@ PATTERN_HELP = "A pattern file, or ROW,COLUMN[,STATE] to set one element. Counte
 @profile.command("list")
 def list_shipped(as_json: AsJson = False) -> None:
     """Name the shipped profiles."""
-    from hil.drivers.serial.profile_tools import list_profiles
+    from hil.drivers.boards.profile_tools import list_profiles
 
     show(list_profiles(), as_json)
 
@@ -31,7 +31,7 @@ def show_profile(
     as_json: AsJson = False,
 ) -> None:
     """Draw a profile's wiring, and print the bytes of a pattern."""
-    from hil.drivers.serial.profile_tools import explain_profile
+    from hil.drivers.boards.profile_tools import explain_profile
 
     facts = explain_profile(name, pattern)
     if as_json:
@@ -45,7 +45,7 @@ def copy(
     name: Name, out: Folder = Path(), overwrite: Overwrite = False, as_json: AsJson = False
 ) -> None:
     """Copy a shipped profile, to change it."""
-    from hil.drivers.serial.profile_tools import copy_profile
+    from hil.drivers.boards.profile_tools import copy_profile
 
     show({"written": copy_profile(name, out, overwrite)}, as_json)
 
@@ -53,7 +53,7 @@ def copy(
 @profile.command()
 def sketch(name: Name, out: Folder, overwrite: Overwrite = False, as_json: AsJson = False) -> None:
     """Write the reference Arduino sketch for a profile."""
-    from hil.drivers.serial.profile_tools import write_sketch
+    from hil.drivers.boards.profile_tools import write_sketch
 
     show({"written": str(write_sketch(name, out, overwrite))}, as_json)
 

@@ -101,7 +101,7 @@ def train(
     as_json: AsJson = False,
 ) -> None:
     """Train a completion model. Run again, it resumes from its checkpoint."""
-    from hil.studies import completion_train
+    from hil.studies.completion import train as completion_train
 
     summary = completion_train.train(
         out,
@@ -142,7 +142,7 @@ def score(
     as_json: AsJson = False,
 ) -> None:
     """Score a completion model, from simulated measurements to the whole shape."""
-    from hil.studies import completion_score
+    from hil.studies.completion import score as completion_score
 
     summary = completion_score.score(
         shapes,

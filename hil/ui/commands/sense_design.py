@@ -32,8 +32,8 @@ def design(
     as_json: AsJson = False,
 ) -> None:
     """Write patterns that suit this board, bench and region."""
-    from hil.sensing.design_file import design_file
-    from hil.sensing.design_predictor import Predictor
+    from hil.sensing.design.file import design_file
+    from hil.sensing.design.predictor import Predictor
 
     summary = design_file(
         campaign,
@@ -78,7 +78,7 @@ def paper(
 ) -> None:
     """The sensing paper's Figure 4, in simulation: schemes, an example, and pattern designs."""
     from hil.files.output import check_new, new_file
-    from hil.studies.design_paper import Scope, reproduce_figure
+    from hil.studies.design.paper import Scope, reproduce_figure
     from hil.studies.executor import open_executor
     from hil.ui.report.design_paper import page
 

@@ -24,7 +24,7 @@ def chamber(
 ) -> None:
     """Repeat measured element-by-element searches on the simulator, and compare the levels."""
     from hil.files.output import check_new, new_file
-    from hil.studies.tuning_chamber import compare_with_chamber, summarise
+    from hil.studies.tuning.chamber import compare_with_chamber, summarise
     from hil.ui.report.chamber import page
 
     check_new(out / "report.html", overwrite)
@@ -37,7 +37,7 @@ def chamber(
 @study.command()
 def calibrate(rooms: Rooms = 30, as_json: AsJson = False) -> None:
     """Calibrate surfaces with known faults, and count what is found."""
-    from hil.studies.tuning_calibrate import score_calibrations
+    from hil.studies.tuning.calibrate import score_calibrations
 
     show(score_calibrations(rooms), as_json)
 
@@ -52,7 +52,7 @@ def optimise(
     as_json: AsJson = False,
 ) -> None:
     """Score the optimiser and the labs' searches against each room's true optimum."""
-    from hil.studies.tuning_optimise import CASES, score_cases
+    from hil.studies.tuning.optimise import CASES, score_cases
 
     if not (names := [name for name in CASES if name.startswith(only)]):
         raise InputError(f"--only: no case starts with {only!r}. Choose from: {'; '.join(CASES)}.")

@@ -10,8 +10,8 @@ from typing import Any
 import h5py
 
 from hil.bench.plugins import plugins
-from hil.campaign.journal import journal_path
-from hil.campaign.runfile import Run
+from hil.campaign.store.journal import journal_path
+from hil.campaign.store.runfile import Run
 from hil.errors import InputError
 from hil.files.settings import read_toml
 

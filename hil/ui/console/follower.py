@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from hil.campaign.runfile import Run
+from hil.campaign.store.runfile import Run
 from hil.errors import HilError
 from hil.files.secrets import redact
 from hil.net.live import LOG_LENGTH

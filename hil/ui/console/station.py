@@ -11,8 +11,8 @@ from typing import Any
 
 import zmq
 
-from hil.campaign.journal import journal_path
-from hil.campaign.runfile import open_run
+from hil.campaign.store.journal import journal_path
+from hil.campaign.store.runfile import open_run
 from hil.errors import HilError, InputError
 from hil.files.patterns import write_patterns
 from hil.files.secrets import redact

@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 import plotly.graph_objects as go
 
-from hil.beam.watch import image_name
-from hil.campaign.runfile import Run
+from hil.beam.pipeline.watch import image_name
+from hil.campaign.store.runfile import Run
 from hil.ui.report.beam_outages import Outages
 from hil.ui.report.page import Picture, Section
 

@@ -5,7 +5,7 @@ import plotly.graph_objects as go
 
 from hil.beam.coverage import COLUMNS, ROWS, Coverage
 from hil.beam.sweeps import Sweep
-from hil.campaign.runfile import Run
+from hil.campaign.store.runfile import Run
 from hil.ui.report.page import Section, Table
 
 _PLOTTED_BOXES = 3000

@@ -6,8 +6,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from hil.bench.plugins import plugins
-from hil.campaign.journal import run_path
-from hil.campaign.runfile import Run, open_run
+from hil.campaign.store.journal import run_path
+from hil.campaign.store.runfile import Run, open_run
 from hil.errors import InputError
 from hil.files.output import new_file
 from hil.ui.report import general

@@ -3,7 +3,7 @@
 import numpy as np
 import plotly.graph_objects as go
 
-from hil.campaign.runfile import Result, Run
+from hil.campaign.store.runfile import Result, Run
 from hil.ui.report.page import COLOURS, Section, Table
 from hil.ui.report.plots import LEVEL_UNITS, figure, surface_map
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import plotly.graph_objects as go
 
-from hil.studies.tuning_chamber import summarise
+from hil.studies.tuning.chamber import summarise
 from hil.ui.report.page import COLOURS, Section, Table, render
 from hil.ui.report.plots import figure
 

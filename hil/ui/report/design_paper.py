@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 import plotly.graph_objects as go
 
-from hil.studies.design_intervals import Estimate
-from hil.studies.design_paper import (
+from hil.studies.design.intervals import Estimate
+from hil.studies.design.paper import (
     BAND_DESIGNS,
     BAND_MARKS,
     BAND_SNRS_DB,
@@ -19,7 +19,7 @@ from hil.studies.design_paper import (
     Figure,
     band_name,
 )
-from hil.studies.design_trials import METASKETCH, NO_SURFACE, PROPOSED
+from hil.studies.design.trials import METASKETCH, NO_SURFACE, PROPOSED
 from hil.ui.report.page import COLOURS, Section, Table, render
 from hil.ui.report.sense import shape_figure
 

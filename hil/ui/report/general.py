@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import plotly.graph_objects as go
 
-from hil.campaign.runfile import Run
+from hil.campaign.store.runfile import Run
 from hil.exchange.points import blocks
 from hil.rf.drift import REFERENCE
 from hil.ui.report import plots

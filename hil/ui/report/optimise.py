@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hil.campaign.runfile import Run
+from hil.campaign.store.runfile import Run
 from hil.files.pattern_codec import Codec
 from hil.ui.report.page import Section
 from hil.ui.report.plots import LEVEL_UNITS, figure, pattern_map

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import plotly.graph_objects as go
 
-from hil.campaign.runfile import Run
+from hil.campaign.store.runfile import Run
 from hil.errors import InputError
 from hil.files.shapes import area_vectors, voxel_faces
 from hil.rf.voxels import Region

@@ -4,8 +4,8 @@ from typing import Any
 
 import plotly.graph_objects as go
 
-from hil.studies.vision_paper import PUBLISHED_RATE, table_one
-from hil.studies.vision_scores import PAPER_PROBES, SECTORS
+from hil.studies.vision.paper import PUBLISHED_RATE, table_one
+from hil.studies.vision.scores import PAPER_PROBES, SECTORS
 from hil.ui.report.page import COLOURS, Section, Table, render
 
 HEADER = (

@@ -1,0 +1,203 @@
+"""A board's table in the bench file, and what the drivers of every protocol share."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Annotated, Any, TypeVar
+
+import numpy as np
+from pydantic import AfterValidator, Field, NonNegativeInt
+
+from hil.devices import Context
+from hil.drivers.boards.profile import Profile, load_profile
+from hil.drivers.boards.protocols import Baud, Delay, Line, Settling
+from hil.drivers.serial.link import SerialLink
+from hil.drivers.wire import Wire
+from hil.errors import DeviceFault
+from hil.files.settings import Settings, validate
+from hil.files.units import Degrees, Position
+
+T = TypeVar("T")
+HINT = "Check the board's power and cable, and that the profile and its baud rate are the board's."
+# Allowed to a board that restarts when its port opens, since opening it again would not help.
+SLOW_BOOT_S = 4.0
+
+
+def _quarter_turns(angle_deg: float) -> float:
+    if angle_deg % 90:
+        raise ValueError("must be 0, 90, 180 or 270 degrees")
+    return angle_deg % 360
+
+
+class BoardSettings(Settings):
+    profile: str
+    port: str | None = Field(None, min_length=1)
+    usb_serial: str | None = Field(None, min_length=1)
+    # These four replace the profile's values.
+    baud: Baud | None = None
+    line: Line | None = None
+    timeout: Delay | None = None
+    settling: Settling | None = None
+    # Where the board sits in the surface, seen from the front.
+    tile: tuple[NonNegativeInt, NonNegativeInt] | None = None
+    position: Position | None = None
+    rotation: Annotated[Degrees, AfterValidator(_quarter_turns)] = 0.0
+    mirror: bool = False
+
+
+def read_board_table(table: dict[str, Any], context: Context) -> tuple[BoardSettings, Profile]:
+    settings = validate(BoardSettings, table, context.place)
+    profile = load_profile(settings.profile, context.place.within("profile"))
+    changes = settings.model_dump(include={"baud", "line", "timeout"}, exclude_none=True)
+    return settings, replace(profile, protocol=profile.protocol.model_copy(update=changes))
+
+
+class Board:
+    """A subclass gives `_greet`, `_ping`, `_start`, `_finish`, `_check_held` and `frames`."""
+
+    def __init__(self, settings: BoardSettings, profile: Profile, context: Context) -> None:
+        if (settings.port is None) == (settings.usb_serial is None):
+            raise context.place.error(
+                'give either a port, as in port = "/dev/ttyUSB0" or "COM4", or a usb_serial.'
+            )
+        self.name, self.clock = context.name, context.clock
+        self.profile, self.model = profile, profile.model
+        self.placement = settings.model_dump(
+            mode="json", include={"tile", "position", "rotation", "mirror"}
+        )
+        protocol = profile.protocol
+        self._link = SerialLink(settings.port, protocol.baud, settings.usb_serial, protocol.line)
+        self._wire = Wire(self._link, self._link.address, context, HINT)
+        self._byte_s, self._switching_s = protocol.byte_s, protocol.switching
+        self._settling_s = (
+            profile.settings.settling if settings.settling is None else settings.settling
+        )
+        self._settled_s = -float("inf")
+        # Of a round trip, beyond what its bytes should take: below 0 where USB outruns the baud.
+        self._latency_s = 0.0
+        self._opened_before = False
+        self._identity = profile.name
+        self._readings: dict[str, Any] = {}
+        self._held: np.ndarray | None = None  # acknowledged since the board was opened
+        self._sent: np.ndarray | None = None  # and not yet acknowledged
+
+    @property
+    def switch_time_s(self) -> float:
+        exchanges = self.frames(np.zeros(self.model.shape, np.uint8))
+        on_wire_s = sum(len(request) + len(reply) for request, reply in exchanges) * self._byte_s
+        board_s = self._switching_s + self._settling_s
+        return max(on_wire_s + len(exchanges) * self._latency_s, 0.0) + board_s
+
+    def open(self) -> None:
+        self._held = self._sent = None
+        self._wire.open()
+        try:
+            self._greet()
+            if not self._opened_before:
+                self._measure_latency()
+        except BaseException:
+            self.close()
+            raise
+        self._opened_before = True
+
+    def close(self) -> None:
+        self._wire.close()
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "identity": self._identity,
+            "settings": {
+                "profile": self.profile.name,
+                "layout": self._layout_digest(),
+                "settling_s": self._settling_s,
+                **self.placement,
+            },
+            "profile": self.profile.text,
+            "latency_s": max(self._latency_s, 0.0),
+            **self._readings,
+        }
+
+    def _layout_digest(self) -> str:
+        """Changes when a pattern would come to mean something else, but not with a comment."""
+        settings = self.profile.settings
+        layout = settings.model_dump_json(
+            exclude={"description", "unconfirmed", "protocol"}, exclude_defaults=True
+        )
+        return hashlib.sha256(layout.encode()).hexdigest()[:12]
+
+    def send(self, pattern: np.ndarray) -> None:
+        self.await_latch()
+        self._sent = np.array(pattern, np.uint8)
+        self._start(self._sent)
+
+    def await_latch(self) -> None:
+        """The first half of `wait`."""
+        if self._sent is not None:
+            self._finish(self._sent)
+            self._held, self._sent = self._sent, None
+            self._settled_s = self.clock.now() + self._settling_s
+
+    def wait(self) -> None:
+        self.await_latch()
+        self.clock.sleep(self._settled_s - self.clock.now())
+
+    def confirm(self) -> None:
+        self.wait()
+        self._check_held()
+
+    def frames(self, pattern: np.ndarray) -> list[tuple[bytes, bytes]]:
+        """What is sent to show the pattern, and the reply that each part should get."""
+        raise NotImplementedError
+
+    def _greet(self) -> None:
+        """Leave no earlier reply on its way, and change no element."""
+        raise NotImplementedError
+
+    def _ping(self) -> list[int]:
+        """Make round trips much like a pattern's, and give the bytes that each moved."""
+        raise NotImplementedError
+
+    def _start(self, pattern: np.ndarray) -> None:
+        raise NotImplementedError
+
+    def _finish(self, pattern: np.ndarray) -> None:
+        raise NotImplementedError
+
+    def _check_held(self) -> None:
+        raise NotImplementedError
+
+    def _timeout_s(self, byte_count: int, patience: float = 1.0) -> float:
+        busy_s = self._switching_s + byte_count * self._byte_s
+        return patience * self.profile.protocol.timeout + 2 * busy_s
+
+    def _until_answered(self, attempt: Callable[[float], T], byte_count: int) -> T:
+        """Call `attempt(timeout_s)` ever more patiently, until a starting board would be up."""
+        protocol = self.profile.protocol
+        timeouts_s = [self._timeout_s(byte_count, patience) for patience in (0.25, 0.5)]
+        while sum(timeouts_s) < max(protocol.boot_time, SLOW_BOOT_S * protocol.resets_on_open):
+            timeouts_s.append(max(timeouts_s[-1], 0.1))
+        for timeout_s in timeouts_s:
+            try:
+                return attempt(timeout_s)
+            except DeviceFault:
+                continue
+        return attempt(self._timeout_s(byte_count))
+
+    def _measure_latency(self) -> None:
+        spare_s = []
+        for _ in range(3):
+            began_s = self.clock.now()
+            if sizes := self._ping():
+                spare_s.append(
+                    (self.clock.now() - began_s - sum(sizes) * self._byte_s) / len(sizes)
+                )
+        # The median ignores one reply that was held up.
+        self._latency_s = sorted(spare_s)[1] if spare_s else 0.0
+
+    def _restarted(self) -> DeviceFault:
+        return self._wire.fault("the board restarted and lost its pattern. Check its power supply.")
+
+    def _unexpected(self, reply: bytes, expected: bytes, what: str) -> DeviceFault:
+        return self._wire.fault(
+            f"the reply to {what} was {reply[:80]!r}, not {expected[:80]!r}. {HINT}"
+        )

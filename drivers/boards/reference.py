@@ -1,0 +1,173 @@
+"""The reference firmware: numbered, checksummed frames, and a table to step through.
+
+The board refuses everything but HELLO after a restart, and repeats each frame's number in its
+reply. So neither a restart nor a late reply can pass unnoticed.
+"""
+
+import binascii
+import math
+import secrets
+import struct
+from enum import IntEnum
+
+import numpy as np
+
+from hil.devices import Context
+from hil.drivers.boards.board import Board, BoardSettings
+from hil.drivers.boards.profile import Profile
+from hil.drivers.boards.protocols import ReferenceSettings
+from hil.errors import DeviceError
+
+VERSION = 1
+REQUEST, REPLY = 0xA5, 0x5A
+HEADER = struct.Struct("<BBHH")  # start, command or status, sequence, bytes of payload
+GREETING = struct.Struct("<BHHH")  # version, bytes in a pattern, table entries, board number
+OVERHEAD = HEADER.size + 2
+MAX_PAYLOAD = 65535
+MAX_DWELL_S = 60.0
+SHIFT_BYTE_S = 1e-6  # the sketch's SPI clock is 8 MHz
+PULSE_S = 2e-6
+
+
+class Command(IntEnum):
+    HELLO = 1
+    SET = 2
+    CHECK = 3
+    STORE = 4
+    STEP = 5
+    PULSE = 6
+
+
+class Status(IntEnum):
+    OK = 0
+    RESTARTED = 1
+    BAD_CHECKSUM = 2
+    BAD_COMMAND = 3
+
+
+def _frame(start: int, code: int, sequence: int, payload: bytes = b"") -> bytes:
+    body = HEADER.pack(start, code, sequence, len(payload)) + payload
+    return body + binascii.crc_hqx(body, 0xFFFF).to_bytes(2, "big")
+
+
+class ReferenceBoard(Board):
+    def __init__(self, settings: BoardSettings, profile: Profile, context: Context) -> None:
+        super().__init__(settings, profile, context)
+        # Not from 0, or a reply owed to a killed process could carry a number that we use.
+        self._sequence = secrets.randbelow(65536)
+        self._pending_bytes = 0
+        self._capacity = 0
+        if profile.wiring.byte_count > MAX_PAYLOAD - 2:
+            raise context.place.error("a pattern is too long for the reference firmware.")
+        self._switching_s += profile.wiring.byte_count * SHIFT_BYTE_S
+
+    def frames(self, pattern: np.ndarray) -> list[tuple[bytes, bytes]]:
+        request = _frame(REQUEST, Command.SET, 0, self.profile.wiring.pack(pattern))
+        return [(request, _frame(REPLY, Status.OK, 0))]
+
+    def _greet(self) -> None:
+        greeting = self._until_answered(self._hello, 2 * OVERHEAD + GREETING.size)
+        version, pattern_bytes, self._capacity, number = GREETING.unpack(greeting)
+        wanted = self.profile.wiring.byte_count
+        if (version, pattern_bytes) != (VERSION, wanted):
+            raise DeviceError(
+                f"{self._wire.label}: firmware {version} takes {pattern_bytes} bytes a pattern, "
+                f"but {self.profile.name} needs firmware {VERSION} with {wanted}. Choose the "
+                "board's own profile, or flash the sketch that `hil profile sketch` writes."
+            )
+        self._identity = f"{self.profile.name}, reference firmware {version}, board {number}"
+
+    def _hello(self, timeout_s: float) -> bytes:
+        self._request(Command.HELLO)
+        header = HEADER.pack(REPLY, Status.OK, self._sequence, GREETING.size)
+        self._wire.read_until(header, timeout_s, "the greeting")
+        rest = self._wire.read_exact(GREETING.size + 2, timeout_s, "the greeting")
+        if binascii.crc_hqx(header + rest, 0xFFFF):
+            raise self._wire.fault("the greeting was damaged. Check the cable.")
+        return rest[:-2]
+
+    def _ping(self) -> list[int]:
+        self._request(Command.CHECK, bytes(self.profile.wiring.byte_count))
+        self._await_ok("the check")
+        return [self._pending_bytes]
+
+    def _start(self, pattern: np.ndarray) -> None:
+        self._request(Command.SET, self.profile.wiring.pack(pattern))
+
+    def _finish(self, pattern: np.ndarray) -> None:
+        self._await_ok("the pattern")
+
+    def _check_held(self) -> None:
+        self._request(Command.CHECK)
+        self._await_ok("the check")
+
+    def _request(self, command: Command, payload: bytes = b"") -> None:
+        self._sequence = (self._sequence + 1) % 65536
+        self._pending_bytes = len(payload) + 2 * OVERHEAD
+        self._wire.write(_frame(REQUEST, command, self._sequence, payload))
+
+    def _await_ok(self, what: str, busy_s: float = 0.0) -> None:
+        reply = self._wire.read_exact(OVERHEAD, self._timeout_s(self._pending_bytes) + busy_s, what)
+        expected = _frame(REPLY, Status.OK, self._sequence)
+        if reply == expected:
+            return
+        if binascii.crc_hqx(reply, 0xFFFF) or reply[1] not in tuple(Status)[1:]:
+            raise self._unexpected(reply, expected, what)
+        if reply[1] == Status.RESTARTED:
+            raise self._restarted()
+        raise self._wire.fault(
+            f"the board refused {what} ({Status(reply[1]).name}). "
+            "Check the cable, or lower the baud rate in the profile and the sketch."
+        )
+
+
+class SteppingBoard(ReferenceBoard):
+    def __init__(self, settings: BoardSettings, profile: Profile, context: Context) -> None:
+        super().__init__(settings, profile, context)
+        assert isinstance(profile.protocol, ReferenceSettings)
+        self.table_size = self._most_entries = profile.protocol.table_size
+        self._table = b""
+        self.upload_time_s = profile.wiring.byte_count * self._byte_s
+        self.entry_time_s = self._settling_s + PULSE_S
+
+    def _greet(self) -> None:
+        self._table = b""
+        super()._greet()
+        self.table_size = min(self._most_entries, self._capacity)
+
+    def load_table(self, patterns: np.ndarray) -> None:
+        if not 0 < len(patterns) <= self.table_size:
+            raise DeviceError(f"{self._wire.label}: a table holds 1 to {self.table_size} patterns.")
+        self.wait()
+        table, size = self.profile.wiring.pack(patterns), self.profile.wiring.byte_count
+        if table == self._table:
+            return
+        self._table = b""
+        # A frame is kept to a second or so, well inside the link's time for a write.
+        entries = max(1, min(MAX_PAYLOAD - 2, int(1 / self._byte_s)) // size)
+        for first in range(0, len(patterns), entries):
+            part = table[first * size : (first + entries) * size]
+            self._request(Command.STORE, struct.pack("<H", first) + part)
+            self._await_ok("the table")
+        self._table = table
+
+    def step_table(self, dwell_s: float) -> None:
+        if not 0 <= dwell_s <= MAX_DWELL_S:
+            raise DeviceError(f"{self._wire.label}: a step can last {MAX_DWELL_S:g} s at most.")
+        size = self.profile.wiring.byte_count
+        count = len(self._table) // size
+        times_us = [math.ceil(round(time_s * 1e6, 3)) for time_s in (self._settling_s, dwell_s)]
+        self._request(Command.STEP, struct.pack("<HII", count, *times_us))
+        # The board's clock may be a ceramic resonator, and its shifting slower than the profile's.
+        step_s = 1.05 * (self._settling_s + dwell_s) + 2 * self._switching_s
+        self._await_ok("the steps", count * (step_s + 1e-4 + 1e-5 * size))
+
+    def pulse(self) -> None:
+        self._request(Command.PULSE)
+        self._await_ok("the pulse")
+
+
+def create(settings: BoardSettings, profile: Profile, context: Context) -> ReferenceBoard:
+    assert isinstance(profile.protocol, ReferenceSettings)
+    driver = SteppingBoard if profile.protocol.table_size else ReferenceBoard
+    return driver(settings, profile, context)

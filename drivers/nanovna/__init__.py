@@ -1,0 +1,1 @@
+"""The NanoVNAs, which speak their own protocols on a serial port."""

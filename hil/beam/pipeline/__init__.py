@@ -1,0 +1,1 @@
+"""The loop's stages, from frames to ranked beams."""

@@ -1,0 +1,1 @@
+"""From a camera's boxes to beams."""

@@ -1,0 +1,1 @@
+"""Choose which beams to probe, and which to hold."""

@@ -1,0 +1,1 @@
+"""Follow boxes and radios from frame to frame."""

@@ -1,0 +1,129 @@
+"""A radio's place and velocity from frame to frame: a Kalman filter fed by probes and by a track.
+
+The state, on each axis of the codebook, is the place, its velocity, and the antenna's offset from
+the place that the camera gives. So the camera supplies the motion and the probes correct its
+aim, and either can carry on without the other.
+"""
+
+import numpy as np
+
+from hil.beam.pipeline.ranking import Key, Ranking
+from hil.beam.predictor.response import Response
+
+_JOLT = np.array([2.0, 0.04])  # variance that the velocity gains in a second
+_ROW_DRIFT = 0.1  # and that the row gains: a reflection off the ground shifts the best one
+_JITTER = 0.5  # share of a track's error that changes from frame to frame
+_UNKNOWN_SPEED = np.array([15.0, 1.0])  # beams per second
+_SEEN = np.array([1.0, 0.0, -1.0])  # the camera sees the place less the offset
+_MATCH = 16.0  # squared deviations within which a track may be the radio's
+_RIVAL_FRAMES = 4
+
+
+class Fix:
+    def __init__(
+        self, place: np.ndarray, variance: np.ndarray, time_s: float, response: Response
+    ) -> None:
+        self.time_s, self._response = time_s, response
+        self.state = np.column_stack([place, np.zeros((2, 2))])
+        self.covariance = np.zeros((2, 3, 3))
+        self.covariance[:, 0, 0], self.covariance[:, 1, 1] = variance, _UNKNOWN_SPEED**2
+        self.track: Key | None = None
+        self._spread = np.zeros(2)  # of the track's place
+        self._relearned = np.zeros(2)
+        self._seen_s = -np.inf
+        self._outdone = 0  # frames in a row in which another track fitted better
+
+    @property
+    def place(self) -> np.ndarray:
+        return self.state[:, 0]
+
+    @property
+    def velocity(self) -> np.ndarray:
+        return self.state[:, 1]
+
+    @property
+    def variance(self) -> np.ndarray:
+        return self.covariance[:, 0, 0]
+
+    @property
+    def vouched(self) -> bool:
+        """Whether a track is where the probes say that the radio is."""
+        return self.track is not None and bool(abs(self.state[0, 2]) < 3 * self._spread[0] + 0.3)
+
+    def advance(self, time_s: float) -> None:
+        step_s, self.time_s = time_s - self.time_s, time_s
+        span_s = abs(step_s)
+        motion = np.array([[1, step_s, 0], [0, 1, 0], [0, 0, 1.0]])
+        gain = self._response.acceleration(*self.state[0, :2]) * step_s
+        gain = np.clip(gain, -abs(self.state[0, 1]) / 2, abs(self.state[0, 1]) / 2)
+        self.state = self.state @ motion.T
+        self.state[0, :2] += gain * step_s / 2, gain
+        self.covariance = motion @ self.covariance @ motion.T
+        # The angle to a passing vehicle changes its pace with the square of that pace.
+        unforeseen = (0.15 if self._response.sine[1] else 0.35, 0.06)
+        jolt = _JOLT + (np.array(unforeseen) * self.velocity[0]) ** 2
+        shape = np.array([[span_s**2 / 3, step_s / 2], [step_s / 2, 1]])
+        self.covariance[:, :2, :2] += (jolt * span_s)[:, None, None] * shape
+        self.covariance[:, 2, 2] += self._spread**2 * span_s
+        self.covariance[1, ::2, ::2] += _ROW_DRIFT * self._response.free[1] * span_s
+
+    def watch(self, ranking: Ranking, heard: bool) -> None:
+        """Take in the track's newest box, first changing track if this one ended or strays."""
+        self.advance(ranking.time_s)
+        row = ranking.row_of(self.track)
+        speed_doubt = float(np.sqrt(self.covariance[0, 1, 1]))
+        costs = ranking.disagreement(self.place, self.variance, self.velocity, speed_doubt)
+        least = costs.min(initial=np.inf)
+        self._outdone = self._outdone + 1 if row is not None and least + 5 < costs[row] else 0
+        if row is None or (heard and self._outdone >= _RIVAL_FRAMES):
+            self.track = None
+            # The nearest box to a radio that is not heard is most likely what hides it.
+            if heard and least < _MATCH:
+                self.bind(ranking, int(costs.argmin()))
+        elif ranking.seen_s[row] > self._seen_s:
+            self.state[:, 2] -= ranking.relearned[row] - self._relearned
+            self._remember(ranking, row)
+            self._take_box(ranking.places[row])
+
+    def bind(self, ranking: Ranking, row: int) -> None:
+        self.track, self._outdone = ranking.key(row), 0
+        self._remember(ranking, row)
+        ahead = ranking.velocities[row] * (self.time_s - ranking.time_s)
+        self.state[:, 2] = self.place - ranking.places[row] - ahead
+        self.covariance[:, 2] = self.covariance[:, 0]
+        self.covariance[:, :, 2] = self.covariance[:, :, 0]
+        self.covariance[:, 2, 2] += (_JITTER * self._spread) ** 2
+        known = np.isfinite(ranking.features[row, 4])
+        doubt = (0.3 if known else 1.0) * abs(ranking.velocities[row]) + 0.1 * _UNKNOWN_SPEED
+        self._measure(np.array([0, 1.0, 0]), ranking.velocities[row], doubt**2)
+
+    def _remember(self, ranking: Ranking, row: int) -> None:
+        self._spread, self._relearned = ranking.spreads[row], ranking.relearned[row]
+        self._seen_s = ranking.seen_s[row]
+
+    def _take_box(self, place: np.ndarray) -> None:
+        jitter = (_JITTER * self._spread) ** 2
+        miss = place - self.state @ _SEEN
+        # Objects do not jump, but boxes do: when one is cut off, or when the camera is knocked.
+        jumped = miss**2 > 6 * (self.covariance @ _SEEN @ _SEEN + jitter)
+        self.covariance[:, 2, 2] += jumped * 4 * miss**2
+        self._measure(_SEEN, place, jitter)
+
+    def _measure(self, what: np.ndarray, value: np.ndarray, variance: np.ndarray) -> None:
+        lever = self.covariance @ what
+        total = (lever @ what + variance)[:, None]
+        self.state += lever / total * (value - self.state @ what)[:, None]
+        self.covariance -= lever[:, :, None] * (lever / total)[:, None, :]
+
+    def settle(self, place: np.ndarray, variance: np.ndarray, wobble: np.ndarray) -> None:
+        """Adopt what the probes made of the prior `self.variance + wobble`."""
+        before = self.variance + wobble
+        lever = self.covariance[:, 0] / before[:, None]
+        self.state += lever * (place - self.place)[:, None]
+        self.covariance += (variance - before)[:, None, None] * lever[:, :, None] * lever[:, None]
+
+    def jump(self, place: np.ndarray, variance: np.ndarray) -> None:
+        """The probes found the radio well away from where it should be."""
+        miss = place - self.place
+        self.covariance += (miss**2)[:, None, None] * np.array([[1, 0, 1], [0, 9, 0], [1, 0, 1]])
+        self._measure(np.array([1.0, 0, 0]), place, variance)

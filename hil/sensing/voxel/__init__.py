@@ -1,0 +1,1 @@
+"""The solver for one frequency, on the paper's voxel model."""

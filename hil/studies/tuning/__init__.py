@@ -1,0 +1,1 @@
+"""Scores of calibration and of the optimisers."""

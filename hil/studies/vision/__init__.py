@@ -1,0 +1,1 @@
+"""The beam paper's network and figures."""

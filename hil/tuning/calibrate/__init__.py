@@ -1,0 +1,1 @@
+"""Calibrate a surface from random patterns."""

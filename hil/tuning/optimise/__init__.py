@@ -1,0 +1,1 @@
+"""Maximise or null a link."""

@@ -1,0 +1,1 @@
+"""Explain the field on a surface by a few smooth wavefronts."""

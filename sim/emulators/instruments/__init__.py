@@ -1,0 +1,1 @@
+"""Analysers, generators, radios and positioners."""

@@ -1,0 +1,104 @@
+"""LibreVNA-GUI's SCPI server, with its device behind it."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from hil.sim.emulators.base import Rig
+from hil.sim.emulators.instruments.scpi import ScpiEmulator, ScpiError, parse_number, parse_switch
+from hil.sim.emulators.instruments.sweep import Sweep, point_times_s, sweep_time_s, usual_hz
+
+RANGE_HZ = (1e5, 6e9)
+TRACES = ("S11", "S12", "S21", "S22")
+
+
+class LibreVna(ScpiEmulator):
+    separator = b"\n"
+    clamps_silently = True
+
+    def __init__(self, name: str, rig: Rig, identity: str) -> None:
+        super().__init__(name, rig, identity)
+        self.plugged_in = True
+        self.overloaded = False
+        self._sweep: Sweep | None = None
+        self._done_s = self.now_s
+        self._finished = self._spoilt = False
+        centre_hz = min(usual_hz(rig.world), 5.9e9)
+        self.number("VNA:FREQuency:START", "start", 0.99 * centre_hz, RANGE_HZ)
+        self.number("VNA:FREQuency:STOP", "stop", 1.01 * centre_hz, RANGE_HZ)
+        self.number("VNA:ACQuisition:POINTS", "points", 501, (2, 4501), round)
+        self.number("VNA:ACQuisition:IFBW", "bandwidth", 1e4, (10, 5e4))
+        self.number("VNA:ACQuisition:AVG", "averages", 1, (1, 99), round)
+        self.level("VNA:STIMulus:LVL", -10.0, (-40, 0))
+        self.choice("DEVice:MODE", "mode", "VNA|GEN|SA")
+        self.choice("VNA:SWEEP", "sweep", "FREQUENCY|POWER")
+        self.choice("VNA:SWEEPTYPE", "type", "LIN")
+        self.on("DEVice:CONNect", lambda _: None)
+        self.on("DEVice:CONNect?", lambda _: "SIMULATED" if self.plugged_in else "Not connected")
+        self.on("DEVice:STAtus:UNLOcked|UNLEVel?", lambda _: "FALSE")
+        self.on("DEVice:STAtus:ADCOVERload?", lambda _: str(self.overloaded).upper())
+        self.on("VNA:FREQuency:CENTer?", lambda _: f"{self._centre_hz():.0f}")
+        self.on("VNA:FREQuency:CENTer", lambda text: self._move(parse_number(text), 1))
+        self.on("VNA:FREQuency:ZERO", lambda _: self._move(self._centre_hz(), 0))
+        self.on("VNA:ACQuisition:SINGLE", self._single)
+        self.on("VNA:ACQuisition:STOP", lambda _: self._stop())
+        self.on("VNA:ACQuisition:FINished?", self._has_finished)
+        self.on("VNA:TRACe:LIST?", lambda _: ",".join(TRACES))
+        self.on("VNA:TRACe:RESUME|TYPE", lambda _: None)
+        self.on("VNA:TRACe:DATA?", self._data)
+
+    def change(self, key: str, value: Any) -> None:
+        super().change(key, value)
+        if self.state["start"] > self.state["stop"]:
+            self.state["start"] = self.state["stop"] = value
+        self._start()
+
+    def done_at_s(self) -> float:
+        return self._done_s
+
+    def _centre_hz(self) -> float:
+        return float(self.state["start"] + self.state["stop"]) / 2
+
+    def _move(self, centre_hz: float, widening: float) -> None:
+        half_hz = widening * (self.state["stop"] - self.state["start"]) / 2
+        ends_hz = np.clip([centre_hz - half_hz, centre_hz + half_hz], *RANGE_HZ).tolist()
+        self.state["start"], self.state["stop"] = ends_hz
+        self._start()
+
+    def _single(self, text: str) -> None:
+        if parse_switch(text) and not self.faults.strikes("stale", self.name):
+            self._start()
+            self._spoilt = self.faults.strikes("invalid", self.name)
+
+    def _start(self) -> None:
+        if not self.plugged_in:
+            return
+        state, points = self.state, self.state["points"]
+        axis_hz = np.linspace(state["start"], state["stop"], points)
+        times_s = point_times_s(self.now_s, points, state["bandwidth"])
+        self._sweep = Sweep(axis_hz, times_s, state["bandwidth"], state["power"])
+        self._done_s, self._finished = self.now_s + sweep_time_s(points, state["bandwidth"]), True
+        # That the source rests between sweeps is unconfirmed, so here only STOP silences it.
+        self.world.rf_dbm.set(self.now_s, state["power"])
+
+    def _stop(self) -> None:
+        if self._done_s > self.now_s:
+            self._done_s, self._finished, self._sweep = self.now_s, False, None
+        self.world.rf_dbm.set(self.now_s, None)
+
+    def _has_finished(self, _: str) -> str:
+        return str(self._finished and self._done_s <= self.now_s).upper()
+
+    def _data(self, trace: str) -> str:
+        if trace not in TRACES:
+            raise ScpiError(-224)
+        if (sweep := self._sweep) is None:
+            return ""
+        zero_span = self.state["start"] == self.state["stop"]
+        axis = sweep.times_s - sweep.times_s[0] if zero_span else sweep.frequencies_hz
+        values = sweep.values(self.world, trace)[: np.searchsorted(sweep.times_s, self.now_s)]
+        if self._spoilt:
+            values = values * math.nan
+        points = zip(axis.tolist(), values.tolist(), strict=False)
+        return ",".join(f"[{x:.6g},{value.real:.6g},{value.imag:.6g}]" for x, value in points)

@@ -1,0 +1,1 @@
+"""A street with traffic, cameras and a base station."""
