@@ -66,6 +66,19 @@ class Surface(Device, Protocol):
 
 
 @runtime_checkable
+class PreloadingSurface(Protocol):
+    """A board that can take in the next pattern while it still shows this one."""
+
+    preloads: bool  # False where its profile does not allow it
+
+    def preload(self, pattern: np.ndarray) -> None:
+        """Send all but the latch, without waiting. It is called only after a `wait`.
+
+        A `send` of the same pattern then latches it. Any other call, or `close`, abandons it.
+        """
+
+
+@runtime_checkable
 class SteppingSurface(Protocol):
     """A board that steps through a stored table and pulses a trigger line at each entry."""
 
@@ -96,6 +109,33 @@ class Receiver(Device, Protocol):
 
     def fetch(self) -> np.ndarray:
         """The complex trace that `acquire` took. A short, stale or invalid one is a fault."""
+
+
+@runtime_checkable
+class MultiPortReceiver(Protocol):
+    """An analyser whose `fetch` gives a row for each of `parameters`, where there are several."""
+
+    parameters: tuple[str, ...]  # such as ("S21", "S11")
+
+
+@runtime_checkable
+class ScalarReceiver(Protocol):
+    """One real number a point, such as a modem's RSRP, in whatever `unit` it reports.
+
+    `fetch` gives that number as it was read, with shape (1,). `frequencies_hz` has one entry,
+    NaN if it is not known, and `sweep_time_s` includes the lag.
+    """
+
+    step: float  # between the values that it can report; 0 if they are continuous
+    lag_s: float  # from a switch until a reading shows it; `acquire` waits that long
+
+
+@runtime_checkable
+class OverlappingReceiver(Protocol):
+    """A receiver that can measure while others do."""
+
+    def begin(self) -> None:
+        """Start the next trace without waiting. The `acquire` that follows only waits for it."""
 
 
 @runtime_checkable

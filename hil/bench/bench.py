@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 from hil.bench.file import BenchFile
 from hil.bench.guardian import claimed
 from hil.bench.plugins import plugins
+from hil.bench.readings import Reading, readings_of
 from hil.bench.retry import RF_OFF_PATIENCE_S, connect
 from hil.bench.slots import StandIn, slots
 from hil.bench.tiling import join_surfaces
@@ -76,6 +77,11 @@ class Bench:
         if not self.has_receiver:
             raise self.file.place.error("this job measures, so the bench needs a [receiver].")
         return self.devices["receiver"]
+
+    @property
+    def readings(self) -> dict[str, Reading]:
+        """What each point holds, by name. Valid once the bench is open."""
+        return readings_of({"receiver": self.receiver} if self.has_receiver else {})
 
     def _find_source(self) -> Source | None:
         """The generator, or the network analyser; None where the bench does not transmit."""

@@ -64,6 +64,14 @@ class SurfaceModel:
     def state_count(self) -> int:
         return self.states.values.shape[-2]
 
+    @property
+    def code_dtype(self) -> np.dtype:
+        return np.min_scalar_type(self.state_count - 1)
+
+    @property
+    def pattern_shape(self) -> tuple[int, ...]:
+        return self.shape
+
     @cached_property
     def group_of(self) -> np.ndarray:
         """(elements,) control line of each element, numbered from 0 without gaps."""
