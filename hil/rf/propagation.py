@@ -11,6 +11,15 @@ def wavenumber(frequencies_hz: ArrayLike) -> np.ndarray:
     return 2 * np.pi * np.asarray(frequencies_hz, float) / LIGHT_M_S
 
 
+def phasors(phase: np.ndarray, amplitude: np.ndarray | float = 1.0) -> np.ndarray:
+    """amplitude * e^(-j phase) as complex64, several times faster than `np.exp`."""
+    phase = np.negative(phase, dtype=np.float32)
+    out = np.empty(phase.shape, np.complex64)
+    np.multiply(np.cos(phase), amplitude, out=out.real, casting="same_kind")
+    np.multiply(np.sin(phase), amplitude, out=out.imag, casting="same_kind")
+    return out
+
+
 def direction(azimuth_deg: ArrayLike, elevation_deg: ArrayLike = 0.0) -> np.ndarray:
     """(..., 3) unit vectors. Azimuth turns from the normal towards +x, elevation towards +y."""
     azimuth, elevation = np.broadcast_arrays(np.radians(azimuth_deg), np.radians(elevation_deg))

@@ -6,19 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from hil.rf.occlusion import Shadows
-from hil.rf.propagation import wave, wavenumber
+from hil.rf.propagation import phasors, wave, wavenumber
 from hil.rf.voxels import Region
 
 BLOCK_VALUES = 65_536  # of (points, elements) at a time, so that temporaries stay in the cache
-
-
-def phasors(phase: np.ndarray, amplitude: np.ndarray | float = 1.0) -> np.ndarray:
-    """amplitude * e^(-j phase) as complex64, several times faster than `np.exp`."""
-    phase = np.negative(phase, dtype=np.float32)
-    out = np.empty(phase.shape, np.complex64)
-    np.multiply(np.cos(phase), amplitude, out=out.real, casting="same_kind")
-    np.multiply(np.sin(phase), amplitude, out=out.imag, casting="same_kind")
-    return out
 
 
 @dataclass(frozen=True, eq=False)

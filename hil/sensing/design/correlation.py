@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from hil.rf.scattering import phasors
+from hil.rf.propagation import phasors
 from hil.rf.surface import SurfaceModel
 
 STEPS = 60

@@ -7,8 +7,8 @@ them would hide one another.
 
 import numpy as np
 
-from hil.rf.propagation import wavenumber
-from hil.rf.scattering import Layout, phasors
+from hil.rf.propagation import phasors, wavenumber
+from hil.rf.scattering import Layout
 from hil.rf.surface import SurfaceModel
 from hil.sensing.prior import echo_chances
 

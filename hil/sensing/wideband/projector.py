@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hil.rf.propagation import wavenumber
-from hil.rf.scattering import Layout, phasors
+from hil.rf.propagation import phasors, wavenumber
+from hil.rf.scattering import Layout
 from hil.sensing.measurement import Measurement, unit_rms
 
 if TYPE_CHECKING:

@@ -13,8 +13,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from hil.rf.propagation import wavenumber
-from hil.rf.scattering import Layout, phasors
+from hil.rf.propagation import phasors, wavenumber
+from hil.rf.scattering import Layout
 from hil.sensing.check import fitted_rows, judge_image
 from hil.sensing.measurement import unit_rms
 from hil.sensing.prior import echo_chances

@@ -10,8 +10,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from hil.files.shapes import Shape, area_vectors, sample_surface
-from hil.rf.propagation import wavenumber
-from hil.rf.scattering import Layout, phasors
+from hil.rf.propagation import phasors, wavenumber
+from hil.rf.scattering import Layout
 from hil.rf.voxels import Region, lattice
 
 Finish = Literal["rough", "specular"]
