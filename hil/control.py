@@ -11,6 +11,7 @@ class Control:
         self.paused = False
         self.stopped = False
         self.rf_on = False  # set by the engine; true whenever RF may be on
+        self.unswitched: str | None = None  # likewise: why it may be on even so
         # Wishes that only the job understands, such as a click on an object to steer to.
         self.requests: SimpleQueue[dict[str, Any]] = SimpleQueue()
 

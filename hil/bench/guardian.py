@@ -1,88 +1,116 @@
-"""Hold a bench's devices, and have RF switched off even if this process is killed outright.
+"""Hold a bench's devices, and have RF switched off even if this process is killed or stopped.
 
-A second, idle Python process reads from a pipe. The system closes that pipe when this one dies,
-however it dies, and the guardian then opens each source, which switches it off.
+The guardian is a second, idle Python process: `guardian_process.py`. This is its keeper.
 """
 
 import os
 import subprocess
 import sys
+import tempfile
+import threading
+import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
-from pathlib import Path
+from contextlib import ExitStack, contextmanager, suppress
+from typing import IO
 
-from hil.bench.lock import DeviceInUse, locked
-from hil.bench.retry import RF_OFF_PATIENCE_S, connect
+from hil.bench.lock import address_of, locked
+from hil.bench.rf_off import confirm_off, is_remote, radios, switch_off
 from hil.bench.slots import Slot
-from hil.devices import Context
-from hil.errors import HilError
-from hil.files.jsontext import from_json, to_json
-from hil.files.secrets import redact
-from hil.files.settings import Place, fold_keys
+from hil.files.jsontext import to_json
+from hil.signals import start_detached, while_suspended
 
-# It imports nothing until it is needed, so it starts at once and is last to be killed for memory.
-_PROGRAM = """
-import sys
-orders = sys.stdin.buffer.read()
-if orders:
-    from hil.bench.guardian import switch_off
-    switch_off(orders)
-"""
+_RESTART_S = 0.2  # so that one which cannot start does not take the processor
+
+
+class Guardian:
+    def __init__(self, slots: list[Slot], tally: IO[bytes]) -> None:
+        self._slots = slots
+        self._tally = tally  # a byte is added before each cut
+        self._process: subprocess.Popen | None = None
+        self._changing = threading.Lock()
+        self._dismissed = False
+
+    def cuts(self) -> int:
+        """How often RF has been switched off behind this process's own connections."""
+        return os.fstat(self._tally.fileno()).st_size
+
+    def cut(self) -> None:
+        """Do that now, as the guardian would."""
+        self._tally.write(b"!")
+        confirm_off(switch_off(self._slots, lock=False))
+
+    def _start(self) -> None:
+        if self._dismissed:
+            return
+        self._process = process = start_detached(
+            [sys.executable, "-P", "-m", "hil.bench.guardian_process", str(os.getpid())],
+            stdin=subprocess.PIPE,
+            stdout=self._tally,
+            # A pipe would keep whoever killed this process waiting for its end.
+            stderr=None if os.isatty(2) or os.path.isfile(2) else subprocess.DEVNULL,
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+        )
+        threading.Thread(target=self._keep, args=(process,), name="keeper", daemon=True).start()
+        assert process.stdin is not None
+        with suppress(OSError):  # it has died already, which the keeper sees
+            process.stdin.write(to_json([_orders(slot) for slot in self._slots]) + b"\n")
+            process.stdin.flush()
+
+    def _stop(self) -> None:
+        process, self._process = self._process, None
+        if process is not None:
+            with suppress(OSError), process:
+                process.kill()
+
+    def _keep(self, process: subprocess.Popen) -> None:
+        process.wait()
+        while self._process is process:
+            time.sleep(_RESTART_S)
+            # Whatever killed it for memory may also keep the next one from starting for a while.
+            with self._changing, suppress(OSError):
+                if self._process is process:
+                    self._start()
+        with suppress(OSError), process:
+            pass
+
+    @contextmanager
+    def on_duty(self) -> Iterator[None]:
+        with self._changing:
+            self._start()
+        try:
+            with while_suspended(self._resting):
+                yield
+        finally:
+            with self._changing:
+                self._dismissed = True
+                self._stop()
+
+    @contextmanager
+    def _resting(self) -> Iterator[None]:
+        """Ctrl-Z has dealt with RF, and a second connection could only disturb the instrument."""
+        with self._changing:
+            self._stop()
+            try:
+                yield
+            finally:
+                self._start()
+
+
+def _orders(slot: Slot) -> tuple[object, ...]:
+    context = slot.context
+    return slot.role, slot.table, context.name, context.place.path.resolve(), context.max_power_dbm
 
 
 @contextmanager
-def claimed(slots: Sequence[Slot]) -> Iterator[None]:
+def claimed(slots: Sequence[Slot]) -> Iterator[Guardian | None]:
     """Lock these real devices and guard their RF. Switch RF off before the block ends."""
     with ExitStack() as held:
-        for slot in slots:
+        # Several axes, say, may be behind one controller.
+        for slot in {address_of(slot.table): slot for slot in reversed(slots)}.values():
             held.enter_context(locked(slot.context.name, slot.table))
+        guardian = None
         # A remote source is switched off by its own node.
-        local = [slot for slot in slots if "remote" not in fold_keys(slot.table)]
-        if radios := [slot for slot in local if slot.role in ("source", "receiver")]:
-            held.enter_context(_guardian(radios))
-        yield
-
-
-@contextmanager
-def _guardian(slots: list[Slot]) -> Iterator[None]:
-    orders = [
-        (s.role, s.table, s.context.name, s.context.place.path.resolve(), s.context.max_power_dbm)
-        for s in slots
-    ]
-    with subprocess.Popen(
-        [sys.executable, "-P", "-c", _PROGRAM],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        # A pipe would keep whoever killed this process waiting for its end.
-        stderr=None if os.isatty(2) or os.path.isfile(2) else subprocess.DEVNULL,
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
-        # Out of reach of a Ctrl-C, or of a kill that is sent to the whole job.
-        start_new_session=True,
-        creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
-    ) as process:
-        try:
-            assert process.stdin is not None
-            process.stdin.write(to_json(orders))
-            process.stdin.flush()
-            yield
-        finally:
-            process.kill()
-
-
-def switch_off(orders: bytes) -> None:
-    """The guardian's work, once the process that started it has died."""
-    reports = []
-    for role, table, name, path, max_power_dbm in from_json(orders):
-        context = Context(name, Place(Path(path)), max_power_dbm=max_power_dbm)
-        try:
-            device = Slot(role, table, context).create()
-            if hasattr(device, "set_rf"):
-                with locked(name, table, briefly=True), closing(device):
-                    connect(device, context.clock, RF_OFF_PATIENCE_S)
-                reports.append(f"hil ended abruptly. {name}: RF is now off.")
-        except DeviceInUse:
-            pass  # by a new command, which switches it off as it opens it
-        except HilError as error:
-            reports.append(f"{redact(str(error))}\nRF MAY STILL BE ON. Switch it off by hand.")
-    # Last, since the terminal may have gone too.
-    sys.stderr.writelines(f"{report}\n" for report in reports)
+        if local := [slot for slot in radios(slots) if not is_remote(slot)]:
+            guardian = Guardian(local, held.enter_context(tempfile.TemporaryFile("ab", 0)))
+            held.enter_context(guardian.on_duty())
+        yield guardian

@@ -6,11 +6,12 @@ sends those on at a display's pace, and sleeps while nobody watches.
 
 import os
 import secrets
+import signal
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -68,8 +69,8 @@ class _Feed:
             self.watched.discard(change[1:])
 
     def state(self) -> dict[str, Any]:
-        control = self._control
-        return {"paused": control.paused, "stopped": control.stopped, "rf_on": control.rf_on}
+        names = ("paused", "stopped", "rf_on", "unswitched")
+        return {name: getattr(self._control, name) for name in names}
 
     def flush(self, last: bool = False) -> None:
         now_s, state, shown = time.monotonic(), self.state(), self._latest.get("run.state")
@@ -176,6 +177,14 @@ def find_run(path: str | os.PathLike[str] | None = None) -> LiveRun:
     raise InputError(f"{where} run is going on." + (f" These are: {names}." if runs else ""))
 
 
+def is_suspended(run: LiveRun) -> bool:
+    import psutil
+
+    with suppress(psutil.Error):
+        return psutil.Process(run.pid).status() == psutil.STATUS_STOPPED
+    return False
+
+
 def request(
     run: LiveRun | str | os.PathLike[str] | None, action: str, timeout_s: float = 5.0, **body: Any
 ) -> dict[str, Any]:
@@ -184,8 +193,12 @@ def request(
     Returns its state once it has taken the request, which it obeys before its next point.
     """
     run = run if isinstance(run, LiveRun) else find_run(run)
+    if (suspended := is_suspended(run)) and action != "stop":
+        raise HilError(f"{run.run}: the run is suspended, as by Ctrl-Z. `fg` carries on with it.")
     with connect(zmq.DEALER, run.control) as channel:
         channel.send(Message(action, body | {"secret": run.secret}))
+        if suspended:
+            os.kill(run.pid, signal.SIGCONT)
         reply = channel.receive(timeout_s)
     if reply is None:
         raise HilError(f"{run.run}: the run does not answer. Its process is {run.pid}.")

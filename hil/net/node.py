@@ -19,13 +19,16 @@ import zmq
 from hil.bench.file import BenchFile
 from hil.bench.guardian import claimed
 from hil.bench.plugins import plugins
+from hil.bench.retry import RF_OFF_PATIENCE_S
+from hil.bench.rf_off import BY_HAND
 from hil.bench.slots import Slot, slots
+from hil.errors import DeviceError
 from hil.net.contract import facts_of, pack, pack_model
 from hil.net.keys import load_keys
 from hil.net.messages import Message
 from hil.net.service import POLL_S, Offer, Service
 from hil.net.sockets import ANY_LOOPBACK_PORT, Channel, bind, check_address, port_of, with_port
-from hil.signals import signals_deferred
+from hil.signals import signals_deferred, while_suspended
 
 # A ROUTER drops silently, and counts a reply as queued for up to a millisecond after it has left.
 _REPLY_QUEUE = 64
@@ -55,6 +58,26 @@ class Node:
                 service.watch()
         for service in self._services.values():
             service.watch(closing_down=True)
+
+    @contextmanager
+    def _all_off(self) -> Iterator[None]:
+        """For Ctrl-Z. Controllers see a node that went away, and open its devices again."""
+        services = self._services.values()
+        for service in services:
+            service.suspended = True
+        try:
+            deadline_s = time.monotonic() + RF_OFF_PATIENCE_S
+            time.sleep(POLL_S)  # a command to switch on may just have been admitted
+            while not all(service.is_off() for service in services):
+                if time.monotonic() > deadline_s:
+                    raise DeviceError(BY_HAND)
+                for service in services:
+                    service.watch(closing_down=True)
+                time.sleep(POLL_S)
+            yield
+        finally:
+            for service in services:
+                service.suspended = False
 
     def _answer(self, message: Message) -> dict[str, Any] | None:
         if message.topic == "hello":
@@ -100,7 +123,8 @@ def serve(
         for thread in threads:
             thread.start()
         try:
-            yield node
+            with while_suspended(node._all_off):
+                yield node
         finally:
             with signals_deferred():
                 ended.set()

@@ -41,12 +41,15 @@ class Service:
         self._holder: str | None = None
         self._heard_s = 0.0
         self._may_transmit = False
+        self._cut = False  # RF is off through a second connection
         self._busy = False
         self._last = ("", -1)  # controller and number of the latest command
         self._reply: list[Any] = []  # to that command
         self._rescue: threading.Thread | None = None
+        self.suspended = False  # by Ctrl-Z: nobody gets the device meanwhile
 
     def beat(self, controller: str) -> dict[str, Any]:
+        self.watch()  # a lease that ran out while this process was stopped is not renewed
         with self._lease:
             if controller == self._holder:
                 self._heard_s = time.monotonic()
@@ -73,6 +76,9 @@ class Service:
         if not closing_down:
             log.warning("%s: lost its controller; switching RF off.", self.offer.name)
 
+    def is_off(self) -> bool:
+        return not self._may_transmit or self._cut
+
     def _switch_off_meanwhile(self) -> None:
         """A sweep can take minutes. Opening a second connection switches RF off at once."""
         time.sleep(2 * POLL_S)
@@ -80,6 +86,7 @@ class Service:
             try:
                 with closing(self.offer.create(self.offer.max_power_dbm)) as second:
                     second.open()
+                self._cut = True
             except HilError as error:
                 log.warning("RF stays on until the sweep ends: %s", redact(str(error)))
 
@@ -110,13 +117,17 @@ class Service:
             self._last = controller, number
             topic, answer = self._outcome(message)
             self._busy = False
+            self.watch()
             if topic == "ok" and controller != self._holder and message.topic != "close":
                 topic, answer = "fault", {"text": _NOT_HELD}
             self._reply = encode(pack(answer | {"id": number}, topic))
             self.channel.send_frames(self._reply)
 
     def _admit(self, controller: str, claiming: bool) -> bool:
+        self.watch()
         with self._lease:
+            if self.suspended:
+                return False
             if claiming and not self._held():
                 self._holder = controller
             if controller == self._holder:
@@ -148,7 +159,7 @@ class Service:
             raise MalformedMessage(f"this {self.offer.role} has no command {message.topic[:40]!r}")
         if message.topic != "set_rf":
             return command(message)
-        self._may_transmit = True
+        self._may_transmit, self._cut = True, False
         command(message)
         self._may_transmit = message.body["on"]
         return None

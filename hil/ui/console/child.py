@@ -5,6 +5,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from hil.signals import start_detached
+
 _SHOWN_CHARACTERS = 2000
 
 
@@ -12,14 +14,11 @@ class Child:
     def __init__(self, *arguments: str | Path) -> None:
         # A file, since a pipe would break the run when the console closed.
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
-        self.process = subprocess.Popen(
+        self.process = start_detached(
             [sys.executable, "-P", "-m", "hil", *arguments],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=self._log,
-            # Out of reach of a Ctrl-C that is meant for the console.
-            start_new_session=True,
-            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
 
     def finish(self) -> str | None:
