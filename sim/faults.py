@@ -16,6 +16,8 @@ Kind = Literal[
     "lost", "late", "split", "garbled", "unplug", "drop",
     "reboot", "stale", "invalid", "missed_trigger", "extra_trigger", "frozen",
 ]  # fmt: skip
+_ONLY_FOR = {"reboot": "surface", "extra_trigger": "surface", "frozen": "camera"}
+_ONLY_FOR |= dict.fromkeys(["stale", "invalid", "missed_trigger"], "receiver")
 
 
 class Scheduled(Settings):
@@ -31,7 +33,8 @@ class FaultSettings(Settings):
 
 
 class Faults:
-    def __init__(self, settings: FaultSettings, seed: int, devices: list[str]) -> None:
+    def __init__(self, settings: FaultSettings, seed: int, devices: dict[str, str]) -> None:
+        """`devices` holds each one's role, by name."""
         self.rates = dict(settings.rates)
         self.random = random.Random(seed)
         self.injected: Counter[str] = Counter()  # how often each kind has struck
@@ -46,6 +49,8 @@ class Faults:
         for word, known in ((kind, get_args(Kind)), (device, self._devices)):
             if word not in known:
                 raise InputError(f'no fault can be injected with "{word}". {suggest(word, known)}')
+        if _ONLY_FOR.get(kind, self._devices[device]) != self._devices[device]:
+            raise InputError(f'"{kind}" strikes only a {_ONLY_FOR[kind]}, and {device} is not one.')
         after += self._seen[device, kind]
         self._schedule.append(Scheduled(kind=kind, device=device, after=after, count=count))
 

@@ -2,10 +2,10 @@
 
 import math
 from dataclasses import replace
-from typing import Annotated
+from typing import Annotated, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from hil.errors import InputError
 from hil.files.settings import Settings, suggest
@@ -23,8 +23,8 @@ class Stuck(Settings):
     at: Index = 0
 
 
-class FlawSettings(Settings):
-    """Keys of the [simulation] table."""
+class SurfaceFlaws(Settings):
+    """Keys of the [simulation] table, and of a surface's own under [simulation.surfaces]."""
 
     dead_share: float = Field(0.0, ge=0, le=1)  # of the elements, stuck in state 0
     dead_board: Index | None = None
@@ -33,11 +33,26 @@ class FlawSettings(Settings):
     miswired_board: Index | None = None  # the whole surface if absent
     state_spread: Degrees = Field(5.0, ge=0, le=90)  # rms phase error of each element's states
     coupling: float = Field(0.0, ge=0, le=1)  # how far unlike neighbours pull an element
+    settling: Seconds = 1e-6
+
+    @model_validator(mode="after")
+    def _miswired_somehow(self) -> Self:
+        if self.miswired_board is not None and self.miswired is None:
+            raise ValueError("miswired_board needs `miswired`, to say how")
+        return self
+
+
+class FlawSettings(SurfaceFlaws):
     cable_delay: Seconds = 0.0
     cable_gain: Decibels = Field(0.0, ge=-200, le=200)
     drift: Degrees = 0.0  # of the cables' phase, each minute
     gain_drift: Decibels = 0.0  # each hour
-    settling: Seconds = 1e-6
+
+    def for_surface(self, own: SurfaceFlaws | None, first: bool) -> Self:
+        """Flaws that name an element or a board are the first surface's; the rest are shared."""
+        local = {"dead_board": None, "stuck": [], "miswired": None, "miswired_board": None}
+        changes = {key: getattr(own, key) for key in own.model_fields_set} if own else {}
+        return self.model_copy(update=changes if first else local | changes)
 
 
 class Flaws:
@@ -49,7 +64,7 @@ class Flaws:
         measured: StateTable | None = None,
     ) -> None:
         """`measured` replaces the model's states, and already holds a real surface's spread."""
-        self.settings = settings
+        self.settings, self.drawn = settings, model
         self.model = model if measured is None else replace(model, states=measured)
         count = model.element_count
         self.dead = np.zeros(count, bool)

@@ -1,10 +1,10 @@
 """Which instruments there are, and how each names itself."""
 
 import re
-from importlib.metadata import entry_points
 from typing import Any
 
 from hil.devices import Context
+from hil.files.plugins import plugin_names
 from hil.files.settings import suggest
 
 # The module of this package that drives each profile.
@@ -55,11 +55,7 @@ def choose_profile(role: str, table: dict[str, Any], context: Context) -> str:
     profile = str(table.get("profile", "")).lower()
     if profile in known:
         return profile
-    registered = [entry.name.partition(".") for entry in entry_points(group="hil.drivers")]
+    registered = [name.partition(".") for name in plugin_names("drivers")]
     choices = {*known, *(name for kind, _, name in registered if kind == role and name)}
-    if profile in choices:
-        raise context.place.within("profile").error(
-            f'"{profile}" comes from another package, and the simulator has no emulator for it.'
-        )
     problem = f'unknown profile "{table["profile"]}".' if profile else "is missing."
     raise context.place.within("profile").error(f"{problem} {suggest(profile, choices)}")

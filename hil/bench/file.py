@@ -1,16 +1,25 @@
 """The bench file. Each device's own keys are checked by its driver."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
-from hil.files.settings import MAX_TOML_BYTES, InputPath, Place, Settings, parse_toml, validate
-from hil.files.text import read_text
+from hil.bench.layout import ROLES, Layout, Table
+from hil.files.settings import (
+    FileOrDict,
+    InputPath,
+    Place,
+    Settings,
+    fold_keys,
+    parse_toml,
+    validate,
+)
 from hil.files.units import Dbm, Position, Seconds
+from hil.rf.pose import Pose
 
-Table = dict[str, Any]
 Tables = Annotated[list[Table], BeforeValidator(lambda v: [v] if isinstance(v, dict) else v)]
 
 
@@ -26,13 +35,13 @@ class Limits(Settings):
 
 class BenchTables(Settings):
     surface: Tables = Field([], max_length=64)
-    receiver: Table | None = None
-    source: Table | None = None
+    receiver: Tables = Field([], max_length=16)
+    source: Tables = Field([], max_length=16)
     camera: Tables = Field([], max_length=16)
-    positioner: Table | None = None
-    geometry: Geometry = Geometry()
+    positioner: Tables = Field([], max_length=16)
+    geometry: Geometry = Geometry()  # in the room's frame
     limits: Limits = Limits()
-    calibration: InputPath | None = None
+    calibration: InputPath | None = None  # of the first surface
     simulation: Table | None = None
     replay: Table | None = None
 
@@ -44,30 +53,68 @@ class BenchFile:
 
     @classmethod
     def parse(cls, text: str, path: Path) -> "BenchFile":
-        place = Place(path, text)
+        return cls._read(Place(path, text))
+
+    @classmethod
+    def load(cls, given: FileOrDict) -> "BenchFile":
+        return cls._read(Place.of(given, "bench"))
+
+    @classmethod
+    def _read(cls, place: Place) -> "BenchFile":
         found = parse_toml(place)
         for name, table in found.items():
-            if isinstance(table, dict) and "calibration" in table:
+            if name != "surface" and isinstance(table, dict) and "calibration" in table:
                 raise place.within(name, "calibration").error("move this above the first table.")
         tables = validate(BenchTables, found, place)
         if tables.simulation is not None and tables.replay is not None:
             raise place.error("a bench is simulated or replayed, not both. Remove one table.")
         return cls(tables, place)
 
-    @classmethod
-    def load(cls, path: Path) -> "BenchFile":
-        return cls.parse(read_text(path, MAX_TOML_BYTES), path)
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout({role: getattr(self.tables, role) for role in ROLES}, self.place)
 
     def impatient(self) -> "BenchFile":
         """For when the operator is watching, and would rather hear of a fault than wait."""
         limits = self.tables.limits.model_copy(update={"patience": 0.0})
         return replace(self, tables=self.tables.model_copy(update={"limits": limits}))
 
-    def need_position(self, name: str, purpose: str) -> tuple[float, float, float]:
-        position: tuple[float, float, float] | None = getattr(self.tables.geometry, name)
+    def simulated_with(self, keys: Table) -> "BenchFile":
+        """With these keys in its [simulation] table, and in the text that a run keeps of it."""
+        tables = parse_toml(self.place)
+        tables["simulation"] = _merged(tables.get("simulation", {}), keys)
+        return self._read(replace(Place.of(tables, "bench"), path=self.place.path))
+
+    def antennas_m(self, receiver: str | None = None) -> list[Position]:
+        """In the room, those of a receiver that are known. [geometry]'s rx is the first's."""
+        own = {entry.name: entry.keys.position for entry in self.layout.with_role("receiver")}
+        first = next(iter(own), receiver)
+        usual = self.tables.geometry.rx if receiver in (None, first) else None
+        return own.get(receiver or first or "") or ([usual] if usual else [])
+
+    def geometry_in(self, pose: Pose, receiver: str | None = None) -> Geometry:
+        ends = {"tx": self.tables.geometry.tx, "rx": next(iter(self.antennas_m(receiver)), None)}
+        return Geometry(**{end: pose.to_surface(at).tolist() for end, at in ends.items() if at})
+
+    def need_position(
+        self, name: str, purpose: str, surface: str | None = None, receiver: str | None = None
+    ) -> Position:
+        """Of "tx" or "rx", in a surface's own frame. By default the first of each is meant."""
+        poses = self.layout.poses
+        pose = poses.get(surface or next(iter(poses), ""), Pose())
+        position: Position | None = getattr(self.geometry_in(pose, receiver), name)
         if position is None:
+            key, table = ("position", receiver) if receiver and name == "rx" else (name, "geometry")
             raise self.place.error(
                 f"{purpose} needs the position of the {name} antenna. "
-                f"Add {name} = [x, y, z], in metres, under [geometry]."
+                f"Add {key} = [x, y, z], in metres, under [{table}]."
             )
         return position
+
+
+def _merged(table: Table, changes: Table) -> Table:
+    table = fold_keys(table)
+    for key, value in fold_keys(changes).items():
+        inner = key in ("scene", "faults") and isinstance(value, dict)
+        table[key] = _merged(table.get(key, {}), value) if inner else value
+    return table

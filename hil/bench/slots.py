@@ -3,20 +3,33 @@
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from hil.bench.file import BenchFile, Table
-from hil.bench.plugins import create_device
+from hil.bench.file import BenchFile
+from hil.bench.layout import Table
 from hil.clock import Clock, RealClock
 from hil.devices import Context
+from hil.files.plugins import find_plugin, installed, is_reference
 
 
 @dataclass(frozen=True)
 class Slot:
     role: str
-    table: Table
+    table: Table  # the driver's keys
     context: Context
 
+    @property
+    def driver(self) -> str:
+        """Its plug-in: "module:object", "role.profile", or the role's own for other profiles."""
+        profile = str(self.table.get("profile"))
+        if is_reference(profile):
+            return profile
+        name = f"{self.role}.{profile.lower()}"
+        return name if name in installed("drivers") else self.role
+
     def create(self) -> Any:
-        return create_device(self.role, self.table, self.context)
+        place = self.context.place.within("profile")
+        if "remote" in self.table:
+            return find_plugin("drivers", "remote", place)(self.role, self.table, self.context)
+        return find_plugin("drivers", self.driver, place)(dict(self.table), self.context)
 
 
 class StandIn(Protocol):
@@ -28,7 +41,7 @@ class StandIn(Protocol):
         """Do what a prompt asks."""
 
     def create_devices(self) -> dict[str, Any]:
-        """Unopened devices, by slot name."""
+        """Unopened, by name. One with no table in the file gives its `role`, and its `pose`."""
 
     def describe(self) -> dict[str, Any]:
         """Whatever must be unchanged for a run to resume."""
@@ -39,20 +52,18 @@ class StandIn(Protocol):
 def slots(
     file: BenchFile, clock: Clock | None = None, in_memory: dict[str, Any] | None = None
 ) -> list[Slot]:
-    """Named for their role; where there are several, "camera0", "camera1" and so on."""
-    found = []
-    for role in ("source", "receiver", "surface", "positioner", "camera"):
-        given = getattr(file.tables, role)
-        tables = given if isinstance(given, list) else [] if given is None else [given]
-        for index, table in enumerate(tables):
-            lone = len(tables) == 1
-            context = Context(
-                name=role if lone else f"{role}{index}",
-                place=file.place.within(role) if lone else file.place.within(role, index),
+    return [
+        Slot(
+            entry.role,
+            entry.table,
+            Context(
+                name=entry.name,
+                place=entry.place,
                 clock=clock or RealClock(),
                 in_memory={} if in_memory is None else in_memory,
                 max_power_dbm=file.tables.limits.max_power,
                 patience_s=file.tables.limits.patience,
-            )
-            found.append(Slot(role, table, context))
-    return found
+            ),
+        )
+        for entry in file.layout.entries
+    ]

@@ -1,11 +1,9 @@
 """Check every device of a bench, and say what to fix."""
 
-import os
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +14,7 @@ from hil.campaign.dry_run import time_receiver
 from hil.campaign.link_check import check_link
 from hil.devices import RecordedReceiver
 from hil.errors import HilError
+from hil.files.settings import FileOrDict
 
 _SHOWN = ("identity", "settings", "adjusted", "status")
 
@@ -32,9 +31,9 @@ class Finding:
             self.problems.append(str(error))
 
 
-def doctor(bench_file: str | os.PathLike[str]) -> dict[str, Any]:
+def doctor(bench_file: FileOrDict) -> dict[str, Any]:
     """Facts and problems by device. RF is on for the link's check, at the bench's own level."""
-    with closing(Bench(BenchFile.load(Path(bench_file)).impatient())) as bench:
+    with closing(Bench(BenchFile.load(bench_file).impatient())) as bench:
         failures = bench.open_each()
         findings = {name: Finding() for name in bench.devices}
         for name, device in bench.devices.items():
@@ -43,9 +42,9 @@ def doctor(bench_file: str | os.PathLike[str]) -> dict[str, Any]:
                 continue
             description = device.describe()
             findings[name].facts = {key: description[key] for key in _SHOWN if description.get(key)}
-            if check := _CHECKS.get(name.rstrip("0123456789")):
+            if check := _CHECKS.get(bench.roles[name]):
                 findings[name].attempt(partial(check, bench, device))
-        needed = [name for name in findings if name.startswith(("surface", "receiver", "source"))]
+        needed = [name for name in findings if bench.roles[name] not in ("camera", "positioner")]
         live = bench.has_receiver and not isinstance(bench.receiver, RecordedReceiver)
         if live and not any(findings[name].problems for name in needed):
             link = findings["link"] = Finding()

@@ -14,6 +14,7 @@ from hil.campaign.runner import PathLike, check_room, run_size_bytes
 from hil.campaign.stale_traces import LEAST_COMPARED
 from hil.control import Control
 from hil.devices import RecordedReceiver
+from hil.files.settings import FileOrDict
 
 _TIMING_BUDGET_S = 1.0
 
@@ -62,9 +63,9 @@ def _point_time_s(bench: Bench, plan: Plan) -> float:
 
 
 def dry_run(
-    campaign: PathLike, bench: Bench | PathLike, out: PathLike | None = None
+    campaign: FileOrDict, bench: Bench | FileOrDict, out: PathLike | None = None
 ) -> dict[str, Any]:
-    loaded = Campaign.load(Path(campaign))
+    loaded = Campaign.load(campaign)
     with opened(bench) as bench:
         plan = loaded.job.prepare(bench, loaded.place)
         size_bytes = run_size_bytes(bench, plan)

@@ -1,18 +1,16 @@
-"""A job is a campaign file's table. Its entry point in the group `hil.jobs` names the table."""
+"""A job is a campaign file's table, and the table's name is that of a plug-in in `hil.jobs`."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from hil.bench.bench import Bench
 from hil.bench.file import BenchTables
-from hil.bench.plugins import plugins
 from hil.campaign.session import Session
-from hil.files.settings import MAX_TOML_BYTES, Place, Settings, parse_toml, suggest, validate
-from hil.files.text import read_text
+from hil.files.plugins import find_plugin, is_reference, plugin_names
+from hil.files.settings import FileOrDict, Place, Settings, parse_toml, suggest, validate
 
 if TYPE_CHECKING:
     from hil.campaign.store.runfile import Run
@@ -29,6 +27,8 @@ class Stepping:
 
 @dataclass(frozen=True)
 class Plan:
+    """What `Job.prepare` returns: the function that measures, and what to expect of it."""
+
     run: Callable[[Session], None]
     points: int | None  # None where the job runs until it is stopped
     other_time_s: float = 0.0  # beyond measuring: turning, computing, waiting for frames
@@ -38,8 +38,25 @@ class Plan:
 
 
 class Job(Settings):
+    """The base of every kind of campaign. A subclass's fields are the keys of its table.
+
+    It is a pydantic model, so a field's type and default check what the user wrote. The types in
+    `hil.files.units` take text such as "5.5 GHz", and `hil.files.settings.InputPath` a file that
+    the run keeps a copy of. A campaign names a subclass by its entry point, or as ["module:Class"].
+    """
+
     def prepare(self, bench: Bench, place: Place) -> Plan:
-        """Read every input and refuse whatever cannot work. The bench is open, with RF off."""
+        """Read every input and refuse whatever cannot work, without measuring.
+
+        Args:
+            bench: Open, with RF off.
+            place: This table in the campaign. `raise place.within("key").error("why")` refuses
+                with the file and line, and `place.resolve(path)` finds a file beside it.
+
+        Returns:
+            A `Plan`, whose `run(session)` measures. To resume, it is run again and answered from
+            the journal, so it must ask for the same patterns when given the same answers.
+        """
         raise NotImplementedError
 
     @staticmethod
@@ -56,18 +73,20 @@ class Campaign:
 
     @classmethod
     def parse(cls, place: Place) -> "Campaign":
-        tables, jobs = parse_toml(place), plugins("jobs")
-        for name in tables.keys() - jobs.keys():
+        tables, jobs = parse_toml(place), plugin_names("jobs")
+        for name in tables:
             if name in BenchTables.model_fields:
                 raise place.within(name).error("this belongs in the bench file, given by --bench.")
-            raise place.within(name).error(f"unknown job. {suggest(name, jobs)}")
+            if name not in jobs and not is_reference(name):
+                raise place.within(name).error(f"unknown job. {suggest(name, jobs)}")
         if len(tables) != 1:
-            raise place.error(
-                f"a campaign has exactly one of the tables {', '.join(sorted(jobs))}."
-            )
+            raise place.error(f"a campaign has exactly one of the tables {', '.join(jobs)}.")
         ((name, table),) = tables.items()
-        return cls(name, validate(jobs[name].load(), table, place.within(name)), place.within(name))
+        kind = find_plugin("jobs", name, place := place.within(name))
+        if not (isinstance(kind, type) and issubclass(kind, Job)):
+            raise place.error("a job is a subclass of hil.Job.")
+        return cls(name, validate(kind, table, place), place)
 
     @classmethod
-    def load(cls, path: Path) -> "Campaign":
-        return cls.parse(Place(path, read_text(path, MAX_TOML_BYTES)))
+    def load(cls, given: "FileOrDict | Campaign") -> "Campaign":
+        return given if isinstance(given, Campaign) else cls.parse(Place.of(given, "campaign"))

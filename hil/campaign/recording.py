@@ -23,12 +23,13 @@ from hil.campaign.store.storage import (
 from hil.control import Control
 from hil.errors import InputError, Stopped
 from hil.files.output import new_file
+from hil.files.settings import FileOrDict
 from hil.net.live import serve_run
 
 
 @contextmanager
 def record(
-    bench: Bench | str | os.PathLike[str],
+    bench: Bench | FileOrDict,
     out: str | os.PathLike[str],
     *,
     resume: bool = False,

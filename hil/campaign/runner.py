@@ -21,7 +21,7 @@ from hil.campaign.store.runfile import open_run
 from hil.campaign.store.storage import check_unused, conclude_if_finished, read_header
 from hil.control import Control
 from hil.errors import InputError
-from hil.files.settings import Place
+from hil.files.settings import FileOrDict, Place
 
 PathLike = str | os.PathLike[str]
 
@@ -44,8 +44,8 @@ def check_room(out: Path, size_bytes: int) -> None:
 
 
 def run_campaign(
-    campaign: PathLike | Campaign,
-    bench: Bench | PathLike,
+    campaign: FileOrDict | Campaign,
+    bench: Bench | FileOrDict,
     out: PathLike,
     *,
     overwrite: bool = False,
@@ -54,7 +54,7 @@ def run_campaign(
 ) -> dict[str, Any]:
     """Run a campaign file on a bench or its file. Returns the run's summary."""
     out = Path(out)
-    loaded = campaign if isinstance(campaign, Campaign) else Campaign.load(Path(campaign))
+    loaded = Campaign.load(campaign)
     check_unused(out, overwrite)
     with opened(bench) as bench:
         plan = loaded.job.prepare(bench, loaded.place)
@@ -74,7 +74,7 @@ def run_campaign(
 
 def resume(
     run: PathLike,
-    bench: Bench | PathLike | None = None,
+    bench: Bench | FileOrDict | None = None,
     *,
     control: Control | None = None,
     listeners: Iterable[Listener] = (),

@@ -154,6 +154,8 @@ class Sweep(Job):
             bench.check_power(power_dbm)
         for angle_deg in self.angles or ():
             bench.check_angle(angle_deg)
+        for prompt in self.prompts:
+            bench.check_prompt(prompt)
         if self.stills and not bench.cameras:
             raise place.within("stills").error("the bench has no [camera].")
 
@@ -174,9 +176,8 @@ class Sweep(Job):
         angles: list[Any] = self.angles or [None]
         powers: list[Any] = self.powers or [None]
         for prompt in self.prompts:
-            if words := prompt.lower().split():
-                # A simulated operator can do two things, and takes its cue from the first word.
-                session.prompt(prompt, words[0] if words[0] in ("place", "remove") else "continue")
+            if prompt.strip():
+                session.prompt(prompt)
             for angle_deg in angles:
                 if angle_deg is not None:
                     session.move(angle_deg)

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from hil.bench.plugins import plugins
 from hil.campaign.store.runfile import Run
 from hil.files.pattern_codec import Codec
+from hil.files.plugins import installed_plugin
 
 _BLOCK_BYTES = 8_000_000
 PER_POINT = ("time_s", "angle_deg", "power_dbm", "tag")
@@ -21,8 +21,8 @@ class Points:
 
     @classmethod
     def of(cls, run: Run) -> "Points":
-        job = plugins("jobs").get(run.job)
-        if job and (combined := job.load().measurement(run)) is not None:
+        job = installed_plugin("jobs", run.job)
+        if job and (combined := job.measurement(run)) is not None:
             return cls(run, dict(combined))
         arrays = {name: run.file[name] for name in ("states", "response", *PER_POINT)}
         arrays |= {"frequencies": run.frequencies, "elements": run.model.positions_m}

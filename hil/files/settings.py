@@ -1,9 +1,10 @@
 """TOML files checked against pydantic models, with errors that name the file, line and cause."""
 
 import difflib
+import os
 import re
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, get_args
@@ -22,6 +23,8 @@ from hil.files.secrets import redact
 from hil.files.text import read_text
 
 MAX_TOML_BYTES = 1_000_000
+# A TOML file, or its tables as a dict.
+FileOrDict = str | os.PathLike[str] | Mapping[Any, Any]
 
 
 class Settings(BaseModel):
@@ -50,6 +53,19 @@ class Place:
     inputs: dict[str, Path] = field(default_factory=dict)
     # What a run keeps in place of a whole input, of which its job reads only a part.
     excerpts: dict[Path, bytes] = field(default_factory=dict)
+    # Functions and classes that were given in a dict, by the names that stand for them in `text`.
+    objects: dict[str, Any] = field(default_factory=dict)
+    typed: bool = True  # False for a dict, whose `text` nobody has seen
+
+    @classmethod
+    def of(cls, given: FileOrDict, what: str) -> "Place":
+        """The top of a file. A dict becomes TOML too, so that a run can keep it and resume."""
+        if not isinstance(given, Mapping):
+            return cls(Path(given), read_text(Path(given), MAX_TOML_BYTES))
+        import tomli_w
+
+        place = cls(Path.cwd() / f"({what} dict)", typed=False)
+        return replace(place, text=tomli_w.dumps(_plain(given, place)))
 
     def within(self, *keys: str | int) -> "Place":
         return replace(self, keys=self.keys + keys)
@@ -64,6 +80,7 @@ class Place:
     def __str__(self) -> str:
         line = self._line()
         where = f"{self.path}, line {line}" if line else str(self.path)
+        where = where if self.typed else self.path.name
         dotted = "".join(f"[{k}]" if isinstance(k, int) else f".{k}" for k in self.keys)
         return f"{where}: {dotted[1:]}" if dotted else where
 
@@ -72,11 +89,34 @@ class Place:
         for key, following in zip(self.keys, (*self.keys[1:], None), strict=False):
             if isinstance(key, int):
                 continue
-            names_key = re.compile(rf"\s*(\[+[\w.]*)?\b{re.escape(key)}\s*[\]=.]", re.IGNORECASE)
+            names_key = re.compile(rf'\s*(\[+[\w.]*)?"?\b{re.escape(key)}"?\s*[\]=.]', re.I)
             hits = [n for n, line in enumerate(lines, 1) if n > found and names_key.match(line)]
             if hits:
                 found = hits[min(following, len(hits) - 1) if isinstance(following, int) else 0]
         return found
+
+
+def _plain(value: Any, place: Place) -> Any:
+    """A Python value as TOML can hold it. None leaves a key out."""
+    if isinstance(value, Mapping):
+        keys = [str(_plain(key, place)) for key in value]
+        pairs = zip(keys, value.values(), strict=True)
+        return {key: _plain(inner, place.within(key)) for key, inner in pairs if inner is not None}
+    if isinstance(value, list | tuple | range):
+        return [_plain(inner, place.within(index)) for index, inner in enumerate(value)]
+    if callable(value):
+        named = value if hasattr(value, "__qualname__") else type(value)
+        name = re.sub("[<>]", "", f"{named.__module__}:{named.__qualname__}")
+        while place.objects.setdefault(name, value) is not value:
+            name += "_"
+        return name
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if hasattr(value, "tolist"):
+        return _plain(value.tolist(), place)
+    if not isinstance(value, str | int | float):
+        raise place.error(f"give text, a number, a list or a dict, not a {type(value).__name__}.")
+    return value
 
 
 def _input_path(written: Path, info: ValidationInfo) -> Path:
@@ -94,7 +134,11 @@ InputPath = Annotated[Path, AfterValidator(_input_path)]
 
 
 def fold_keys(table: dict[str, Any]) -> dict[str, Any]:
-    folded = {str(key).lower().replace("-", "_"): value for key, value in table.items()}
+    """Keys are free in letter case and dashes, except one that names code as "module:object"."""
+    folded = {
+        key if ":" in str(key) else str(key).lower().replace("-", "_"): value
+        for key, value in table.items()
+    }
     if len(folded) < len(table):
         raise ValueError("a key is given twice, in different letter case")
     return folded
@@ -111,7 +155,7 @@ def parse_toml(place: Place) -> dict[str, Any]:
 
 
 def read_toml(path: Path) -> tuple[dict[str, Any], Place]:
-    place = Place(path, read_text(path, MAX_TOML_BYTES))
+    place = Place.of(path, "settings")
     return parse_toml(place), place
 
 

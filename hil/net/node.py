@@ -18,11 +18,11 @@ import zmq
 
 from hil.bench.file import BenchFile
 from hil.bench.guardian import claimed
-from hil.bench.plugins import plugins
 from hil.bench.retry import RF_OFF_PATIENCE_S
 from hil.bench.rf_off import BY_HAND
 from hil.bench.slots import Slot, slots
 from hil.errors import DeviceError
+from hil.files.plugins import find_plugin
 from hil.net.contract import facts_of, pack, pack_model
 from hil.net.keys import load_keys
 from hil.net.messages import Message
@@ -155,6 +155,6 @@ def bench_offers(path: str | os.PathLike[str]) -> Iterator[list[Offer]]:
             cleanup.enter_context(claimed(found))
         else:
             # Another machine cannot follow the in-memory route, whose clock skips.
-            simulation = plugins("stand_ins")["simulation"].load()(file, "wire")
+            simulation = find_plugin("stand_ins", "simulation", file.place)(file, "wire")
             found = cleanup.enter_context(closing(simulation)).attach()
         yield offers_of(found)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
@@ -20,21 +20,39 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
-        "markers", "hil_bench(file): this test's bench file, relative to the test's own file"
+        "markers",
+        "hil_bench(file, **keys): this test's bench, as a file beside the test or as a dict, and "
+        "keys that replace those of its [simulation] table, such as seed=3",
     )
+
+
+def _marked(request: pytest.FixtureRequest) -> tuple[Any, dict[str, Any]]:
+    """A test's own mark adds to those of its class and module."""
+    keys: dict[str, Any] = {}
+    for mark in reversed(list(request.node.iter_markers("hil_bench"))):
+        if len(mark.args) + ("file" in mark.kwargs) > 1:
+            pytest.fail("hil_bench takes one bench. Give other things by name, as in seed=3.")
+        keys |= dict(zip(["file"], mark.args, strict=False)) | mark.kwargs
+    return keys.pop("file", None), keys
 
 
 @pytest.fixture
 def bench(request: pytest.FixtureRequest) -> Iterator["Bench"]:
     """An open bench: the test's `hil_bench` mark, else --hil-bench, else a simulated one."""
-    from hil.bench.bench import load_bench
+    from hil.bench.bench import Bench
+    from hil.bench.file import BenchFile
 
-    if mark := request.node.get_closest_marker("hil_bench"):
-        path = request.path.parent / mark.args[0]
-    else:
+    marked, keys = _marked(request)
+    if marked is None:
         given = request.config.getoption("--hil-bench")
         path = request.config.invocation_params.dir / given if given else _DEFAULT_BENCH
-    with load_bench(path) as opened:
+        file = BenchFile.load(path)
+    else:
+        file = BenchFile.load(marked if isinstance(marked, dict) else request.path.parent / marked)
+    if keys and file.tables.simulation is None:
+        leave = pytest.skip if marked is None else pytest.fail
+        leave(f"hil_bench sets {', '.join(keys)}, and {file.place} has no [simulation] table.")
+    with Bench(file.simulated_with(keys) if keys else file) as opened:
         yield opened
 
 

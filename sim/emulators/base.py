@@ -44,3 +44,4 @@ class Rig:
     world: World
     faults: Faults
     route: Route
+    number: int = 0  # of this device among those of its role

@@ -34,7 +34,7 @@ def attach(table: dict[str, Any], context: Context, rig: Rig) -> dict[str, Any]:
     settings = validate(CameraSettings, {"source": 0} | table, context.place)
     if source_kind(settings.source) == "file":
         return table
-    name, view = context.name, int(context.name.removeprefix("camera") or 0)
+    name, view = context.name, rig.number
     if view >= getattr(rig.world.scene, "camera_count", view + 1):
         raise context.place.error(f"this scene has only {view} cameras. Remove this table.")
     rate_hz = settings.frame_rate or DEFAULT_RATE_HZ

@@ -13,8 +13,8 @@ from support.instruments_pna import Server
 
 from hil import load_bench, open_run, record
 from hil.bench.file import BenchFile
-from hil.bench.plugins import plugins
 from hil.errors import InputError
+from hil.files.plugins import installed
 from hil.sim.simulation import Simulation
 
 PAGE = Path(__file__).parents[2] / "docs" / "adding-a-driver.md"
@@ -30,9 +30,9 @@ def receiver_table(tmp_path, monkeypatch):
     ((name, target),) = tomllib.loads(project)["project"]["entry-points"]["hil.drivers"].items()
     (info / "entry_points.txt").write_text(f"[hil.drivers]\n{name} = {target}\n")
     monkeypatch.syspath_prepend(tmp_path)
-    plugins.cache_clear()
+    installed.cache_clear()
     yield table
-    plugins.cache_clear()
+    installed.cache_clear()
     sys.modules.pop("acme_meter", None)
 
 

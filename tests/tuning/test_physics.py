@@ -42,7 +42,8 @@ def test_a_horn_radiates_all_its_power(gain_db):
 
 def test_a_turned_plate_reflects_at_half_the_angle_between_the_antennas(tmp_path):
     scene = FREE_SPACE | {"tx": [0, 0, 9], "rx": [9 * np.tan(np.radians(40)), 0, 9]}
-    link = world_of(tmp_path, scene=scene).scene
+    link = load_bench(write_bench(tmp_path, simulation={"scene": scene}, positioner={}))
+    link = link.stand_in.scene
     levels = [abs(link.channel(HZ, 0, angle).elements.sum()) for angle in range(-40, 41)]
     assert np.argmax(levels) - 40 == 20
 

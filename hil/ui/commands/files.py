@@ -15,11 +15,15 @@ commands = typer.Typer()
 def report(
     run: RunArgument,
     out: Annotated[Path | None, typer.Option(help="By default the run's name with .html.")] = None,
+    sections: Annotated[
+        str | None, typer.Option(help='Your own report on the job, as "module:function".')
+    ] = None,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
     """Write one self-contained HTML page about a run."""
-    show({"report": str(hil.write_report(run, out, overwrite=overwrite))}, as_json)
+    page = hil.write_report(run, out, overwrite=overwrite, sections=sections)
+    show({"report": str(page)}, as_json)
 
 
 @commands.command()

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 import hil
+from hil.errors import InputError
 from hil.ui.commands.common import AsJson, Overwrite, show
 
 commands = typer.Typer()
@@ -75,12 +76,12 @@ def emulate(
                 scratch.write_text(served.bench_text, encoding="utf-8")
         show(served.addresses, as_json)
         sys.stdout.flush()
-        print(
-            "Serving. Ctrl-C stops; a line saying place or remove moves the object.",
-            file=sys.stderr,
-        )
+        print('Serving. Ctrl-C stops. Type prompts here, as "Place the plate".', file=sys.stderr)
         with background_reads_fail(), suppress(OSError):
             for line in sys.stdin:
-                served.simulation.operator(line, line.strip().lower())
+                try:
+                    served.simulation.operator(line.strip())
+                except InputError as error:
+                    print(error, file=sys.stderr)
         while True:
             time.sleep(3600)

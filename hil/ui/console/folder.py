@@ -9,10 +9,10 @@ from typing import Any
 
 import h5py
 
-from hil.bench.plugins import plugins
 from hil.campaign.store.journal import journal_path
 from hil.campaign.store.runfile import Run
 from hil.errors import InputError
+from hil.files.plugins import is_reference, plugin_names
 from hil.files.settings import read_toml
 
 MAX_LISTED = 200
@@ -70,7 +70,9 @@ def _job_of(path: Path, changed_ns: int) -> str | None:
         tables = read_toml(path)[0]
     except InputError:
         return "unreadable"  # listed, so that starting it shows what is wrong
-    return next((name for name in tables if name in plugins("jobs")), None)
+    return next(
+        (name for name in tables if name in plugin_names("jobs") or is_reference(name)), None
+    )
 
 
 @lru_cache(4 * MAX_LISTED)

@@ -38,7 +38,7 @@ def _addresses(file: BenchFile) -> set[str]:
 
 
 def _surface_only(file: BenchFile) -> Bench:
-    alone: dict[str, Any] = {"receiver": None, "source": None, "positioner": None, "camera": []}
+    alone: dict[str, Any] = {"receiver": [], "source": [], "positioner": [], "camera": []}
     if _stands_in(file):  # the plainest world will do
         alone |= {"simulation": {}, "replay": None, "geometry": Geometry()}
     return Bench(replace(file, tables=file.tables.model_copy(update=alone)))
@@ -84,7 +84,8 @@ class IdleBench:
     def view(self, frequency_hz: float | None = None, path: Path | None = None) -> SurfaceView:
         """Of this bench's surface, or of the one in another bench file. Opens nothing."""
         file = self.file if path is None or path == self.path else _load(path)
-        return SurfaceView(_surface_only(file).model, frequency_hz, file.tables.geometry.tx)
+        feed_m = file.need_position("tx", "a preview") if file.tables.geometry.tx else None
+        return SurfaceView(_surface_only(file).model, frequency_hz, feed_m)
 
     def hold(self, pattern: np.ndarray) -> None:
         with _surface_only(self.file) as bench:

@@ -1,23 +1,27 @@
 """A run's report: its job's own sections, between those that every run has."""
 
 import os
-from importlib import import_module
-from importlib.util import find_spec
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from hil.bench.plugins import plugins
 from hil.campaign.store.journal import run_path
 from hil.campaign.store.runfile import Run, open_run
 from hil.errors import InputError
 from hil.files.output import new_file
+from hil.files.plugins import find_plugin, installed_plugin
+from hil.files.settings import Place
 from hil.ui.report import general
 from hil.ui.report.page import Section, render
 
+Sections = Callable[[Run], Iterable[Section]]
 
-def job_sections(run: Run) -> list[Section]:
-    module = f"hil.ui.report.{run.job}"
-    known = run.job in plugins("jobs") and find_spec(module)
-    return list(import_module(module).sections(run)) if known else []
+
+def job_sections(run: Run, sections: Sections | str | None = None) -> list[Section]:
+    if isinstance(sections, str):
+        sections = find_plugin("reports", sections, Place(Path("--sections")))
+    # Never `find_plugin` for the run's job: a run file must not choose code to import.
+    sections = sections or installed_plugin("reports", run.job)
+    return list(sections(run)) if callable(sections) else []
 
 
 def write_report(
@@ -25,17 +29,23 @@ def write_report(
     out: str | os.PathLike[str] | None = None,
     *,
     overwrite: bool = False,
+    sections: Sections | str | None = None,
 ) -> Path:
+    """Write one self-contained page about a run, by default beside it, and return its path.
+
+    `sections` replaces the job's own part: a function from a run to its sections, or its name as
+    "module:object" in the current folder.
+    """
     path = run_path(run).with_suffix(".html") if out is None else Path(out)
     if path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{path}: a report's name ends in .html.")
     with open_run(run) as opened, new_file(path, overwrite) as scratch:
-        sections = [
+        parts = [
             general.overview(opened),
-            *job_sections(opened),
+            *job_sections(opened, sections),
             *general.measurements(opened),
             general.bench(opened),
         ]
         subtitle = f"Started {opened.header['started']} with {opened.header['software']}"
-        scratch.write_text(render(opened.path.name, subtitle, sections), encoding="utf-8")
+        scratch.write_text(render(opened.path.name, subtitle, parts), encoding="utf-8")
     return path

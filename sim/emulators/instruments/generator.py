@@ -27,12 +27,16 @@ class Generator(ScpiEmulator):
         else:
             self.switch("OUTPut:MODulation[:STATe]", "modulation", True)
             self.switch("[SOURce:]ROSCillator:SOURce:AUTO", "reference", True)
-        self.world.carrier_hz = self.state["frequency"]
+        self._radiate()
 
     def change(self, key: str, value: Any) -> None:
         super().change(key, value)
-        self.world.carrier_hz = self.state["frequency"]
-        self.world.rf_dbm.set(self.now_s, self.state["power"] if self.state["output"] else None)
+        self._radiate()
+
+    def _radiate(self) -> None:
+        state = self.state
+        self.world.carriers_hz[self.name] = state["frequency"]
+        self.world.set_rf(self.name, state["power"] if state["output"] else None, self.now_s)
 
 
 def attach(table: dict[str, Any], context: Context, rig: Rig) -> dict[str, Any]:

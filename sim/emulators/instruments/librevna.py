@@ -24,6 +24,7 @@ class LibreVna(ScpiEmulator):
         self._sweep: Sweep | None = None
         self._done_s = self.now_s
         self._finished = self._spoilt = False
+        self.world.set_rf(name, None, self.now_s)
         centre_hz = min(usual_hz(rig.world), 5.9e9)
         self.number("VNA:FREQuency:START", "start", 0.99 * centre_hz, RANGE_HZ)
         self.number("VNA:FREQuency:STOP", "stop", 1.01 * centre_hz, RANGE_HZ)
@@ -80,12 +81,12 @@ class LibreVna(ScpiEmulator):
         self._sweep = Sweep(axis_hz, times_s, state["bandwidth"], state["power"])
         self._done_s, self._finished = self.now_s + sweep_time_s(points, state["bandwidth"]), True
         # That the source rests between sweeps is unconfirmed, so here only STOP silences it.
-        self.world.rf_dbm.set(self.now_s, state["power"])
+        self.world.set_rf(self.name, state["power"], self.now_s)
 
     def _stop(self) -> None:
         if self._done_s > self.now_s:
             self._done_s, self._finished, self._sweep = self.now_s, False, None
-        self.world.rf_dbm.set(self.now_s, None)
+        self.world.set_rf(self.name, None, self.now_s)
 
     def _has_finished(self, _: str) -> str:
         return str(self._finished and self._done_s <= self.now_s).upper()
@@ -97,7 +98,9 @@ class LibreVna(ScpiEmulator):
             return ""
         zero_span = self.state["start"] == self.state["stop"]
         axis = sweep.times_s - sweep.times_s[0] if zero_span else sweep.frequencies_hz
-        values = sweep.values(self.world, trace)[: np.searchsorted(sweep.times_s, self.now_s)]
+        values = sweep.values(self.world, self.name, trace)[
+            : np.searchsorted(sweep.times_s, self.now_s)
+        ]
         if self._spoilt:
             values = values * math.nan
         points = zip(axis.tolist(), values.tolist(), strict=False)

@@ -21,7 +21,7 @@ class NanoVna:
         self._divider = 3
         self._line = b""
         self._now_s = self.world.began_s
-        self.world.rf_dbm.set(self._now_s, NANOVNA_DBM)
+        self.world.set_rf(name, NANOVNA_DBM, self._now_s)
 
     def connect(self, now_s: float) -> list[Reply]:
         return [Reply(now_s, b"\r\nNanoVNA Shell\r\n" + PROMPT)]
@@ -67,7 +67,7 @@ class NanoVna:
         columns = [axis_hz.astype("<u4")] if mask & 1 else []
         for bit, parameter in ((2, "S11"), (4, "S21")):
             if mask & bit:
-                values = (sweep.values(self.world, parameter) * spoilt).astype("<c8")
+                values = (sweep.values(self.world, self.name, parameter) * spoilt).astype("<c8")
                 columns += [values.real, values.imag]
         rows = list(zip(*columns, strict=True))
         if mask & 128 and self.dislord:

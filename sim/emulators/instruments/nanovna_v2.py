@@ -25,7 +25,7 @@ class NanoVnaV2:
         self._unfinished = b""
         self._now_s = self.world.began_s
         self._next = 0  # of the oldest reading in the queue; reading n ends at (n + 1) * POINT_S
-        self.world.rf_dbm.set(self._now_s, NANOVNA_DBM)
+        self.world.set_rf(name, NANOVNA_DBM, self._now_s)
 
     def connect(self, now_s: float) -> list[Reply]:
         return []
@@ -64,7 +64,10 @@ class NanoVnaV2:
         # Each reading has its own phase, which only the ratio to the forward wave removes.
         forward = FORWARD * np.exp(2j * np.pi * self.world.rng.random(count))
         forward *= not self.faults.strikes("invalid", self.name)
-        ratios = [np.ones(count), *(sweep.values(self.world, name) for name in ("S11", "S21"))]
+        ratios = [
+            np.ones(count),
+            *(sweep.values(self.world, self.name, name) for name in ("S11", "S21")),
+        ]
         records = np.zeros((count, 8), "<i4")
         records[:, :6] = (np.stack(ratios, axis=1) * forward[:, None]).view(float).round()
         records[:, 6] = index

@@ -60,5 +60,5 @@ class Turntable:
 def attach(table: dict[str, Any], context: Context, rig: Rig) -> dict[str, Any]:
     table = USUAL | table | {"resource": "memory://unwired"}
     turntable = Turntable(validate(PositionerSettings, table, context.place))
-    rig.world.angle_deg = turntable.angle_deg
+    rig.world.add_axis(context.name, turntable.angle_deg)
     return table | {"resource": rig.route.offer(context.name, turntable, "visa")}

@@ -13,7 +13,6 @@ STEP_S = 5e-6  # to retune between points
 START_S = 200e-6  # from the trigger to the first point
 NANOVNA_DBM = -10.0
 RANGE_HZ = (9e3, 110e9)  # wider than any one model's, so that any surface can be simulated
-ANTENNA_MATCH = 0.1  # S11, which the surface hardly changes
 
 
 def usual_hz(world: World) -> float:
@@ -46,14 +45,13 @@ class Sweep:
     times_s: np.ndarray  # of each point that has had its trigger
     bandwidth_hz: float
     power_dbm: float
-    _values: dict[bool, np.ndarray] = field(default_factory=dict)
+    _values: dict[str, np.ndarray] = field(default_factory=dict)
 
-    def values(self, world: World, parameter: str) -> np.ndarray:
+    def values(self, world: World, analyser: str, parameter: str) -> np.ndarray:
         """One for each of `times_s`. Reading again gives the same noise."""
-        through = parameter[1] != parameter[2]
-        if through not in self._values:
+        if parameter not in self._values:
             frequencies_hz = self.frequencies_hz[: len(self.times_s)]
-            received = world.received(frequencies_hz, self.times_s, self.bandwidth_hz)
-            ratio = received * 10 ** (-self.power_dbm / 20)
-            self._values[through] = ratio if through else ANTENNA_MATCH + 1e-3 * ratio
-        return self._values[through]
+            ports = int(parameter[1]), int(parameter[2])
+            wave = world.received(frequencies_hz, self.times_s, self.bandwidth_hz, analyser, ports)
+            self._values[parameter] = wave * 10 ** (-self.power_dbm / 20)
+        return self._values[parameter]

@@ -66,6 +66,7 @@ class VnaEmulator(ScpiEmulator):
         self.on("ABORt", lambda _: self.abort())
         self.on("SYSTem:PRESet", lambda _: self.reset())
         self.state["output"] = False  # as the last user should have left it
+        self.world.set_rf(name, None, self.now_s)
 
     def free_running(self) -> bool:
         raise NotImplementedError
@@ -86,7 +87,7 @@ class VnaEmulator(ScpiEmulator):
             self.abort()
             self.memory = self._earlier = self._axis_hz = None
         elif key in ("power", "output"):
-            self.world.rf_dbm.set(self.now_s, state["power"] if state["output"] else None)
+            self.world.set_rf(self.name, state["power"] if state["output"] else None, self.now_s)
 
     def axis_hz(self) -> np.ndarray:
         if self._axis_hz is None:
@@ -138,13 +139,13 @@ class VnaEmulator(ScpiEmulator):
             self._earlier, self.memory = None, self._sweep_from(self.now_s - self.sweep_s(), 1)
             self._done_s = self.now_s
         if not self.busy() and self.memory and not self._spoilt:
-            return self.memory.values(self.world, parameter)
+            return self.memory.values(self.world, self.name, parameter)
         trace = np.full(self.state["points"], complex(NOT_MEASURED, NOT_MEASURED))
         if self._earlier and not self._spoilt:
-            trace[:] = self._earlier.values(self.world, parameter)
+            trace[:] = self._earlier.values(self.world, self.name, parameter)
         if self.memory:
             done = min(np.searchsorted(self.memory.times_s, self.now_s), len(trace) - self._spoilt)
-            trace[:done] = self.memory.values(self.world, parameter)[:done]
+            trace[:done] = self.memory.values(self.world, self.name, parameter)[:done]
         return trace
 
     def read_trace(self, parameter: str, form: str = "SDAT") -> bytes:

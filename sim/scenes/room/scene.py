@@ -39,6 +39,9 @@ class RoomSettings(Settings):
 
 
 class Room(Scene):
+    things = ("object",)
+    turns = None
+
     def __init__(self, settings: RoomSettings, stage: Stage) -> None:
         self.settings, self.seed, self.model = settings, stage.seed, stage.model
         tx_m, rx_m = settings.tx or stage.geometry.tx, settings.rx or stage.geometry.rx

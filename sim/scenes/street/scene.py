@@ -47,6 +47,7 @@ class Street(Scene):
     """User u's pilots are on every `users`-th frequency point, starting with point u."""
 
     camera_count = len(VIEWS_DEG)
+    turns = None
 
     def __init__(self, settings: StreetSettings, stage: Stage) -> None:
         self.settings, self._stage = settings, stage
