@@ -9,11 +9,11 @@ import numpy as np
 from common import table
 
 from hil.beam.detectors.create import STREET_MODEL, create_detector
-from hil.beam.detectors.onnx_model import open_session
 from hil.beam.detectors.settings import DetectorSettings
 from hil.clock import RealClock
 from hil.devices import Context, Frame
 from hil.drivers.camera import create_camera
+from hil.files.onnx_models import open_session
 from hil.sim.emulators.camera_rtsp import RtspServer
 from hil.studies.detector.examples import lone_street
 

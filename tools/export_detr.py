@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 
-from hil.beam.detectors.export import export_onnx
+from hil.files.onnx_models import to_onnx
 from hil.files.output import new_file
 
 
@@ -34,8 +34,9 @@ def main(out: Path) -> None:
     with new_file(out) as scratch:
         model = DetrForObjectDetection.from_pretrained("facebook/detr-resnet-50", use_kernels=False)
         example, outputs = torch.zeros(1, 3, 256, 320), ["logits", "pred_boxes"]
-        free_axes = {2: "height", 3: "width"}
-        export_onnx(LogitsAndBoxes(model), example, scratch, "pixel_values", outputs, {}, free_axes)
+        free_axes = {"pixel_values": {2: "height", 3: "width"}}
+        exported = to_onnx(LogitsAndBoxes(model), {"pixel_values": example}, outputs, {}, free_axes)
+        scratch.write_bytes(exported.SerializeToString())
 
 
 if __name__ == "__main__":

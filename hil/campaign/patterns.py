@@ -31,16 +31,20 @@ class PatternSource:
         return None
 
 
-def from_file(path: Path, model: SurfaceModel) -> PatternSource:
+def from_file(path: Path, model: SurfaceModel, states_from: int | None = None) -> PatternSource:
     """Every pattern is checked against the board's states and wiring before any is used."""
-    listed: PatternList = read_patterns(path, model.shape, model.state_count)
+    listed: PatternList = read_patterns(
+        path, model.pattern_shape, model.state_count, (), states_from
+    )
     source = PatternSource(model, len(listed), lambda start, stop: listed[start:stop])
     if problem := source.first_problem():
         raise listed.error(*problem)
     return source
 
 
-def load_patterns(path: str | os.PathLike[str], model: SurfaceModel) -> np.ndarray:
+def load_patterns(
+    path: str | os.PathLike[str], model: SurfaceModel, states_from: int | None = None
+) -> np.ndarray:
     """A pattern file as a checked (K, rows, columns) array."""
-    source = from_file(Path(path), model)
+    source = from_file(Path(path), model, states_from)
     return source.make(0, source.count)

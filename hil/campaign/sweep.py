@@ -59,6 +59,7 @@ class Steering(Settings):
 
 class Sweep(Job):
     patterns: InputPath | None = None
+    states_from: int | None = Field(None, ge=0, le=1)  # in the pattern files
     random: int | None = Field(None, ge=1)
     hadamard: bool = False
     steering: Steering | None = None
@@ -93,7 +94,7 @@ class Sweep(Job):
         source = self._source(bench, place)
         reference = np.zeros((1, *bench.model.shape), np.uint8)
         if self.reference:
-            reference = load_patterns(self.reference, bench.model)
+            reference = load_patterns(self.reference, bench.model, self.states_from)
             if len(reference) != 1:
                 raise place.within("reference").error("the file must hold exactly one pattern.")
         each_pass = source.count
@@ -120,7 +121,7 @@ class Sweep(Job):
     def _source(self, bench: Bench, place: Place) -> PatternSource:
         model = bench.model
         if self.patterns:
-            return from_file(self.patterns, model)
+            return from_file(self.patterns, model, self.states_from)
         if self.random:
 
             def draw(start: int, stop: int) -> np.ndarray:

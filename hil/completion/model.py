@@ -7,6 +7,7 @@ import numpy as np
 
 from hil.errors import InputError
 from hil.files.jsontext import from_json
+from hil.files.onnx_models import open_session
 from hil.files.text import check_readable
 
 FORMAT = "ris-hil completion 1"
@@ -19,18 +20,8 @@ class Model:
     """`kind` is one of KINDS; `cells` and `fold` describe its cube (see `frame`)."""
 
     def __init__(self, path: Path) -> None:
-        import onnxruntime
-
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1  # a pass is too short to share out
-        options.log_severity_level = 4
         advice = "Give a file that `hil sense train` wrote."
-        try:
-            self._session = onnxruntime.InferenceSession(
-                path.read_bytes(), options, ["CPUExecutionProvider"]
-            )
-        except Exception:  # onnxruntime's errors share no other base
-            raise InputError(f"{path} is not a readable ONNX model. {advice}") from None
+        self._session = open_session(path, advice=advice)  # a pass is too short to share out
         notes = self._session.get_modelmeta().custom_metadata_map
         if notes.get("format") != FORMAT:
             found = f"its format is {notes['format']!r}" if "format" in notes else "it names none"

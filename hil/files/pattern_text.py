@@ -1,9 +1,11 @@
 """Patterns in text files: which rows are titles, and what the others hold."""
 
+import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,26 +19,48 @@ _EXPORT_HEADINGS = (["point", "pattern"], ["file", "pattern"])  # the first colu
 Row = tuple[int, list[str]]  # line number, cells
 
 
-def packed_rows(path: Path, codec: Codec) -> Iterator[tuple[int, bytes]]:
-    """Each pattern's line number and packed bits."""
+class ListedRow(NamedTuple):
+    line: int
+    pattern: list[str]  # the cells that spell it
+    heading: list[str]
+    cells: list[str]  # the whole row, with "" where the pattern stood
+
+
+def listed_rows(path: Path, codec: Codec, boards: Sequence[np.ndarray] = ()) -> Iterator[ListedRow]:
+    """Each pattern, apart from whatever stands beside it."""
     heading, rows = _split_heading(path, codec)
     columns = _element_columns(heading, codec)
     hex_column = next((n for n, name in enumerate(heading) if name.lower() == "pattern"), -1)
-    start = list(islice(rows, codec.shape[0]))
+    digits = {codec.digits, *(_board_codec(board, codec).digits for board in boards)}
+    start = list(islice(rows, math.prod(codec.shape[:-1])))
     rows = chain(start, rows)
     if _is_grid(start, codec):
         rows = _grids(path, rows, codec)
     for line, cells in rows:
-        try:
-            if 0 <= hex_column < len(cells) and cells[hex_column].lower().startswith("0x"):
-                cells = [cells[hex_column]]
-            elif columns:
-                if not max(columns) < len(cells) <= len(heading):
-                    raise ValueError(f"{len(cells)} values under {len(heading)} column names")
-                cells = [cells[column] for column in columns]
-            yield line, parse_row(cells, codec)
-        except ValueError as error:
-            raise InputError(f"{path}, line {line}: {error}.") from None
+        own = []
+        if 0 <= hex_column < len(cells) and cells[hex_column].lower().startswith("0x"):
+            own = [hex_column]
+        elif columns:
+            if not max(columns) < len(cells) <= len(heading):
+                raise InputError(
+                    f"{path}, line {line}: {len(cells)} values under {len(heading)} column names."
+                )
+            own = columns
+        # Beside other columns, such as a name or an angle, a short hex number could be any of them.
+        elif 1 < len(cells) <= 7 + max(len(boards), 1) and min(digits) >= 8:
+            own = [n for n, cell in enumerate(cells) if len(_hex_digits(cell)) in digits]
+        pattern = [cells[column] for column in own] or cells
+        for column in own:
+            cells[column] = ""
+        yield ListedRow(line, pattern, heading, cells if own else [])
+
+
+def _hex_digits(cell: str) -> str:
+    return match[1] if (match := _HEX.fullmatch(cell)) else ""
+
+
+def _board_codec(board: np.ndarray, codec: Codec) -> Codec:
+    return Codec((1, len(board)), codec.state_count)
 
 
 def _split_heading(path: Path, codec: Codec) -> tuple[list[str], Iterator[Row]]:
@@ -50,7 +74,7 @@ def _split_heading(path: Path, codec: Codec) -> tuple[list[str], Iterator[Row]]:
 
 
 def _is_grid(rows: list[Row], codec: Codec) -> bool:
-    height, width = codec.shape
+    height, width = math.prod(codec.shape[:-1]), codec.shape[-1]
     return (
         min(height, width) > 1
         and [len(cells) for _, cells in rows] == [width] * height
@@ -60,7 +84,7 @@ def _is_grid(rows: list[Row], codec: Codec) -> bool:
 
 def _grids(path: Path, rows: Iterator[Row], codec: Codec) -> Iterator[Row]:
     """Patterns drawn as the board looks. Without gaps they could be a smaller board's list."""
-    (height, width), last_line = codec.shape, -1
+    height, width, last_line = math.prod(codec.shape[:-1]), codec.shape[-1], -1
     while grid := list(islice(rows, height)):
         wrong = [line for line, cells in grid if len(cells) != width]
         if wrong or len(grid) < height or grid[0][0] == last_line + 1:
@@ -102,33 +126,73 @@ def _is_heading(cells: list[str], codec: Codec) -> bool:
     return not any(
         cell.lower().startswith(("0x", "!0x", "#"))
         or (len(cells) == 1 and len(cell) == codec.digits > 16 and cell.isalnum())
-        or len(re.findall("[0-9a-fA-F]", cell)) >= max(codec.digits / 2, 0.8 * len(cell))
+        or len(re.findall("[0-9a-fA-F]", cell)) >= max(min(codec.digits / 2, 32), 0.8 * len(cell))
         for cell in cells
     )
 
 
-def parse_row(cells: list[str], codec: Codec) -> bytes:
+def parse_row(
+    cells: list[str], codec: Codec, boards: Sequence[np.ndarray] = (), first_state: int = 0
+) -> bytes:
+    """Packed bits. `boards` gives, for each board of a tiled surface, its elements' numbers."""
     if len(cells) == 1 and len(cells[0]) == codec.elements != codec.digits and cells[0].isdigit():
         cells = list(cells[0])
     if len(cells) == codec.elements > 1:
-        return codec.pack(codec.checked(_numbers(cells))).tobytes()
-    matches = [match[1] for cell in cells[:8] if (match := _HEX.fullmatch(cell))]
-    whole = [digits for digits in matches if len(digits) == codec.digits]
-    # Beside other columns, such as a name or an angle, a short hex number could be any of them.
-    if len(whole) == 1 and (len(cells) == 1 or (codec.digits >= 8 and len(cells) <= 8)):
-        if int(whole[0][0], 16) >> (codec.elements * codec.bits - 4 * (codec.digits - 1)):
+        return packed_states(_numbers(cells)[None], codec, first_state)
+    digits = [_hex_digits(cell) for cell in cells[:64]]
+    if len(cells) == 1 and len(digits[0]) == codec.digits:
+        if int(digits[0][0], 16) >> (codec.elements * codec.bits - 4 * (codec.digits - 1)):
             raise ValueError(f"the number has more than {codec.elements * codec.bits} bits")
-        return bytes.fromhex(whole[0].zfill(2 * codec.row_bytes))
-    if len(cells) > 1:
+        return bytes.fromhex(digits[0].zfill(2 * codec.row_bytes))
+    if len(cells) == len(boards) and all(digits):
+        return _joined(cells, codec, boards)
+    if len(long := [number for number in digits if len(number) >= 16]) > 1:
+        raise ValueError(
+            f"{len(long)} hex numbers, as for {len(long)} boards, where this surface has "
+            f"{max(len(boards), 1)}. Tile the boards in the bench file, or keep one column"
+        )
+    if len(cells) > 1 and not long:
         raise ValueError(
             f"{len(cells)} values, where a pattern is {codec.elements} states "
             f"or one number of {codec.digits} hex digits"
         )
-    if matches:
+    if (found := len(max(digits, key=len))) == codec.digits:
+        raise ValueError("beside so many columns, a pattern needs its 0x and the heading pattern")
+    if found:
         raise ValueError(
-            f"{len(matches[0])} hex digits, where a pattern has {codec.digits}. Keep leading zeros"
+            f"{found} hex digits, where a pattern has {codec.digits}. Keep leading zeros"
         )
     raise ValueError(f"{cells[0][:80]!r} is not a hex number")
+
+
+def _joined(cells: list[str], codec: Codec, boards: Sequence[np.ndarray]) -> bytes:
+    """One number for each board, in that board's own order of elements."""
+    states = np.zeros(codec.elements, int)
+    for cell, board in zip(cells, boards, strict=True):
+        own = _board_codec(board, codec)
+        states[board] = own.unpack(np.frombuffer(parse_row([cell], own), np.uint8)[None]).ravel()
+    return codec.pack(states).tobytes()
+
+
+class StateError(ValueError):
+    """A pattern of a block holds a value that is no state."""
+
+    def __init__(self, pattern: int, element: int, value: float, first: int, count: int) -> None:
+        super().__init__(
+            f"element {element + 1} has state {value:g}, where this surface has "
+            f"states {first} to {first + count - 1}"
+        )
+        self.pattern, self.may_count_from_1 = pattern, first == 0 and value == count
+
+
+def packed_states(values: np.ndarray, codec: Codec, first_state: int) -> bytes:
+    """(patterns, elements) numbers, of which `first_state` is the lowest state."""
+    states = np.nan_to_num(np.real(values).astype(float), nan=-1) - first_state
+    bad = (states < 0) | (states >= codec.state_count) | (states % 1 != 0) | (np.imag(values) != 0)
+    if bad.any():
+        pattern, element = np.argwhere(bad)[0].tolist()
+        raise StateError(pattern, element, values[pattern, element], first_state, codec.state_count)
+    return codec.pack(states).tobytes()
 
 
 def _numbers(cells: list[str]) -> np.ndarray:

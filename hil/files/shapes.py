@@ -1,6 +1,5 @@
 """Objects from mesh and voxel files, turned +y up and scaled into a unit cube about the origin."""
 
-import io
 import re
 import zipfile
 from collections.abc import Iterator
@@ -13,14 +12,16 @@ from typing import Literal
 import numpy as np
 
 from hil.errors import InputError
-from hil.files.text import check_readable, read_text
+from hil.files.meshes import SUFFIXES as MESH_SUFFIXES
+from hil.files.meshes import read_triangles
+from hil.files.text import check_readable
 
 Up = Literal["x", "y", "z"]
-MESH_SUFFIXES = (".off", ".obj", ".stl", ".ply")
 SUFFIXES = (*MESH_SUFFIXES, ".binvox", ".npy", ".npz")
 MAX_BYTES = 500_000_000
 MAX_SIDE = 512
 SOLID_SIDE = 64  # meshes are voxelised, and finer voxel files reduced, to this
+_ROUNDING = 1e-6  # of the largest value: occupancy that was resampled may dip this far below 0
 # Cyclic orders of the axes are rotations, so nothing is mirrored.
 _TO_Y_UP = {"x": (2, 0, 1), "y": (0, 1, 2), "z": (1, 2, 0)}
 
@@ -82,7 +83,7 @@ def read_shape(path: Path, pick: str | int | None = None, up: Up = "z") -> Shape
         raise InputError(f"{path}: a shape file ends in one of {', '.join(SUFFIXES)}.")
     with _reading(path):
         if suffix in MESH_SUFFIXES:
-            return _from_mesh(_triangles(path)[..., _TO_Y_UP[up]], path.stem)
+            return _from_mesh(read_triangles(path, MAX_BYTES)[..., _TO_Y_UP[up]], path.stem)
         if suffix == ".npz":
             return _picked(read_shape_set(path, up), pick, path)
         return _from_voxels(_binvox(path) if suffix == ".binvox" else np.load(path), up, path.stem)
@@ -120,7 +121,7 @@ def _picked(shapes: list[Shape], pick: str | int | None, path: Path) -> Shape:
 def _from_voxels(grid: np.ndarray, up: Up, name: str, category: str = "") -> Shape:
     if grid.ndim != 3 or max(grid.shape) > MAX_SIDE:
         raise ValueError(f"a grid has three sides of at most {MAX_SIDE}, not {grid.shape}")
-    solid = (grid if grid.dtype == bool else grid > 0.5).transpose(_TO_Y_UP[up])
+    solid = _inside(grid).transpose(_TO_Y_UP[up])
     if not solid.any():
         raise ValueError(f"{name} has no occupied voxel")
     factor = -(-max(solid.shape) // SOLID_SIDE)
@@ -132,6 +133,28 @@ def _from_voxels(grid: np.ndarray, up: Up, name: str, category: str = "") -> Sha
     return Shape(solid, name, category)
 
 
+def _inside(grid: np.ndarray) -> np.ndarray:
+    """Occupancy from 0 upwards, or signed distances, whose sign at the corners is outside."""
+    if grid.dtype == bool or not grid.size:
+        return grid.astype(bool)
+    if grid.dtype.kind not in "uif" or np.isnan(grid).any():
+        raise ValueError("a grid holds real numbers, and no NaN")
+    corners = grid[np.ix_([0, -1], [0, -1], [0, -1])]
+    if grid.min() < -_ROUNDING * grid.max():
+        if (corners > 0).all() or (corners < 0).all():
+            return np.asarray(grid <= 0 if corners.flat[0] > 0 else grid >= 0)
+        raise ValueError(
+            "it has negative values, as signed distances do, but its corners do not show which "
+            "sign is outside. Save the inside as true and false"
+        )
+    if corners.min() > (float(grid.min()) + float(grid.max())) / 2 and len(np.unique(grid)) > 2:
+        raise ValueError(
+            "its values fall from the corners inwards, as distances without a sign do. "
+            "Save the inside as true and false"
+        )
+    return grid > 0.5
+
+
 def _binvox(path: Path) -> np.ndarray:
     header = re.match(rb"#binvox.*?dim +(\d+) (\d+) (\d+).*?\ndata\r?\n", path.read_bytes(), re.S)
     if header is None:
@@ -141,15 +164,6 @@ def _binvox(path: Path) -> np.ndarray:
     if max(sides) > MAX_SIDE or runs.sum() != np.prod(sides):
         raise ValueError(f"its data is cut short, or its grid is past {MAX_SIDE} a side")
     return np.repeat(values > 0, runs).reshape(sides).transpose(0, 2, 1)
-
-
-def _triangles(path: Path) -> np.ndarray:
-    import trimesh
-
-    kind = path.suffix.lower()[1:]
-    data = read_text(path, MAX_BYTES).encode() if kind in ("off", "obj") else path.read_bytes()
-    mesh = trimesh.load_mesh(io.BytesIO(data), kind, process=False, skip_materials=True)
-    return np.asarray(mesh.triangles)
 
 
 def _from_mesh(triangles: np.ndarray, name: str) -> Shape:

@@ -4,9 +4,6 @@ from pathlib import Path
 
 from hil.errors import InputError
 
-# The first that fits is taken. Judging by looks would take some Chinese in UTF-8 for the last.
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-
 
 def check_readable(path: Path, max_bytes: int) -> None:
     if not path.is_file():
@@ -20,11 +17,10 @@ def check_readable(path: Path, max_bytes: int) -> None:
 
 def read_text(path: Path, max_bytes: int) -> str:
     """The file's text, as saved by Excel, Notepad or MATLAB."""
-    from charset_normalizer import from_bytes
+    from bs4.dammit import UnicodeDammit
 
     check_readable(path, max_bytes)
-    readings = from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=10)
-    text = min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding), default=None)
-    if text is None:
+    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup
+    if text is None or "\0" in text:
         raise InputError(f"{path}: this is not a text file. Save it as UTF-8 text.")
-    return str(text)
+    return text

@@ -1,9 +1,11 @@
+import json
+
 import h5py
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.io import savemat
+from scipy.io import loadmat, savemat
 
 from hil.errors import InputError
 from hil.files.pattern_codec import Codec
@@ -142,3 +144,71 @@ def test_any_text_is_read_or_refused(tmp_path_factory, text):
         assert read_patterns(path, (2, 2), 2)[:].max() <= 1
     except InputError as error:
         assert "fuzz.csv" in str(error)
+
+
+@pytest.mark.parametrize(
+    "contents",
+    [
+        HEX,
+        PATTERNS.tolist(),
+        {"board": "mine", "beams": FLAT.tolist()},
+        dict(zip("abc", HEX, strict=True)),
+        dict(zip("abc", PATTERNS.tolist(), strict=True)),
+        [{"id": n, "code": f"0x{row}"} for n, row in enumerate(HEX)],
+    ],
+)
+def test_json(tmp_path, contents):
+    (tmp_path / "p.json").write_text(json.dumps(contents))
+    np.testing.assert_array_equal(read(tmp_path / "p.json"), PATTERNS)
+
+
+def test_states_count_from_1_only_where_nothing_else_fits(tmp_path):
+    np.savetxt(tmp_path / "p.txt", FLAT + 1, "%d")
+    savemat(tmp_path / "p.mat", {"P": PATTERNS + 1})
+    for path in tmp_path.iterdir():
+        np.testing.assert_array_equal(read(path), PATTERNS)
+        np.testing.assert_array_equal(read_patterns(path, (16, 16), 4)[:], PATTERNS + 1)
+        np.testing.assert_array_equal(read_patterns(path, (16, 16), 4, states_from=1)[:], PATTERNS)
+
+
+def test_a_labs_json_list(data):
+    patterns = read(data / "lab-files" / "patterns.json")
+    assert len(patterns) == 27 and patterns[2, 0, 0] == patterns[2].sum() == 1
+    assert patterns[4, :, :8].all() and not patterns[4, :, 8:].any()  # "Left side on"
+
+
+def test_a_labs_matlab_file_with_states_from_1_and_skipped_pages(data):
+    path = data / "lab-files" / "states-from-1.mat"
+    with pytest.raises(InputError, match="states_from = 1"):
+        read_patterns(path, (16, 32), 2)
+    patterns = read_patterns(path, (16, 32), 2, states_from=1)[:]
+    np.testing.assert_array_equal(patterns, loadmat(path)["loaded_configs"] == 2)
+
+
+def test_a_labs_number_for_each_of_two_boards(data):
+    path, numbers = data / "lab-files" / "two-boards.txt", np.arange(512).reshape(16, 32)
+    boards = [numbers[:, :16].ravel(), numbers[:, 16:].ravel()[::-1]]  # the second upside down
+    patterns = read_patterns(path, (16, 32), 2, boards)[:]
+    assert len(patterns) == 9
+    assert "".join(map(str, patterns[0, 0])) == f"{0xFFF0:016b}" + f"{0x0F00:016b}"[::-1]
+    with pytest.raises(InputError, match="line 1: 2 hex numbers, as for 2 boards"):
+        read(path)
+
+
+def test_a_labs_teensy_codebook_holds_rings(data, tmp_path):
+    path = data / "lab-files" / "imaging.cbk"
+    masks = read_patterns(path, (64, 80), 2)[:]
+    assert len(masks) == 730
+    rows, columns = np.indices((64, 80)).reshape(2, -1)
+    explained = []  # the share of the mask that the distance from some centre accounts for
+    for row, column, stretch in np.ndindex(12, 12, 5):  # the pitch may differ along the axes
+        ring = np.hypot((rows - 22 - row / 2) * (1 + stretch / 10), columns - 34 - column / 2)
+        ring = np.unique(ring.astype(int), return_inverse=True)[1]
+        means = np.bincount(ring, masks[200].ravel()) / np.bincount(ring)
+        explained.append(means[ring].var() / masks[200].var())
+    assert max(explained) > 0.3
+    with pytest.raises(InputError, match="64 x 80 panel"):
+        read(path)
+    (tmp_path / "cut.cbk").write_bytes(path.read_bytes()[:-1280])
+    with pytest.raises(InputError, match="damaged"):
+        read_patterns(tmp_path / "cut.cbk", (64, 80), 2)

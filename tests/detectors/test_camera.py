@@ -1,4 +1,5 @@
 import json
+import re
 import socket
 import threading
 import time
@@ -66,6 +67,28 @@ def test_only_a_file_played_in_real_time_drops_frames(clip, real_time, expected)
         camera.read()
         camera.clock.sleep(0.45)
         assert number(camera.read()) == expected
+
+
+@pytest.mark.parametrize("damaged", [[0], [20], [20, 21, 22]])
+def test_damaged_frames_leave_a_gap_and_a_cut_clip_is_an_error(tmp_path, damaged):
+    path = tmp_path / "clip.avi"
+    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"MJPG"), 10, (64, 48))
+    for n in range(60):
+        writer.write(np.full((48, 64, 3), 4 * n, np.uint8))
+    writer.release()
+    stored = bytearray(path.read_bytes())
+    starts = [match.start() for match in re.finditer(b"\xff\xd8\xff", stored)]
+    for n in damaged:
+        stored[starts[n] : starts[n + 1] - 12] = bytes(starts[n + 1] - 12 - starts[n])
+    path.write_bytes(stored)
+    with opened(source=str(path)) as camera:
+        frames = list(iter(camera.read, None))
+    sound = [n for n in range(60) if n not in damaged]
+    assert [f.sequence for f in frames] == [round(f.image.mean() / 4) for f in frames] == sound
+    assert frames[-1].captured_s == pytest.approx((59 - sound[0]) / 10)
+    path.write_bytes(stored[: starts[40]])
+    with opened(source=str(path)) as camera, pytest.raises(DeviceError, match="ends after 40"):
+        list(iter(camera.read, None))
 
 
 def test_a_missing_or_wrong_file_says_so(tmp_path):

@@ -76,7 +76,65 @@ def rt_detr():
     return IMAGES, {"logits": logits, "pred_boxes": boxes}
 
 
+def exported(task="detect", **more):
+    """What Ultralytics writes into every export."""
+    return {"names": "{0: 'person', 1: 'bicycle', 2: 'car'}", "task": task, **more}
+
+
+def ultralytics_rt_detr(chosen=True, **more):
+    output = np.tile([0.5, 0.5, 0.1, 0.1, 0.01, 0 if chosen else 0.01], (1, 300, 1))
+    output = output if chosen else np.dstack([output, np.full((1, 300), 0.01)])
+    output[0, 3] = (*BOX, 0.9, CAR) if chosen else (*BOX, 0.01, 0.01, 0.9)
+    return IMAGES, {"output0": output}, exported(**more)
+
+
+def authors_rt_detr():
+    """At 640 x 320, with boxes scaled to the width and height that it is given."""
+    labels, boxes, scores = np.zeros((1, 300), np.int64), np.zeros((1, 300, 4)), np.zeros((1, 300))
+    labels[0, 0], boxes[0, 0], scores[0, 0] = CAR, (200, 200 / 2.25, 300, 300 / 2.25), 0.9
+    inputs = {"images": ["n", 3, 320, 640], "orig_target_sizes": ["n", 2]}
+    return (
+        inputs,
+        {"labels": labels, "boxes": boxes, "scores": scores},
+        {"names": exported()["names"]},
+    )
+
+
+def end_to_end_with(task, extras):
+    output = np.dstack([end_to_end()[1]["output0"], np.full((1, 300, extras), 7)])
+    masks = {"output1": np.zeros((1, 32, 8, 8))} if task == "segment" else {}
+    return IMAGES, {"output0": output} | masks, exported(task)
+
+
+def oriented(chosen):
+    output = np.zeros((1, 300, 7) if chosen else (1, 8400, 8))
+    output[0, 0] = 250, 265, 50, 100, *((0.9, CAR) if chosen else (0, 0, 0.9)), np.pi / 2
+    return IMAGES, {"output0": output if chosen else output.transpose(0, 2, 1)}, exported("obb")
+
+
+def unnamed_segmentation():
+    output = ultralytics(classes=80 + 32)[1]["output0"]
+    output[0, 84:] = 5
+    return IMAGES, {"output0": output, "output1": np.zeros((1, 32, 8, 8))}
+
+
+def yolov6():
+    output = np.zeros((1, 8400, 85))
+    output[..., 4], output[0, 11, :4], output[0, 11, 5 + CAR] = 1, (250, 265, 100, 50), 0.9
+    return IMAGES, {"outputs": output}
+
+
 MODELS = {
+    "ultralytics rt-detr": lambda: ultralytics_rt_detr(head="RTDETRDecoder"),
+    "ultralytics rt-detr, no head named": ultralytics_rt_detr,
+    "ultralytics rt-detr before 8.4": lambda: ultralytics_rt_detr(chosen=False),
+    "the authors' rt-detr": authors_rt_detr,
+    "end-to-end segmentation": lambda: end_to_end_with("segment", 32),
+    "end-to-end pose": lambda: end_to_end_with("pose", 51),
+    "oriented": lambda: oriented(chosen=False),
+    "end-to-end oriented": lambda: oriented(chosen=True),
+    "segmentation with no names": unnamed_segmentation,
+    "yolov6": yolov6,
     "ultralytics": ultralytics,
     "ultralytics v3-tiny": lambda: ultralytics(2000),
     "end-to-end": end_to_end,
@@ -125,8 +183,9 @@ def test_each_family_is_fed_as_it_was_trained(tmp_path, family, table, pixel, ex
     outputs = {carrier: outputs[carrier]} | outputs
     if family == "detr":
         inputs = {"pixel_values": [1, 3, 720, 1280]}
-    fed = fixed_model(tmp_path / "a.onnx", inputs, outputs, peek=((0, 0, *pixel), place, 0.02))
-    outputs[carrier][place] += 0.02 * expected
+    gain = 0.02 / (255 if family == "yolox" else 1)
+    fed = fixed_model(tmp_path / "a.onnx", inputs, outputs, peek=((0, 0, *pixel), place, gain))
+    outputs[carrier][place] += gain * expected
     told = fixed_model(tmp_path / "b.onnx", inputs, outputs)
     np.testing.assert_allclose(
         detect(FRAME, model=fed, **table), detect(FRAME, model=told, **table), atol=2e-6
@@ -160,12 +219,26 @@ def test_an_unclear_layout_must_be_stated(tmp_path):
     np.testing.assert_allclose(detect(FRAME, model=model, layout="ultralytics")[0, :4], BOX, 1e-5)
 
 
+def test_shapes_that_two_families_share_are_never_guessed(tmp_path):
+    queries = {"logits": rt_detr()[1]["logits"][:, :100], "boxes": np.full((1, 100, 4), 0.5)}
+    three_classes = {"output": yolox(decoded=True)[1]["output"][..., :8]}
+    for outputs in (queries, three_classes, ultralytics_rt_detr()[1]):
+        model = fixed_model(tmp_path / "m.onnx", IMAGES, outputs)
+        with pytest.raises(InputError, match="Set layout"):
+            detect(FRAME, model=model)
+    with pytest.raises(InputError, match="do not fit"):
+        detect(FRAME, model=model, layout="end-to-end")
+    np.testing.assert_allclose(detect(FRAME, model=model, layout="rt-detr")[0, :4], BOX, 1e-5)
+
+
 def test_models_that_cannot_work_are_refused_at_once(tmp_path):
     (tmp_path / "weights.pt").write_bytes(b"PK\3\4 not onnx")
     flat = fixed_model(tmp_path / "flat.onnx", {"x": [1, 10]}, {"y": np.zeros((1, 10))})
     newer = fixed_model(tmp_path / "newer.onnx", *ultralytics(), {"hil_detector": "2"})
     good = fixed_model(tmp_path / "good.onnx", *ultralytics())
+    sorter = fixed_model(tmp_path / "c.onnx", IMAGES, {"y": np.zeros((1, 3))}, exported("classify"))
     for table, message in [
+        ({"model": sorter}, "finds no boxes"),
         ({"model": tmp_path / "weights.pt"}, "Export the model as ONNX"),
         ({"model": flat}, "one float picture"),
         ({"model": newer}, "newer release"),

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from hil.beam.detectors.onnx_model import open_session
+from hil.files.onnx_models import open_session
 from hil.studies.vision.networks import BeamSetNetwork, train_variant
 from hil.studies.vision.scenes import FEATURES, Scenes
 from hil.studies.vision.scores import score_baselines, score_ranking, set_scores

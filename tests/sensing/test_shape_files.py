@@ -1,9 +1,11 @@
+import struct
+
 import numpy as np
 import pytest
 import trimesh
 
 from hil.errors import InputError
-from hil.files.shapes import Shape, read_shape, read_shape_set
+from hil.files.shapes import Shape, area_vectors, read_shape, read_shape_set
 from hil.rf.voxels import Region
 from hil.sensing.reconstruct import write_mesh
 from hil.sim.scenes.room.objects import Body
@@ -73,3 +75,62 @@ def test_a_body_shades_what_lies_behind_it():
     body = Body(Shape(np.ones((8, 8, 8), bool)), np.array([0, 0, 2.0]), 1.0, heading_deg=45)
     behind = np.array([[0, 0, 4.0], [1.3, 0, 4], [1.5, 0, 4], [0, 1.7, 4], [0, 0, 1]])
     assert body.clear(behind, np.zeros((1, 3)))[:, 0].tolist() == [False, False, True, True, True]
+
+
+RADII = np.linalg.norm(np.indices((20, 20, 20)) - 9.5, axis=0)
+
+
+@pytest.mark.parametrize(
+    "grid", [RADII - 6, (6 - RADII) / 20, (RADII - 6).clip(-1, 1), np.where(RADII < 6, 1, -1)]
+)
+def test_signed_distances_of_either_sign_give_the_inside(tmp_path, grid):
+    np.save(tmp_path / "ball.npy", grid)
+    np.testing.assert_array_equal(read_shape(tmp_path / "ball.npy").solid, RADII < 6)
+
+
+@pytest.mark.parametrize("grid", [abs(RADII - 6), np.indices(RADII.shape)[0] - 9.5, RADII * np.nan])
+def test_a_grid_with_no_sure_inside_is_refused(tmp_path, grid):
+    np.save(tmp_path / "field.npy", grid)
+    with pytest.raises(InputError, match=r"true and false|NaN"):
+        read_shape(tmp_path / "field.npy")
+
+
+def prism_files():
+    """A U, 3 by 2 with a notch of 1 by 1, drawn 1 deep. Its two ends are concave octagons."""
+    outline = [(0, 0), (3, 0), (3, 2), (2, 2), (2, 1), (1, 1), (1, 2), (0, 2)]
+    points = [(x, y, z) for z in (0, 1) for x, y in outline]
+    faces = [[n, (n + 1) % 8, (n + 1) % 8 + 8, n + 8] for n in range(8)]
+    faces += [list(range(7, -1, -1)), list(range(8, 16))]
+
+    def lines(rows, before="", after=""):
+        return "".join(f"{before}{' '.join(map(str, row))}{after}\n" for row in rows)
+
+    counted = [[len(face), *face] for face in faces]
+    ply = (
+        "ply\nformat {} 1.0\ncomment made here\nelement vertex 16\n"
+        + lines("xyz", "property float ")
+        + "element face 10\nproperty list uchar int vertex_indices\nend_header\n"
+    )
+    packed = b"".join(struct.pack(f">B{len(face)}i", len(face), *face) for face in faces)
+    backwards = [[f"{n - 16}//1" for n in face] for face in faces]
+    return {
+        "plain.off": f"OFF\n16 10 0\n{lines(points)}{lines(counted)}".encode(),
+        "colours.off": f"# U\nCOFF 16 10\n{lines(points, after=' 9 9 9 1')}\n"
+        f"{lines(counted, after=' 0.5 0.5 0.5')}".encode("utf-16"),
+        "backwards.obj": f"o U\n{lines(points, 'v ')}l 1 2\n{lines(backwards, 'f ')}".encode(),
+        "text.ply": (ply.format("ascii") + lines(points) + lines(counted)).encode(),
+        "big.ply": ply.format("binary_big_endian").encode()
+        + np.array(points, ">f4").tobytes()
+        + packed,
+    }
+
+
+@pytest.mark.parametrize(("name", "contents"), prism_files().items(), ids=prism_files())
+def test_faces_of_any_size_keep_their_notch(tmp_path, name, contents):
+    (tmp_path / name).write_bytes(contents)
+    shape = read_shape(tmp_path / name, up="y")
+    assert np.linalg.norm(area_vectors(3 * shape.triangles), axis=1).sum() == pytest.approx(22)
+    assert shape.solid[32, 20, 32] and not shape.solid[32, 45].any()
+    (tmp_path / name).write_bytes(contents[:-40] if "obj" not in name else contents + b"f 1 2 99")
+    with pytest.raises(InputError, match=r"cut short|does not have"):
+        read_shape(tmp_path / name)

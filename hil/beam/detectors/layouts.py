@@ -1,6 +1,6 @@
 """How each family of ONNX detector wants its picture, and what its outputs mean."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Literal, NamedTuple
@@ -12,6 +12,8 @@ from hil.beam.detectors.boxes import centred
 
 Size = tuple[int, int]  # width, height
 Outputs = Sequence[np.ndarray]
+_COCO_CLASSES = 80
+_RT_DETR_OUTPUTS = {"labels": 2, "boxes": 3, "scores": 2}  # of its authors' export, with their axes
 LETTERBOX_GREY = 114
 _STRIDES = ((8, 16, 32), (8, 16, 32, 64), (16, 32), (4, 8, 16, 32))  # the usual, P6, tiny and P2
 
@@ -23,7 +25,7 @@ class Candidates(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Layout:
+class OnnxLayout:
     decode: Callable[[Outputs, Size], Candidates]
     fit: Literal["centre", "corner", "stretch"] = "centre"
     fill: int = LETTERBOX_GREY
@@ -75,8 +77,22 @@ def _ultralytics(outputs: Outputs, size: Size) -> Candidates:
 
 
 def _end_to_end(outputs: Outputs, size: Size) -> Candidates:
-    *edges, scores, classes = outputs[0][0].T
-    return Candidates(centred(np.stack(edges, axis=1)), scores, classes)
+    rows = outputs[0][0]  # masks and key points follow the first six columns
+    return Candidates(centred(rows[:, :4]), rows[:, 4], rows[:, 5])
+
+
+def _upright(boxes: np.ndarray, turns_rad: np.ndarray) -> np.ndarray:
+    """The upright boxes around turned ones."""
+    cos, sin = abs(np.cos(turns_rad))[:, None], abs(np.sin(turns_rad))[:, None]
+    return np.hstack([boxes[:, :2], cos * boxes[:, [2, 3]] + sin * boxes[:, [3, 2]]])
+
+
+def _oriented(outputs: Outputs, size: Size) -> Candidates:
+    if outputs[0].shape[2] == 7:  # end to end; unlike the other tasks, with centres and sides
+        rows = outputs[0][0]
+        return Candidates(_upright(rows[:, :4], rows[:, 6]), rows[:, 4], rows[:, 5])
+    boxes, rest, _ = _ultralytics(outputs, size)
+    return Candidates(_upright(boxes, rest[:, -1]), rest[:, :-1])
 
 
 def _with_objectness(outputs: Outputs, size: Size) -> Candidates:
@@ -99,8 +115,13 @@ def _yolov3(outputs: Outputs, size: Size) -> Candidates:
     return Candidates(centred(boxes[0, rows][:, [1, 0, 3, 2]]), sparse)
 
 
+def _are_shares(table: np.ndarray, columns: int) -> bool:
+    return table.shape[-1] == columns and bool(((table >= 0) & (table <= 1)).all())
+
+
 def _queries(outputs: Outputs, size: Size) -> tuple[np.ndarray, np.ndarray]:
-    logits, boxes = outputs[:2] if outputs[1].shape[2] == 4 else outputs[1::-1]
+    # With four classes both have one shape, but only logits leave 0..1.
+    logits, boxes = outputs[:2] if _are_shares(outputs[1], 4) else outputs[1::-1]
     return boxes[0] * np.tile(size, 2), logits[0]
 
 
@@ -111,18 +132,30 @@ def _detr(outputs: Outputs, size: Size) -> Candidates:
 
 
 def _rt_detr(outputs: Outputs, size: Size) -> Candidates:
-    boxes, logits = _queries(outputs, size)
-    return Candidates(boxes, (1 + np.tanh(logits / 2)) / 2)
+    """As Hugging Face exports it (two outputs), its authors (three), or Ultralytics (one)."""
+    if len(outputs) == 2:
+        boxes, logits = _queries(outputs, size)
+        return Candidates(boxes, (1 + np.tanh(logits / 2)) / 2)
+    if len(outputs) == 3:
+        labels, edges, scores = sorted(outputs, key=lambda o: (o.dtype.kind == "f", -o.ndim))
+        return Candidates(centred(edges[0]), scores[0], labels[0])
+    rows = outputs[0][0]
+    boxes = rows[:, :4] * np.tile(size, 2)
+    # Ultralytics 8.4 gives the score and the class; earlier releases, a score for each class.
+    if rows.shape[1] == 6 and (rows[:, 5] % 1 == 0).all():
+        return Candidates(boxes, rows[:, 4], rows[:, 5])
+    return Candidates(boxes, rows[:, 4:])
 
 
 LAYOUTS = {
-    "ultralytics": Layout(_ultralytics),
-    "end-to-end": Layout(_end_to_end),
-    "yolov5": Layout(_with_objectness),
-    "yolov3": Layout(_yolov3, fill=128, size=(416, 416)),
-    "yolox": Layout(_yolox, "corner", colours="bgr", spread=(1, 1, 1)),
-    "yolox-decoded": Layout(_with_objectness, "corner", colours="bgr", spread=(1, 1, 1)),
-    "detr": Layout(
+    "ultralytics": OnnxLayout(_ultralytics),
+    "end-to-end": OnnxLayout(_end_to_end),
+    "obb": OnnxLayout(_oriented),
+    "yolov5": OnnxLayout(_with_objectness),
+    "yolov3": OnnxLayout(_yolov3, fill=128, size=(416, 416)),
+    "yolox": OnnxLayout(_yolox, "corner", colours="bgr", spread=(1, 1, 1)),
+    "yolox-decoded": OnnxLayout(_with_objectness, "corner", colours="bgr", spread=(1, 1, 1)),
+    "detr": OnnxLayout(
         _detr,
         "stretch",
         mean=(123.675, 116.28, 103.53),
@@ -130,27 +163,56 @@ LAYOUTS = {
         size=None,
         score=0.7,
     ),
-    "rt-detr": Layout(_rt_detr, "stretch", score=0.5),
+    "rt-detr": OnnxLayout(_rt_detr, "stretch", score=0.5),
 }
 
 
-def recognise(outputs: Outputs, size: Size, named_classes: int) -> str | None:
-    """The layout that alone fits the outputs for a picture of `size`, if there is one."""
-    if len(outputs) == 3 and outputs[2].dtype.kind == "i":
-        return "yolov3"
-    tables = [output for output in outputs if output.ndim == 3]
-    if not tables:
-        return None
-    _, rows, columns = tables[0].shape
-    if len(tables) > 1 and tables[1].shape[1] == rows and 4 in (columns, tables[1].shape[2]):
-        classes = columns + tables[1].shape[2] - 4
-        return "detr" if rows == 100 else "rt-detr" if (rows, classes) == (300, 80) else None
-    grids = _grids(size)
-    if columns in grids or (named_classes and rows == 4 + named_classes):
+def recognise(
+    outputs: Mapping[str, np.ndarray], size: Size, metadata: Mapping[str, str], named_classes: int
+) -> str | None:
+    """The layout that alone fits a model's outputs for a blank picture of `size`, if one does."""
+    if metadata.get("task") == "obb":
+        return "obb"
+    if metadata.get("head") == "RTDETRDecoder":
+        return "rt-detr"
+    if {name: output.ndim for name, output in outputs.items()} == _RT_DETR_OUTPUTS:
+        return "rt-detr"
+    listed = list(outputs.values())
+    if len(listed) == 3 and listed[2].dtype.kind == "i":
+        return "yolov3" if listed[0].shape[-1:] + listed[2].shape[-1:] == (4, 3) else None
+    tables = [output for output in listed if output.ndim == 3]
+    rows, columns = ([table.shape[axis] for table in tables[:2]] for axis in (1, 2))
+    if len(tables) > 1 and rows[0] == rows[1] and 4 in columns:
+        return _by_queries(rows[0], sum(columns) - 4, named_classes)
+    return _by_table(tables[0][0], size, metadata, named_classes) if tables else None
+
+
+def _by_queries(queries: int, logits: int, named_classes: int) -> str | None:
+    """Only DETR has a logit for no object. Its many kin differ in that, and in their input."""
+    if queries == 100 and logits == 1 + (named_classes or 91):
+        return "detr"
+    return "rt-detr" if (queries, logits) == (300, _COCO_CLASSES) else None
+
+
+def _by_table(
+    table: np.ndarray, size: Size, metadata: Mapping[str, str], named_classes: int
+) -> str | None:
+    (rows, columns), grids = table.shape, _grids(size)
+    if columns in grids or (named_classes and rows == 4 + named_classes and rows < columns):
         return "ultralytics"
     if rows % 3 == 0 and rows // 3 in grids:
         return "yolov5"
-    if rows in grids and columns not in (84, 4 + named_classes):  # those have no objectness
-        # Raw centres are offsets of a cell or two; decoded ones cover the picture.
-        return "yolox-decoded" if tables[0][0, :, 0].max() > size[0] / 2 else "yolox"
-    return "end-to-end" if columns == 6 and rows <= 1000 else None
+    in_pixels = not _are_shares(table[:, :4], 4)
+    if rows in grids and in_pixels:
+        if (table[:, 4] == 1).all():  # YOLOv6, which is fed as YOLOv5 is
+            return "yolov5"
+        if abs(table[:, :4]).max() < 20:  # offsets of a cell or two, and logarithms of sides
+            return "yolox"
+        # With another count, the fifth column may as well be the first class.
+        return "yolox-decoded" if columns == 5 + (named_classes or _COCO_CLASSES) else None
+    if rows in grids or rows > 1000 or columns < 5:
+        return None
+    by_ultralytics = "task" in metadata
+    if in_pixels or not table.any():  # suppression leaves nothing of a blank picture
+        return "end-to-end" if columns == 6 or by_ultralytics else None
+    return "rt-detr" if by_ultralytics else None

@@ -9,9 +9,9 @@ from hil.errors import InputError
 from hil.files.settings import InputPath, Settings, fold_keys, read_toml, suggest, validate
 
 Kind = Literal["motion", "onnx", "street", "aruco", "zmq", "remote"]
-Layout = Literal[
+LayoutName = Literal[
     "auto", "ultralytics", "end-to-end", "yolov5", "yolov3", "yolox", "yolox-decoded",
-    "detr", "rt-detr",
+    "detr", "rt-detr", "obb",
 ]  # fmt: skip
 Side = Annotated[int, Field(ge=32, le=4096)]
 
@@ -35,7 +35,7 @@ class DetectorSettings(Settings):
     max_boxes: int = Field(64, ge=1, le=1000)
 
     model: InputPath | None = None
-    layout: Layout = "auto"
+    layout: LayoutName = "auto"
     size: tuple[Side, Side] | None = None  # width and height, for a model that takes any
     colours: Literal["rgb", "bgr"] | None = None  # where the model differs from its family
     threads: int = Field(1, ge=1, le=256)

@@ -8,11 +8,11 @@ import numpy as np
 import torch
 
 from hil.beam.detectors.boxes import CLASS, corners
-from hil.beam.detectors.export import export_onnx
 from hil.beam.detectors.labels import Example
 from hil.beam.detectors.layouts import LETTERBOX_GREY, Size
 from hil.beam.detectors.network import STRIDE, CentreNetwork, Decoded, loss
 from hil.beam.detectors.onnx_model import FORMAT, FORMAT_KEY
+from hil.files.onnx_models import to_onnx
 
 _BATCH = 12
 _PEAK_RATE = 6e-3
@@ -59,7 +59,8 @@ def train_network(
         advance()
     metadata = {"names": repr(dict(names)), FORMAT_KEY: FORMAT}
     example = torch.zeros(1, 3, *size[::-1])
-    export_onnx(Decoded(network), example, out, "images", ["output0"], metadata)
+    model = to_onnx(Decoded(network), {"images": example}, ["output0"], metadata)
+    out.write_bytes(model.SerializeToString())
 
 
 def _crop_size(examples: Sequence[Example]) -> Size:

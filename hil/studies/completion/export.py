@@ -1,8 +1,6 @@
 """Write a trained network as an ONNX file that `hil.completion.model` reads."""
 
 import copy
-import io
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +13,7 @@ from torch import Tensor, nn
 from hil.completion.frame import FIELDS, VIEW_NUMBERS
 from hil.completion.model import FORMAT
 from hil.files.jsontext import to_json
+from hil.files.onnx_models import to_onnx
 from hil.studies.completion.networks import NETWORKS, Denoiser, OnePass
 
 
@@ -38,26 +37,12 @@ def export(network: OnePass | Denoiser, path: Path, card: dict[str, Any]) -> Non
     if isinstance(network, Denoiser):
         inputs |= {"noisy": torch.zeros(2, *cube, points), "step": torch.zeros(2)}
         sampled = {name: {0: "samples"} for name in ("noisy", "step", "occupied")}
-    traced = io.BytesIO()
-    with warnings.catch_warnings():
-        # The tracing exporter is deprecated, but needs no further package and takes a second.
-        warnings.simplefilter("ignore", DeprecationWarning)
-        torch.onnx.export(
-            _Chances(copy.deepcopy(network)).cpu().eval(),
-            tuple(inputs.values()),
-            traced,  # type: ignore[arg-type]
-            input_names=list(inputs),
-            output_names=["occupied"],
-            dynamic_axes=sampled,
-            opset_version=17,
-            dynamo=False,
-        )
-    model = onnx.load_from_string(traced.getvalue())
-    _halve(model.graph)
     kind = next(name for name, maker in NETWORKS.items() if isinstance(network, maker))
     notes = {"format": FORMAT, "kind": kind, "cells": network.cells, "fold": network.fold}
     notes["card"] = to_json(card).decode()
-    helper.set_model_props(model, {name: str(value) for name, value in notes.items()})
+    chances = _Chances(copy.deepcopy(network)).cpu()
+    model = to_onnx(chances, inputs, ["occupied"], notes, sampled)
+    _halve(model.graph)
     path.write_bytes(model.SerializeToString())
 
 

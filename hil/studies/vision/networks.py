@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
-from hil.beam.detectors.export import export_onnx
+from hil.files.onnx_models import to_onnx
 from hil.studies.vision.scenes import FEATURES, Scenes
 
 _WIDTH, _BATCH, _RATE = 128, 32, 2e-3
@@ -91,5 +91,6 @@ def train_variant(
                 for name, part in parts.items():
                     curves[name].append(cross_entropy(network(inputs[part]), targets[part]).item())
     scored = nn.Sequential(network, nn.Sigmoid())
-    export_onnx(scored, inputs[:2], out, "boxes", ["scores"], {}, {0: "scenes"})
+    model = to_onnx(scored, {"boxes": inputs[:2]}, ["scores"], free_axes={"boxes": {0: "scenes"}})
+    out.write_bytes(model.SerializeToString())
     return curves

@@ -4,8 +4,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from hil.beam.detectors.onnx_model import open_session
 from hil.files.jsontext import to_json
+from hil.files.onnx_models import open_session
 from hil.files.output import check_new, new_file
 from hil.studies.detector.training import progress_bars, require_torch
 from hil.studies.vision.scenes import CAMERAS, make_scenes

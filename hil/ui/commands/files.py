@@ -46,11 +46,20 @@ def import_folder(
     bench: BenchOption,
     out: Annotated[Path, typer.Option(help="The run file to write.")],
     parameter: Annotated[str | None, typer.Option(help="S21 by default; S11 for one port.")] = None,
+    states_from: Annotated[
+        int | None, typer.Option(min=0, max=1, help="The number of the list's first state.")
+    ] = None,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
     """Make a run file from Touchstone files and their patterns."""
     summary = hil.import_touchstone(
-        folder, patterns, bench, out, parameter=parameter, overwrite=overwrite
+        folder,
+        patterns,
+        bench,
+        out,
+        parameter=parameter,
+        states_from=states_from,
+        overwrite=overwrite,
     )
     show(summary, as_json)
