@@ -199,14 +199,13 @@ def test_a_labs_teensy_codebook_holds_rings(data, tmp_path):
     path = data / "lab-files" / "imaging.cbk"
     masks = read_patterns(path, (64, 80), 2)[:]
     assert len(masks) == 730
-    rows, columns = np.indices((64, 80)).reshape(2, -1)
-    explained = []  # the share of the mask that the distance from some centre accounts for
-    for row, column, stretch in np.ndindex(12, 12, 5):  # the pitch may differ along the axes
-        ring = np.hypot((rows - 22 - row / 2) * (1 + stretch / 10), columns - 34 - column / 2)
-        ring = np.unique(ring.astype(int), return_inverse=True)[1]
-        means = np.bincount(ring, masks[200].ravel()) / np.bincount(ring)
-        explained.append(means[ring].var() / masks[200].var())
-    assert max(explained) > 0.3
+    rows, columns = np.indices((64, 80))
+    explained = []  # the share of the inner zones that the distance from some centre accounts for
+    for row, column in np.ndindex(10, 10):
+        ring = np.hypot(1.2 * (rows - 20 - row), columns - 32 - column).astype(int)
+        ring, states = ring[ring < 20], masks[200][ring < 20]
+        explained.append((np.bincount(ring, states) / np.bincount(ring))[ring].var() / states.var())
+    assert max(explained) > 0.25  # 0.02 by chance
     with pytest.raises(InputError, match="64 x 80 panel"):
         read(path)
     (tmp_path / "cut.cbk").write_bytes(path.read_bytes()[:-1280])
