@@ -43,12 +43,20 @@ class BoardSettings(Settings):
     position: Position | None = None
     rotation: Annotated[Degrees, AfterValidator(_quarter_turns)] = 0.0
     mirror: bool = False
+    polarisation: Degrees | None = None  # the antennas', from that of the first layer of codes
 
 
 def read_board_table(table: dict[str, Any], context: Context) -> tuple[BoardSettings, Profile]:
     settings = validate(BoardSettings, table, context.place)
     profile = load_profile(settings.profile, context.place.within("profile"))
     changes = settings.model_dump(include={"baud", "line", "timeout"}, exclude_none=True)
+    if settings.polarisation is not None:
+        if profile.model.layers == 1:
+            raise context.place.within("polarisation").error(
+                f"{profile.name} does not switch two polarisations on their own. Remove the key."
+            )
+        model = replace(profile.model, polarisation_deg=settings.polarisation)
+        profile = replace(profile, model=model)
     return settings, replace(profile, protocol=profile.protocol.model_copy(update=changes))
 
 
@@ -83,7 +91,7 @@ class Board:
 
     @property
     def switch_time_s(self) -> float:
-        exchanges = self.frames(np.zeros(self.model.shape, np.uint8))
+        exchanges = self.frames(self.profile.blank)
         on_wire_s = sum(len(request) + len(reply) for request, reply in exchanges) * self._byte_s
         board_s = self._switching_s + self._settling_s
         return max(on_wire_s + len(exchanges) * self._latency_s, 0.0) + board_s
@@ -127,7 +135,7 @@ class Board:
 
     def send(self, pattern: np.ndarray) -> None:
         self.await_latch()
-        self._sent = np.array(pattern, np.uint8)
+        self._sent = np.array(pattern, self.model.code_dtype)
         self._start(self._sent)
 
     def await_latch(self) -> None:

@@ -37,7 +37,7 @@ class FramedBoard(Board):
         if protocol.banner:
             forms["banner"] = Template(protocol.banner).matcher()
         self._owed = OwedReplies(self._wire, forms)
-        blank = np.zeros(self.model.shape, np.uint8)
+        blank = profile.blank
         self._query_bytes = len(framing.read_back(blank)) + 64
         self._frame_bytes = len(framing.exchanges(blank, 0)[0].request)
         if not protocol.ack:

@@ -16,7 +16,7 @@ _ITEM_PATTERNS = {
     "hex": b"[0-9A-Fa-f]{2}",
     "HEX": b"[0-9A-Fa-f]{2}",
     "bits": b"[01]",
-    "numbers": b"[0-9]{1,3}",
+    "numbers": b"[0-9]{1,10}",
 }
 
 
@@ -43,6 +43,7 @@ class Framing:
         self.item_pattern = _ITEM_PATTERNS[settings.encoding]
         spelling = {"hex": b"%02x", "HEX": b"%02X"}.get(settings.encoding, b"%d")
         self._spelt = np.array([spelling % value for value in range(256)], object)
+        self.weights = 1 << np.arange(wiring.width)[::-1]  # of an element's outputs, in its number
         self._check()
 
     def _check(self) -> None:
@@ -52,14 +53,24 @@ class Framing:
                 f"{self.item_count} values do not divide into {settings.frames} frames"
             )
         if settings.encoding == "numbers":
-            if wiring.settings.planes or wiring.output_count % wiring.width:
+            walk = wiring.settings
+            cut = [
+                walk.pad_before,
+                walk.pad_after,
+                *(tiles.interleave or 0 for tiles in walk.tiles),
+            ]
+            if walk.planes or walk.byte_order == "little" or any(n % wiring.width for n in cut):
                 raise ValueError('"numbers" needs whole elements: no planes or part of a padding')
             if wiring.width > 3 and not self._separator:
                 raise ValueError("numbers above 9 need a separator")
             if not self._separator:
                 self.item_pattern = b"[0-9]"
         largest_item = (1 << wiring.width) - 1 if settings.encoding == "numbers" else 0
-        longest = self._spell(np.full(self.item_count // settings.frames, largest_item, np.uint8))
+        longest = self._spell(
+            np.full(
+                self.item_count // settings.frames, largest_item, "u4" if largest_item else "u1"
+            )
+        )
         largest = {
             "length": len(longest) + settings.length_adds,
             "count": self.item_count // settings.frames,
@@ -125,8 +136,7 @@ class Framing:
         if self.settings.encoding == "bits":
             return wiring.levels(pattern)[0]
         if self.settings.encoding == "numbers":
-            levels = wiring.levels(pattern).reshape(-1, wiring.width)
-            return np.packbits(levels[:, ::-1], axis=1, bitorder="little")[:, 0]
+            return wiring.levels(pattern).reshape(-1, wiring.width) @ self.weights
         return np.frombuffer(wiring.pack(pattern), np.uint8)
 
     def _spell(self, items: np.ndarray) -> bytes:
@@ -136,7 +146,10 @@ class Framing:
         if encoding.lower() == "hex" and not (self._separator or self._group_separator):
             digits = binascii.hexlify(items.tobytes())
             return digits.upper() if encoding == "HEX" else digits
-        spelt = self._spelt[items].tolist()
+        if items.max() < len(self._spelt):
+            spelt = self._spelt[items].tolist()
+        else:
+            spelt = [b"%d" % number for number in items.tolist()]
         size = self.settings.group_size or len(spelt)
         groups = [self._separator.join(spelt[n : n + size]) for n in range(0, len(spelt), size)]
         return self._group_separator.join(groups)

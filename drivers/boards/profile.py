@@ -12,30 +12,23 @@ from pydantic import BeforeValidator, Field
 from hil import firmware_profiles
 from hil.drivers.boards.framing import Framing
 from hil.drivers.boards.protocols import KINDS, FramedSettings, LinkSettings, Settling
+from hil.drivers.boards.states import StateSettings, diodes_of, read_states
 from hil.drivers.boards.wiring import Wiring, WiringSettings
 from hil.errors import InputError
 from hil.files.settings import Place, Settings, fold_keys, read_toml, suggest, validate
-from hil.files.tables import read_table
-from hil.files.units import Decibels, Degrees, Metres, RadioHertz
+from hil.files.units import Metres, RadioHertz
+from hil.rf.elements import MAX_BITS, StateTable
 from hil.rf.propagation import LIGHT_M_S
-from hil.rf.surface import StateTable, SurfaceModel, grid_positions
+from hil.rf.surface import SurfaceModel, grid_positions
 
 SHIPPED = Path(firmware_profiles.__file__).parent
 MAX_SIDE = 256
+PITCH_WAVELENGTHS = 0.01, 10.0  # no surface is finer or coarser, so a unit must be wrong
 
 Length = Annotated[Metres, Field(gt=0, le=1)]
 Pitch = Annotated[
     tuple[Length, Length], BeforeValidator(lambda v: v if isinstance(v, list) else (v, v))
 ]
-
-
-class StateSettings(Settings):
-    # For each state, the outputs of one element in the order they are sent; 1 conducts.
-    diodes: list[Annotated[str, Field(pattern="^[01]{1,8}$")]] | None = None
-    phases: list[Degrees] | None = None
-    gains: list[Annotated[Decibels, Field(ge=-200, le=60)]] | None = None
-    table: str | None = None  # measured reflection against frequency
-    max_diodes_on: int | None = Field(default=None, ge=0)
 
 
 class ProfileSettings(Settings):
@@ -44,7 +37,8 @@ class ProfileSettings(Settings):
     unconfirmed: list[str] = []
     rows: int = Field(ge=1, le=MAX_SIDE)
     columns: int = Field(ge=1, le=MAX_SIDE)
-    bits: int = Field(1, ge=1, le=4)
+    bits: int = Field(1, ge=1, le=MAX_BITS)
+    polarisations: int = Field(1, ge=1, le=2)  # that are switched on their own
     frequency: Annotated[RadioHertz, Field(ge=1e6)] | None = None
     pitch: Pitch | None = None  # along x and y; half a wavelength if left out
     settling: Settling = 10e-6
@@ -61,6 +55,10 @@ class Profile:
     model: SurfaceModel
     wiring: Wiring
     protocol: LinkSettings
+
+    @property
+    def blank(self) -> np.ndarray:
+        return np.zeros(self.model.pattern_shape, self.model.code_dtype)
 
 
 def shipped_profiles() -> list[str]:
@@ -82,20 +80,26 @@ def load_profile(name: str, named_at: Place | None = None) -> Profile:
     table, place = read_toml(path)
     settings = validate(ProfileSettings, table, place)
     measured = None
-    if written := settings.states.table:
+    if written := settings.states.table or settings.states.curve:
         measured = place.resolve(written)
         if not shipped:
             measured = named_at.inputs.setdefault(f"{name}/{written}", measured)
     with _blaming(place.within("states")):
-        diodes = _diodes(settings)
-        states = _measured_states(measured, len(diodes)) if measured else _states(settings, diodes)
+        diodes = diodes_of(settings.states, settings.bits)
+        states = read_states(settings.states, len(diodes or ()) or 2**settings.bits, measured)
+        offsets = _offsets(settings)
     with _blaming(place.within("wiring")):
-        wiring = Wiring(settings.wiring, (settings.rows, settings.columns), diodes)
+        shape = (settings.polarisations, settings.rows, settings.columns)
+        highest = states.count - 1 if settings.states.curve else None
+        wiring = Wiring(
+            settings.wiring, shape[shape[0] == 1 :], diodes, settings.bits, offsets, highest
+        )
     with _blaming(place.within("protocol")):
         protocol = _protocol(fold_keys(settings.protocol), wiring, place.within("protocol"))
     stem = Path(name.replace("\\", "/")).stem.lower()
     with _blaming(place):
-        model = _model(stem, settings, states, wiring, diodes)
+        model = _model(stem, settings, states, wiring)
+        _check_frequencies(model)
     return Profile(stem, place.text, settings, model, wiring, protocol)
 
 
@@ -118,44 +122,38 @@ def _protocol(table: dict[str, Any], wiring: Wiring, place: Place) -> LinkSettin
     return protocol
 
 
-def _diodes(settings: ProfileSettings) -> list[str]:
-    bits, states = settings.bits, settings.states
-    diodes = states.diodes or [f"{state:0{bits}b}" for state in range(2**bits)]
-    if not 2 ** (bits - 1) < len(diodes) <= 2**bits:
-        raise ValueError(f"diodes lists {len(diodes)} states, but bits = {bits} means {2**bits}")
-    if len(set(diodes)) < len(diodes) or len(set(map(len, diodes))) > 1:
-        raise ValueError("the entries of diodes must differ, and be equally long")
-    if states.table and (states.phases or states.gains):
-        raise ValueError("table replaces phases and gains. Remove one or the other")
-    return diodes
+def _offsets(settings: ProfileSettings) -> np.ndarray | None:
+    count = settings.polarisations * settings.rows * settings.columns
+    if (offsets := settings.states.offsets) is None:
+        return None
+    if len(offsets) != count:
+        raise ValueError(f"offsets has {len(offsets)} values, for {count} codes in a pattern")
+    if settings.wiring.control != "element":
+        raise ValueError("offsets need a control line for each element")
+    return np.array(offsets)
 
 
-def _states(settings: ProfileSettings, diodes: list[str]) -> StateTable:
-    phases, gains = settings.states.phases, settings.states.gains
-    if any(given is not None and len(given) != len(diodes) for given in (phases, gains)):
-        raise ValueError(f"phases and gains need a value for each of the {len(diodes)} states")
-    values = StateTable.ideal(len(diodes)).values[:, 0]
-    if phases:
-        if 0 < np.ptp(phases) <= 2 * np.pi and not gains:
-            raise ValueError("these phases look like radians. Give them in degrees")
-        values = np.exp(1j * np.radians(phases))
-    return StateTable(np.zeros(1), (values * 10 ** (np.array(gains or 0) / 20))[:, None])
-
-
-def _measured_states(path: Path, count: int) -> StateTable:
-    columns = [f"{quantity}_{state}" for state in range(count) for quantity in ("db", "deg")]
-    table = read_table(path, ["mhz", *columns])
-    frequencies_hz = table.numbers("mhz") * 1e6
-    order = np.argsort(frequencies_hz)
-    if not len(order) or not np.diff(frequencies_hz[order]).all():
-        raise ValueError(f"{path} needs one row for each frequency")
-    numbers = np.array([table.numbers(name)[order] for name in columns])
-    values = 10 ** (numbers[::2] / 20) * np.exp(1j * np.radians(numbers[1::2]))
-    return StateTable(frequencies_hz[order], values)
+def _check_frequencies(model: SurfaceModel) -> None:
+    if model.frequency_hz:
+        try:
+            model.check_band(model.frequency_hz)
+        except InputError as error:
+            raise ValueError(str(error)) from None
+    low_hz, high_hz = (
+        [model.frequency_hz] * 2 if model.frequency_hz else model.states.frequencies_hz[[0, -1]]
+    )
+    finest, coarsest = PITCH_WAVELENGTHS
+    pitch_s = min(model.pitch_m) / LIGHT_M_S
+    if high_hz and not (pitch_s * high_hz >= finest and pitch_s * low_hz <= coarsest):
+        source = "the frequency" if model.frequency_hz else "the column mhz of the table"
+        raise ValueError(
+            f"at {high_hz / 1e6:g} MHz the pitch is {pitch_s * high_hz:.2g} wavelengths, which no "
+            f"surface's is. Check the units of the pitch and of {source}"
+        )
 
 
 def _model(
-    name: str, settings: ProfileSettings, states: StateTable, wiring: Wiring, diodes: list[str]
+    name: str, settings: ProfileSettings, states: StateTable, wiring: Wiring
 ) -> SurfaceModel:
     if settings.pitch:
         pitch = settings.pitch
@@ -163,18 +161,20 @@ def _model(
         pitch = (LIGHT_M_S / settings.frequency / 2,) * 2
     else:
         raise ValueError("give the pitch of the elements, or a frequency for half-wave pitch")
-    diodes_on = tuple(code.count("1") for code in diodes)
+    shape = settings.rows, settings.columns
+    diodes_on = tuple(code.count("1") for code in wiring.diodes or ())
     limit = settings.states.max_diodes_on
-    if limit is not None and min(diodes_on) * settings.rows * settings.columns > limit:
+    if limit is not None and min(diodes_on) * np.prod(wiring.shape) > limit:
         raise ValueError(f"no pattern keeps to max_diodes_on = {limit}")
     return SurfaceModel(
         name=name,
-        shape=wiring.shape,
-        positions_m=grid_positions(*wiring.shape, pitch),
+        shape=shape,
+        positions_m=grid_positions(*shape, pitch),
         pitch_m=pitch,
         states=states,
         frequency_hz=settings.frequency,
         groups=None if settings.wiring.control == "element" else wiring.line_of,
-        diodes_on=diodes_on,
+        diodes_on=diodes_on or None,
         max_diodes_on=limit,
+        layers=settings.polarisations,
     )

@@ -15,6 +15,7 @@ from hil.files.output import check_new, new_file
 from hil.files.patterns import read_patterns
 
 SKETCH = SHIPPED / "shift_register" / "shift_register.ino"
+SHOWN_STATES = 16
 
 
 def list_profiles() -> dict[str, str]:
@@ -30,24 +31,29 @@ def explain_profile(name: str, pattern: str | None = None) -> dict[str, Any]:
     if pattern and (problem := model.first_problem(states)):
         raise InputError(f"{pattern}: {problem[1]}.")
     board: Any = create_surface({"profile": name, "port": "unused"}, Context())
-    reflections = model.states.at(model.frequency_hz or 0.0)[:, 0]
+    codes = model.states.spread(SHOWN_STATES, model.frequency_hz or 0.0)
+    reflections = model.states.at(model.frequency_hz or 0.0, codes)[:, 0]
+    diodes = profile.wiring.diodes
     return {
         "name": profile.name,
         "description": settings.description,
         "unconfirmed": settings.unconfirmed,
         "rows": settings.rows,
         "columns": settings.columns,
+        "polarisations": model.layers,
+        "state_count": model.state_count,
         "pitch_m": model.pitch_m,
         "frequency_hz": model.frequency_hz,
         "protocol": profile.protocol.kind,
         "switch_time_s": board.switch_time_s,
         "states": [
             {
-                "diodes": diodes,
+                "state": code,
+                "diodes": diodes[code] if diodes else f"{code:0{settings.bits}b}",
                 "gain_db": 20 * np.log10(abs(value)),
                 "phase_deg": np.angle(value, True),
             }
-            for diodes, value in zip(profile.wiring.diodes, reflections, strict=True)
+            for code, value in zip(codes.tolist(), reflections, strict=True)
         ],
         "wiring": (profile.wiring.places + 1).tolist(),
         "pattern": states.tolist(),
@@ -58,7 +64,7 @@ def explain_profile(name: str, pattern: str | None = None) -> dict[str, Any]:
 def _chosen_pattern(profile: Profile, pattern: str) -> np.ndarray:
     model = profile.model
     if not re.fullmatch(r"\d{1,9}(, *\d{1,9}){1,2}", pattern):
-        return read_patterns(Path(pattern), model.shape, model.state_count)[:1][0]
+        return read_patterns(Path(pattern), model.pattern_shape, model.state_count)[:1][0]
     row, column, state, *_ = *map(int, pattern.split(",")), model.state_count - 1
     if row >= model.shape[0] or column >= model.shape[1] or state >= model.state_count:
         raise InputError(
@@ -66,14 +72,16 @@ def _chosen_pattern(profile: Profile, pattern: str) -> np.ndarray:
             f"{model.state_count} states, each counted from 0."
         )
     lines = model.group_of.reshape(model.shape)
-    return (lines == lines[row, column]).astype(np.uint8) * state
+    return model.patterns((lines == lines[row, column]) * state)[0]
 
 
 def copy_profile(name: str, folder: Path, overwrite: bool = False) -> list[str]:
     """Copy a shipped profile, with its measured table and that table's licence."""
     if name.lower() not in shipped_profiles():
         raise InputError(f"{name} is not shipped. Choose from: {', '.join(shipped_profiles())}.")
-    sources = sorted(SHIPPED.glob(f"{name.lower()}[.-]*"))
+    sources = sorted(
+        [*SHIPPED.glob(f"{name.lower()}.*"), *SHIPPED.glob(f"{name.lower()}-LICENSE*")]
+    )
     for source in sources:
         check_new(folder / source.name, overwrite)
     for source in sources:

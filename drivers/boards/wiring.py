@@ -1,4 +1,4 @@
-"""Which output of a board's controller drives which diode."""
+"""Which output of a board's controller drives which diode, or which bit of which code."""
 
 from typing import Annotated, Literal
 
@@ -29,6 +29,8 @@ class Walk(Settings):
 
 class Tiles(Walk):
     size: tuple[Side, Side]  # rows and columns of one tile
+    # Where the tiles are chains that are clocked side by side: so many outputs of each in turn.
+    interleave: int | None = Field(default=None, ge=1)
 
 
 class WiringSettings(Walk):
@@ -43,55 +45,89 @@ class WiringSettings(Walk):
     bit_order: Literal["msb", "lsb"] = "msb"  # which bit of a byte is the earliest output
     pad_before: int = Field(default=0, ge=0, le=100_000)  # outputs that drive nothing
     pad_after: int = Field(default=0, ge=0, le=100_000)
+    width: int | None = Field(
+        default=None, ge=1, le=32
+    )  # outputs for a code, if more than its bits
+    byte_order: Literal["big", "little"] = "big"  # of a code that takes several bytes
+    polarisations_apart: bool = False  # the whole first layer and then the second, not in pairs
 
 
 class Wiring:
     """Turns patterns into the levels of a controller's outputs, in the order they are sent."""
 
-    def __init__(self, settings: WiringSettings, shape: tuple[int, int], diodes: list[str]) -> None:
-        self.settings, self.shape, self.width = settings, shape, len(diodes[0])
-        self.diodes = diodes
-        rows, columns = shape
+    def __init__(
+        self,
+        settings: WiringSettings,
+        shape: tuple[int, ...],
+        diodes: list[str] | None,
+        bits: int = 1,
+        offsets: np.ndarray | None = None,
+        highest: int | None = None,
+    ) -> None:
+        """`shape` is a pattern's. Without `diodes`, a code is sent as a number of so many `bits`.
+
+        A code plus its offset wraps round as a phase does, unless it must stop at the `highest`.
+        """
+        self.settings, self.shape, self.diodes = settings, shape, diodes
+        self._offsets, self._highest = offsets, highest
+        self._bits = len(diodes[0]) if diodes else bits
+        self.width = settings.width or self._bits
+        if self.width < self._bits:
+            raise ValueError(f"width must be at least {self._bits}")
+        self._dtype = np.min_scalar_type(len(diodes) - 1 if diodes else 2**bits - 1)
+        self._words = self._state_of = None
+        if diodes and (words := [int(code, 2) for code in diodes]) != list(range(2**self._bits)):
+            self._words = np.array(words, np.min_scalar_type(max(words)))
+            self._state_of = np.zeros(1 << self._bits, self._dtype)
+            self._state_of[self._words] = np.arange(len(diodes))
+        *_, rows, columns = shape
         lines = (
             1 if settings.control == "column" else rows,
             1 if settings.control == "row" else columns,
         )
         grid = np.arange(lines[0] * lines[1]).reshape(lines)
         # The control line of each element, and the line at each place in the chain (-1 for none).
-        self.line_of = np.broadcast_to(grid, shape).ravel()
-        self.chain = _chain(settings, grid)
-        self._levels = np.array([list(map(int, code)) for code in diodes], np.uint8)
-        self._levels ^= settings.active_low
-        self._sources = np.unique(self.line_of, return_index=True)[1][self.chain]
-        self._unused = np.flatnonzero(self.chain < 0)
-        self._places = np.argsort(self.chain)[len(self._unused) :][self.line_of]
-        self._weights = 1 << np.arange(self.width)[::-1]
-        self._state_of = np.zeros(1 << self.width, np.uint8)
-        self._state_of[self._levels @ self._weights] = np.arange(len(diodes))
-        self.output_count = settings.pad_before + len(self.chain) * self.width + settings.pad_after
+        self.line_of = np.broadcast_to(grid, (rows, columns)).ravel()
+        chain = _chain(settings, grid)
+        layers = shape[0] if len(shape) == 3 else 1
+        outputs = _outputs(settings, (layers, len(chain), self.width), grid.shape)
+        self.output_count = settings.pad_before + outputs.size + settings.pad_after
         self.byte_count = -(-self.output_count // 8)
         self._bit_order: Literal["big", "little"] = (
             "big" if settings.bit_order == "msb" else "little"
         )
+        place_of = np.argsort(chain)[(chain < 0).sum() :][self.line_of]
+        # (rows, columns) place of each element in the order of sending, from 0.
+        self.places = outputs[0].min(axis=1).argsort().argsort()[place_of].reshape(rows, columns)
+        # (codes, bits) the output for each bit of each code of a flattened pattern, highest first.
+        self._outputs = outputs[:, place_of, -self._bits :].reshape(-1, self._bits)
+        self._weights = 1 << np.arange(self._bits)[::-1]
+        # For each output, its code and the bit of that code; no bit where it drives nothing.
+        self._sources = np.zeros(self.output_count, int)
+        self._sources[self._outputs] = np.arange(len(self._outputs))[:, None]
+        self._masks = np.zeros(self.output_count, np.min_scalar_type(self._weights[0]))
+        self._masks[self._outputs] = self._weights
 
-    @property
-    def places(self) -> np.ndarray:
-        """(rows, columns) place of each element in the chain, from 0."""
-        return self._places.reshape(self.shape)
+    def sent_codes(self, patterns: np.ndarray) -> np.ndarray:
+        """(K, codes) with each element's offset added."""
+        codes = patterns.reshape(-1, len(self._outputs))
+        return codes if self._offsets is None else self._in_range(codes + self._offsets)
+
+    def pattern_of(self, codes: np.ndarray) -> np.ndarray:
+        """The reverse of `sent_codes`, for one pattern."""
+        codes = codes.ravel() if self._offsets is None else codes.ravel() - self._offsets
+        return self._in_range(codes.astype(int)).astype(self._dtype).reshape(self.shape)
+
+    def _in_range(self, codes: np.ndarray) -> np.ndarray:
+        return codes % 2**self._bits if self._highest is None else codes.clip(0, self._highest)
 
     def levels(self, patterns: np.ndarray) -> np.ndarray:
         """(K, outputs) of 0 and 1, for one pattern or K."""
-        settings = self.settings
-        states = patterns.reshape(-1, len(self.line_of)).take(self._sources, axis=1)
-        levels = self._levels.take(states, axis=0)
-        if len(self._unused):
-            levels[:, self._unused] = settings.active_low
-        levels = (levels.swapaxes(1, 2) if settings.planes else levels).reshape(len(states), -1)
-        if settings.pad_before or settings.pad_after:
-            padded = np.full((len(states), self.output_count), settings.active_low, np.uint8)
-            padded[:, settings.pad_before : self.output_count - settings.pad_after] = levels
-            return padded
-        return levels
+        words = self.sent_codes(patterns)
+        if self._words is not None:
+            words = self._words.take(words)
+        bits = words.take(self._sources, axis=1) & self._masks
+        return (bits == 0 if self.settings.active_low else bits != 0).view(np.uint8)
 
     def pack(self, patterns: np.ndarray) -> bytes:
         """Eight outputs to a byte, and `byte_count` bytes to a pattern."""
@@ -99,14 +135,43 @@ class Wiring:
 
     def states(self, levels: np.ndarray) -> np.ndarray:
         """The pattern that these outputs make. Diodes that form no state count as state 0."""
-        levels = levels[self.settings.pad_before :][: len(self.chain) * self.width]
-        if self.settings.planes:
-            levels = levels.reshape(self.width, -1).T
-        codes = levels.reshape(-1, self.width) @ self._weights
-        return self._state_of.take(codes.take(self._places)).reshape(self.shape)
+        words = (levels.take(self._outputs) ^ self.settings.active_low) @ self._weights
+        if self._state_of is not None:
+            return self._state_of.take(words).reshape(self.shape)
+        return self.pattern_of(words)
 
     def unpack(self, data: bytes) -> np.ndarray:
         return self.states(np.unpackbits(np.frombuffer(data, np.uint8), bitorder=self._bit_order))
+
+
+def _outputs(
+    settings: WiringSettings, size: tuple[int, int, int], grid: tuple[int, ...]
+) -> np.ndarray:
+    """(layers, places in the chain, width) the output that carries each bit, highest first."""
+    layers, places, width = size
+    sent = np.arange(layers * places * width).reshape(size)
+    if settings.byte_order == "little":
+        if width % 8:
+            raise ValueError('byte_order = "little" needs a width of whole bytes')
+        sent = sent.reshape(layers, places, -1, 8)[:, :, ::-1].reshape(size)
+    if not settings.polarisations_apart:
+        sent = sent.swapaxes(0, 1).reshape(1, places, -1)
+    interleaved = any(tiles.interleave for tiles in settings.tiles)
+    if settings.planes and interleaved:
+        raise ValueError("planes and interleave cannot be combined")
+    per_place = sent.shape[2]
+    if settings.planes:
+        sent = sent.swapaxes(1, 2)
+    areas = [
+        rows * columns
+        for rows, columns in (settings.extent or grid, *(t.size for t in settings.tiles))
+    ]
+    for tiles, outer, inner in reversed([*zip(settings.tiles, areas, areas[1:], strict=False)]):
+        if turn := tiles.interleave:
+            if inner * per_place % turn:
+                raise ValueError(f"interleave must divide a tile's {inner * per_place} outputs")
+            sent = sent.reshape(-1, outer // inner, inner * per_place // turn, turn).swapaxes(1, 2)
+    return settings.pad_before + sent.argsort(axis=None).reshape(size)
 
 
 def _chain(settings: WiringSettings, grid: np.ndarray) -> np.ndarray:

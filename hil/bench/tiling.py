@@ -7,7 +7,8 @@ import numpy as np
 
 from hil.devices import SteppingSurface, Surface
 from hil.errors import InputError
-from hil.rf.surface import StateTable, SurfaceModel, grid_positions
+from hil.rf.elements import StateTable
+from hil.rf.surface import SurfaceModel, grid_positions
 
 _SAME_PLACE_M = 0.002
 
@@ -114,9 +115,16 @@ def _joined_model(boards: list[Surface]) -> SurfaceModel:
     shape, elements = _layout(boards)
     models = [board.model for board in boards]
     limits = [model.max_diodes_on for model in models if model.max_diodes_on is not None]
-    if len({model.diodes_on if limits else model.state_count for model in models}) > 1:
+    if len({(m.diodes_on if limits else m.state_count, m.layers) for m in models}) > 1:
         raise InputError("The boards of one surface must have the same states. Check each profile.")
+    if len({model.polarisation_deg for model in models}) > 1:
+        raise InputError("Give every board of one surface the same polarisation.")
     order = np.argsort(np.concatenate(elements))
+    in_own_order = len(boards) == 1 and (np.diff(order) == 1).all()
+    if any(model.beams for model in models) and not in_own_order:
+        raise InputError(
+            "A board that takes only its own beams cannot be tiled, turned or mirrored."
+        )
     board_of = np.repeat(np.arange(len(boards)), list(map(len, elements)))
     lines = np.concatenate([model.group_of for model in models]) * len(boards) + board_of
     return replace(
@@ -129,6 +137,7 @@ def _joined_model(boards: list[Surface]) -> SurfaceModel:
         groups=lines[order] if any(model.groups is not None for model in models) else None,
         boards=board_of[order] if len(boards) > 1 else None,
         max_diodes_on=min(limits, default=None),
+        board_order=np.concatenate(elements),
     )
 
 
@@ -137,12 +146,32 @@ def _joined_states(models: list[SurfaceModel], order: np.ndarray) -> StateTable:
     if all(
         np.array_equal(model.states.values, first.values)
         and np.array_equal(model.states.frequencies_hz, first.frequencies_hz)
+        and np.array_equal(model.states.knots, first.knots)
         for model in models
     ):
         return first
     frequencies_hz = np.unique(np.concatenate([model.states.frequencies_hz for model in models]))
-    values = np.concatenate([model.state_reflections(frequencies_hz) for model in models])
-    return StateTable(frequencies_hz, values[order])
+    codes = np.unique(np.concatenate([model.states.knots for model in models]))
+    size = len(codes), len(frequencies_hz)
+    values = np.concatenate(
+        [
+            np.broadcast_to(m.states.at(frequencies_hz, codes), (m.element_count, *size))
+            for m in models
+        ]
+    )
+    return StateTable(frequencies_hz, values[order], codes if len(codes) < first.count else None)
+
+
+def board_codes(boards: list[Surface]) -> list[np.ndarray]:
+    """For each board, where each code of its own pattern is in the surface's flattened one."""
+    shape, elements = _layout(boards)
+    places = []
+    for board, own in zip(boards, elements, strict=True):
+        # A quarter turn swaps the two polarisations.
+        layers = np.arange(board.model.layers)[:: -1 if _mounted(board).rotation % 180 else 1]
+        flat = layers[:, None] * shape[0] * shape[1] + own
+        places.append(flat.reshape(board.model.pattern_shape))
+    return places
 
 
 class TiledSurface:
@@ -151,10 +180,7 @@ class TiledSurface:
     def __init__(self, boards: list[Surface]) -> None:
         self.boards = boards
         self.model = _joined_model(boards)
-        self._elements = [
-            elements.reshape(board.model.shape)
-            for board, elements in zip(boards, board_elements(boards), strict=True)
-        ]
+        self._elements = board_codes(boards)
 
     @property
     def switch_time_s(self) -> float:

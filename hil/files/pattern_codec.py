@@ -1,5 +1,6 @@
 """A pattern as packed bits or one hex number."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,9 +9,12 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Codec:
-    """A pattern as one number: the top left element is the most significant."""
+    """A pattern as one number: the top left element is the most significant.
 
-    shape: tuple[int, int]
+    With two polarisations, the second layer's codes follow the first's.
+    """
+
+    shape: tuple[int, ...]  # of a pattern
     state_count: int
 
     @cached_property
@@ -19,7 +23,11 @@ class Codec:
 
     @cached_property
     def elements(self) -> int:
-        return self.shape[0] * self.shape[1]
+        return math.prod(self.shape)
+
+    @cached_property
+    def dtype(self) -> np.dtype:
+        return np.min_scalar_type(self.state_count - 1)
 
     @cached_property
     def digits(self) -> int:
@@ -31,7 +39,7 @@ class Codec:
 
     def checked(self, values: np.ndarray) -> np.ndarray:
         """One pattern's values, if each is a state; otherwise a ValueError."""
-        bad = ~np.isin(values, np.arange(self.state_count))
+        bad = values != np.clip(values.real, 0, self.state_count - 1).round()
         if bad.any():
             element = int(bad.argmax())
             raise ValueError(
@@ -41,7 +49,8 @@ class Codec:
         return values.real
 
     def pack(self, patterns: np.ndarray) -> np.ndarray:
-        flat = np.asarray(patterns, np.uint8).reshape(-1, self.elements, 1)
+        flat = np.ascontiguousarray(patterns, self.dtype.newbyteorder(">"))
+        flat = flat.reshape(-1, self.elements, 1).view(np.uint8)
         bits = np.unpackbits(flat, axis=2)[..., -self.bits :].reshape(len(flat), -1)
         padded = np.zeros((len(flat), 8 * self.row_bytes), np.uint8)
         padded[:, -bits.shape[1] :] = bits
@@ -50,7 +59,7 @@ class Codec:
     def unpack(self, packed: np.ndarray) -> np.ndarray:
         bits = np.unpackbits(packed, axis=1)[:, -self.elements * self.bits :]
         planes = bits.reshape(len(packed), *self.shape, self.bits)
-        states: np.ndarray = planes[..., 0].copy()
+        states: np.ndarray = planes[..., 0].astype(self.dtype)
         for plane in range(1, self.bits):
             states = states << 1 | planes[..., plane]
         return states

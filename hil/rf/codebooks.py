@@ -9,23 +9,31 @@ from hil.rf.surface import SurfaceModel
 
 FAR_M = 1e4  # stands for infinity: a wavefront from here is flat over any real surface
 _BLOCK_VALUES = 2_000_000
+_TRIAL_STATES = 16  # on which the common phase is chosen
+_TRIAL_PHASES = 8
 
 
-def align(model: SurfaceModel, terms: np.ndarray, trials: int = 8) -> np.ndarray:
-    """(K, rows, columns) patterns that maximise the magnitude of the sum of the chosen terms.
+def align(model: SurfaceModel, paths: np.ndarray, frequency_hz: float) -> np.ndarray:
+    """K patterns that maximise |sum of path * reflection|, for (K, elements) complex paths.
 
-    `terms` is (K, elements, states), complex. With few or unequal states the common phase to aim
-    for matters, so `trials` of them are compared.
+    With few or unequal states the common phase to aim for matters, so several are compared.
     """
-    best = np.zeros((len(terms), *model.shape), np.uint8)
-    best_level = np.full(len(terms), -1.0)
-    for aim in np.exp(2j * np.pi * np.arange(trials) / trials):
-        patterns = model.best_patterns((terms * aim).real)
+    if model.beams is not None:
+        stored = model.reflection(model.beams.patterns, frequency_hz)[..., 0]
+        return model.beams.patterns[abs(paths @ stored.T).argmax(axis=1)]
+    few, codes = model.coarse(_TRIAL_STATES)
+    terms = paths[..., None] * few.state_reflections(frequency_hz)[..., 0]
+    best = np.zeros((len(paths), *few.shape), np.uint8)
+    best_level, best_aim = np.full(len(paths), -1.0), np.ones(len(paths), complex)
+    for aim in np.exp(2j * np.pi * np.arange(_TRIAL_PHASES) / _TRIAL_PHASES):
+        patterns = few.best_patterns((terms * aim).real)
         chosen = np.take_along_axis(terms, patterns.reshape(len(terms), -1, 1), axis=2)
         level = abs(chosen.sum(axis=(1, 2)))
         better = level > best_level * (1 + 1e-9)
-        best[better], best_level[better] = patterns[better], level[better]
-    return best
+        best[better], best_level[better], best_aim[better] = patterns[better], level[better], aim
+    if len(codes) == model.state_count:
+        return model.patterns(best)
+    return model.nearest((paths * best_aim[:, None]).conj(), frequency_hz)
 
 
 def focusing(
@@ -37,15 +45,34 @@ def focusing(
             f"{frequency_hz:g} Hz is no radio frequency. Give it in hertz, as in 5.5e9."
         )
     targets = np.asarray(targets_m, float).reshape(-1, 3)
+    if model.beams is not None and model.beams.angles_deg is not None:
+        return model.beams.patterns[_nearest_beams(model.name, model.beams.angles_deg, targets)]
+    model.check_band(frequency_hz)
     lit = wave(model.positions_m, feed_m, frequency_hz, 1.0)
-    lit = lit * model.state_reflections(frequency_hz)[..., 0]
-    block = max(1, _BLOCK_VALUES // lit.size)
-    return np.concatenate(
-        [
-            align(model, lit * wave(model.positions_m, targets[i : i + block], frequency_hz, 0.0))
-            for i in range(0, len(targets), block)
-        ]
+    block = max(1, _BLOCK_VALUES // (lit.size * min(model.state_count, _TRIAL_STATES)))
+    paths = (
+        (lit * wave(model.positions_m, targets[at : at + block], frequency_hz, 0.0))[..., 0]
+        for at in range(0, len(targets), block)
     )
+    return np.concatenate([align(model, some, frequency_hz) for some in paths])
+
+
+def _nearest_beams(name: str, angles_deg: np.ndarray, targets_m: np.ndarray) -> np.ndarray:
+    """A board that takes an angle works out its own pattern, so it is sent the nearest angle."""
+    own = direction(*angles_deg.T).reshape(-1, 3)
+    cosines = targets_m / np.linalg.norm(targets_m, axis=1, keepdims=True) @ own.T
+    # Each beam serves the directions up to as far from it as its nearest neighbour is.
+    served = (own @ own.T - 2 * np.eye(len(own))).max(axis=1)
+    nearest = cosines.argmax(axis=1)
+    if (astray := cosines.max(axis=1) <= served[nearest] + 1e-9).any():
+        x, y, z = targets_m[astray.argmax()]
+        (left, low), (right, high) = angles_deg.min(axis=0), angles_deg.max(axis=0)
+        raise InputError(
+            f"{name} has no beam towards azimuth {np.degrees(np.arctan2(x, z)):.1f}, elevation "
+            f"{np.degrees(np.arctan2(y, np.hypot(x, z))):.1f}. Its beams lie at azimuths of "
+            f"{left:g} to {right:g} and elevations of {low:g} to {high:g} degrees."
+        )
+    return nearest
 
 
 def steering(
@@ -67,7 +94,8 @@ def hadamard_size(model: SurfaceModel) -> int:
 
 def hadamard(model: SurfaceModel, frequency_hz: float, rows: ArrayLike) -> np.ndarray:
     """The given rows of Sylvester's matrix, in state 0 and the state that differs most from it."""
-    states = model.state_reflections(frequency_hz)[..., 0].mean(axis=0)
-    opposite = np.uint8(abs(states - states[0]).argmax())
+    few, codes = model.coarse(_TRIAL_STATES)
+    states = few.state_reflections(frequency_hz)[..., 0].mean(axis=0)
+    opposite = codes[abs(states - states[0]).argmax()]
     odd = np.bitwise_count(np.asarray(rows)[:, None] & model.group_of) & 1
-    return (odd * opposite).reshape(-1, *model.shape)
+    return model.patterns(odd * opposite)

@@ -156,7 +156,7 @@ def test_open_source_ris_reflects_as_published():
 
 
 def test_teensy_answers_as_its_source_says():
-    masks = bytes(1280) + b"\x40" + bytes(1279)
+    masks = bytes(1280 + 20) + b"\x80" + bytes(1259)
     crc = zlib.crc32(masks)
     with terminal("teensy-codebook") as (say, bench):
         assert say(b"") == b"OK RAM_STORE\r\nWARN NO_CODEBOOK_LOADED\r\nOK RIS_FW=3\r\nOK BOOT\r\n"
@@ -179,20 +179,44 @@ def test_teensy_answers_as_its_source_says():
             (b"1\n", b"OK APPLY_QUEUED\r\nOK APPLIED 1"),
         ]:
             assert say(sent) == reply + b"\r\n"
-        assert (shown(bench) == lit((64, 64), (0, 0))).all()
+        assert (shown(bench) == lit((64, 80), (0, 0))).all()
         assert say(b"CLEAR\n") == b"OK CLEARED\r\n"
         assert not shown(bench).any()
 
 
+# Rounds of 20 bytes, a byte for each tile, of which the odd ones walk down in cells of 2 x 2.
 @pytest.mark.parametrize(
-    ("element", "bit"),
-    [((1, 0), 3), ((0, 1), 5), ((2, 0), 9), ((0, 2), 65), ((0, 16), 513), ((16, 0), 2561)],
+    ("element", "turn", "tile", "pair"),
+    [
+        ((1, 0), 3, 0, 0),
+        ((1, 1), 5, 0, 0),
+        ((0, 1), 7, 0, 0),
+        ((2, 0), 9, 0, 0),
+        ((0, 2), 1, 0, 1),
+        ((0, 16), 1, 1, 0),
+        ((16, 0), 1, 5, 0),
+        ((62, 79), 63, 19, 7),
+    ],
 )
-def test_teensy_mask_follows_the_authors_viewer(element, bit):
-    begin, mask, apply, _ = board("teensy-codebook").frames(lit((64, 64), element))
+def test_teensy_mask_follows_its_firmware(element, turn, tile, pair):
+    bit = 8 * (20 * turn + tile) + pair
+    begin, mask, apply, _ = board("teensy-codebook").frames(lit((64, 80), element))
     assert np.flatnonzero(np.unpackbits(np.frombuffer(mask[0], np.uint8))).tolist() == [bit]
     assert begin[0].split()[2:] == [b"1", b"1280", b"%08X" % zlib.crc32(mask[0])]
     assert apply[0] == b"APPLY 0\n"
+
+
+def test_the_authors_focusing_masks_are_rings_about_one_centre(data):
+    """A quadratic phase, as a lens has, explains each mask. Scrambled ones correlate under 0.1."""
+    masks = (data / "lab-files" / "imaging.cbk").read_bytes()[112:]
+    wiring = board("teensy-codebook").profile.wiring
+    row, column = np.indices((64, 80))
+    for number in (1, 200, 365):
+        mask = masks[1280 * number :][:1280]
+        pattern = wiring.unpack(mask)
+        assert wiring.pack(pattern) == mask
+        lenses = np.exp(1j * np.arange(5, 40)[:, None, None] * 1e-3 * (row**2 + column**2))
+        assert abs(np.fft.fft2((2.0 * pattern - 1) * lenses, (128, 160))).max() > 0.2 * 64 * 80
 
 
 def test_openris_needs_a_whole_request_at_once():

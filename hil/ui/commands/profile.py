@@ -66,9 +66,11 @@ def _draw(facts: dict[str, Any], pattern: str) -> None:
     print(f"{facts['protocol']} protocol, about {1e3 * facts['switch_time_s']:.3g} ms a pattern")
     for doubt in facts["unconfirmed"]:
         print(f"Unconfirmed: {doubt}")
-    print("\nState    Diodes    Gain dB  Phase deg")
-    for number, state in enumerate(facts["states"]):
-        print(number, "{diodes:>13}  {gain_db:z9.1f}  {phase_deg:z9.0f}".format_map(state))
+    layers = ", in each of two polarisations" * (facts["polarisations"] > 1)
+    print(f"\n{facts['state_count']} states{layers}")
+    print("State           Outputs    Gain dB  Phase deg")
+    for state in facts["states"]:
+        print("{state:5}  {diodes:>16}  {gain_db:z9.1f}  {phase_deg:z9.0f}".format_map(state))
     print("\nThe order in which elements are sent, seen from the front:")
     width = len(str(max(map(max, facts["wiring"]))))
     for row in facts["wiring"]:

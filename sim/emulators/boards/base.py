@@ -64,7 +64,7 @@ class BoardEmulator:
 
     def restart(self, at_s: float) -> None:
         self.reset()
-        self.latch(np.zeros(self.profile.model.shape, np.uint8), at_s)
+        self.latch(self.profile.blank, at_s)
         self.say(self.banner, at_s + self.profile.protocol.boot_time)
         self.deaf_until_s = self.spoken_until_s
         self._cut_off = self.profile.protocol.tcp

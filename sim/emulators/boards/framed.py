@@ -30,7 +30,7 @@ class FramedFirmware(BoardEmulator):
 
     def reset(self) -> None:
         self.banner = literal(self._framing.settings.banner)
-        self._items = self._framing.items(np.zeros(self.profile.model.shape, np.uint8)).copy()
+        self._items = self._framing.items(self.profile.blank).copy()
         self._unread = b""
 
     def take(self, data: bytes, began_s: float) -> None:
@@ -76,12 +76,12 @@ class FramedFirmware(BoardEmulator):
         if settings.encoding.lower() == "hex":
             return np.frombuffer(bytes.fromhex(payload.decode()), np.uint8)
         numbers = re.findall(rb"\d+" if settings.separator else rb"\d", payload)
-        return np.array(list(map(int, numbers))).astype(np.uint8)
+        return np.array(list(map(int, numbers)))
 
     def _states(self) -> np.ndarray:
         wiring, encoding = self.profile.wiring, self._framing.settings.encoding
         if encoding == "numbers":
-            levels = np.unpackbits(self._items[:, None], axis=1)[:, -wiring.width :]
+            levels = self._items[:, None] & self._framing.weights != 0
             return wiring.states(levels.ravel())
         return (
             wiring.states(self._items) if encoding == "bits" else wiring.unpack(bytes(self._items))

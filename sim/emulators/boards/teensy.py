@@ -4,8 +4,6 @@ import re
 import zlib
 from typing import NamedTuple
 
-import numpy as np
-
 from hil.sim.emulators.boards.base import BoardEmulator
 
 MAX_LINE = 127
@@ -67,7 +65,7 @@ class TeensyController(BoardEmulator):
             name, masks, size, crc = self._stored
             return b"OK store=ram masks=%d mask_bytes=%d name=%s crc=%X" % (masks, size, name, crc)
         if command == b"CLEAR":
-            self.latch(np.zeros(self.profile.model.shape, np.uint8), at_s)
+            self.latch(self.profile.blank, at_s)
             return b"OK CLEARED"
         if command.startswith(b"CODEBOOK_BEGIN "):
             return self._begin(command.split()[1:])
