@@ -13,6 +13,8 @@ from hil.files.units import Decibels, Degrees, Seconds
 from hil.rf.orders import shuffles, turns
 from hil.rf.surface import StateTable, SurfaceModel
 
+_CURVE_ERRORS = 4  # independent ones, along the curve of a phase shifter or varactor
+
 Index = Annotated[int, Field(ge=0)]
 
 
@@ -71,12 +73,18 @@ class Flaws:
         self.dead[rng.permutation(count)[: round(settings.dead_share * count)]] = True
         if settings.dead_board is not None:
             self.dead[self._board(settings.dead_board, "dead_board")] = True
-        self._acts_as = self._stuck_states()
+        self._kept, self._forced = self._stuck_bits()
         self._driver = self._drivers()
         spread = np.radians(settings.state_spread)
         if measured is not None and "state_spread" not in settings.model_fields_set:
             spread = 0.0
-        self._errors = np.exp(spread * rng.normal(size=(count, model.state_count, 2)) @ [0.5, 1j])
+        # Each diode state has an error of its own. A curve's error changes smoothly along it.
+        self._listed = self.model.states.codes is None
+        codes = self.model.states.spread(
+            model.state_count if self._listed else _CURVE_ERRORS, model.frequency_hz or 0.0
+        )
+        errors = np.exp(spread * rng.normal(size=(count, len(codes), 2)) @ [0.5, 1j])
+        self._errors = StateTable(np.zeros(1), errors[..., None], codes)
         self._first_rows = np.arange(count) * model.state_count
         self._cached: tuple[bytes, np.ndarray] = (b"", np.zeros(0))
 
@@ -86,23 +94,26 @@ class Flaws:
             raise InputError(f"simulation.{key}: there is no board {number}. They count from 0.")
         return elements
 
-    def _stuck_states(self) -> np.ndarray:
-        (rows, columns), states = self.model.shape, np.arange(self.model.state_count)
-        acts_as = np.where(self.dead[:, None], 0, states)
+    def _stuck_bits(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each element, the bits of its code that it obeys, and those that are always set."""
+        (rows, columns), top = self.model.shape, self.model.state_count - 1
+        every = (1 << top.bit_length()) - 1
+        kept, forced = np.where(self.dead, 0, every), np.zeros(len(self.dead), int)
         for stuck in self.settings.stuck:
-            mask = 255 if stuck.bit is None else 1 << min(stuck.bit, 8)
-            forced = states & ~mask | min(stuck.at, 256) * (mask & -mask)
-            exists = stuck.bit is None or (mask < len(states) and stuck.at < 2)
-            if (
-                stuck.row >= rows
-                or stuck.column >= columns
-                or forced.max() > states[-1]
-                or not exists
-            ):
+            mask = every if stuck.bit is None else 1 << min(stuck.bit, 16)
+            value = stuck.at * (mask & -mask)
+            fits = (
+                mask <= every
+                and value <= mask
+                and (np.arange(top + 1) & ~mask | value).max() <= top
+            )
+            if stuck.row >= rows or stuck.column >= columns or not fits:
                 raise InputError(f"simulation.stuck: {self.model.name} has no {stuck}.")
             element = stuck.row * columns + stuck.column
-            acts_as[element] = acts_as[element, forced] if self.dead[element] else forced
-        return acts_as
+            if not self.dead[element]:
+                kept[element] &= ~mask
+                forced[element] = forced[element] & ~mask | value
+        return kept, forced
 
     def _drivers(self) -> np.ndarray:
         """For each site, the element of the pattern that it obeys."""
@@ -118,14 +129,29 @@ class Flaws:
         return driver
 
     def reflection(self, states: np.ndarray, frequencies_hz: np.ndarray) -> np.ndarray:
-        """(..., M, F) true reflection at each site, for the (..., M) states that were latched."""
+        """(..., M, F) true reflection at each site, for flattened patterns as latched."""
+        model = self.model
+        codes = states.reshape(-1, model.layers, model.element_count).take(self._driver, axis=-1)
+        if self._listed:
+            reflection = self._table(frequencies_hz).take(self._first_rows + codes, axis=0)
+        else:
+            codes = codes & self._kept | self._forced
+            reflection = model.states.reflect(codes, frequencies_hz) * self._errors.reflect(
+                codes, 0.0
+            )
+            reflection = reflection.astype(np.complex64)
+        if self.settings.coupling:
+            reflection = self._coupled(reflection)
+        return model.seen(reflection).reshape(*states.shape[:-1], *reflection.shape[-2:])
+
+    def _table(self, frequencies_hz: np.ndarray) -> np.ndarray:
+        """(elements * states, F) what each element does when it is told each state."""
         if self._cached[0] != frequencies_hz.tobytes():
-            table = self.model.state_reflections(frequencies_hz) * self._errors[..., None]
-            table = np.take_along_axis(table.astype(np.complex64), self._acts_as[..., None], 1)
+            table = self.model.state_reflections(frequencies_hz) * self._errors.values
+            acts_as = np.arange(table.shape[1]) & self._kept[:, None] | self._forced[:, None]
+            table = np.take_along_axis(table.astype(np.complex64), acts_as[..., None], 1)
             self._cached = frequencies_hz.tobytes(), table.reshape(-1, len(frequencies_hz))
-        rows = self._first_rows + states.take(self._driver, axis=-1)
-        reflection = self._cached[1].take(rows, axis=0)
-        return self._coupled(reflection) if self.settings.coupling else reflection
+        return self._cached[1]
 
     def _coupled(self, reflection: np.ndarray) -> np.ndarray:
         """A state table is measured on a uniform surface, so only unlike neighbours change it.

@@ -10,7 +10,7 @@ from hil.bench.bench import joined_surfaces
 from hil.bench.file import BenchFile
 from hil.bench.layout import Table
 from hil.bench.slots import Slot, slots
-from hil.bench.tiling import board_elements
+from hil.bench.tiling import board_codes
 from hil.clock import Clock, RealClock
 from hil.errors import InputError
 from hil.files.plugins import find_plugin, installed
@@ -72,9 +72,9 @@ class Simulation:
         self.scene = scene
         for whole in models:
             names = [e.name for e in file.layout.with_role("surface") if e.whole == whole]
-            tiles = board_elements([boards[name] for name in names])
-            for name, elements in zip(names, tiles, strict=True):
-                self.world.add_board(name, elements, whole)
+            tiles = board_codes([boards[name] for name in names])
+            for name, codes in zip(names, tiles, strict=True):
+                self.world.add_board(name, codes, whole)
         try:
             roles = {slot.context.name: slot.role for slot in self._slots}
             self.faults = Faults(settings.faults, settings.seed, roles)

@@ -41,13 +41,10 @@ class World:
         self._ones = np.ones(sum(f.drawn.element_count for f in surfaces.values()), np.complex64)
         self._boards: dict[str, tuple[str, np.ndarray, Timeline[np.ndarray]]] = {}
 
-    def add_board(self, name: str, elements: np.ndarray, surface: str | None = None) -> None:
-        """`elements` holds the number, on the whole surface, of each of the board's elements."""
-        flaws = self.surfaces[surface := surface or self._surface]
-        count = flaws.drawn.element_count
-        layers = math.prod(flaws.drawn.pattern_shape) // count
-        codes = (count * np.arange(layers)[:, None] + elements.ravel()).ravel()
-        self._boards[name] = surface, codes, Timeline(np.zeros(codes.size, flaws.drawn.code_dtype))
+    def add_board(self, name: str, codes: np.ndarray, surface: str | None = None) -> None:
+        """`codes` holds the place, in the surface's flattened pattern, of each of the board's."""
+        dtype = self.surfaces[surface := surface or self._surface].drawn.code_dtype
+        self._boards[name] = surface, codes.ravel(), Timeline(np.zeros(codes.size, dtype))
 
     def add_axis(self, name: str, position_at: Callable[[float], float]) -> None:
         """In degrees, or metres for a linear axis."""

@@ -75,11 +75,6 @@ def _arrange(boards: list[Surface]) -> list[list[_Mounted]]:
     return [[at[row, column] for column in range(columns)] for row in range(rows)]
 
 
-def board_elements(boards: list[Surface]) -> list[np.ndarray]:
-    """For each board, the number on the whole surface of each of its own elements."""
-    return _layout(boards)[1]
-
-
 def _layout(boards: list[Surface]) -> tuple[tuple[int, int], list[np.ndarray]]:
     rows = _arrange(boards)
     for row in rows:

@@ -44,8 +44,13 @@ class Commands:
 
     def _patterns(self, message: Message, dimensions: int) -> np.ndarray:
         model, states = self._device.model, message.arrays.get("states", np.zeros(0))
-        if (states.dtype, states.ndim, states.shape[-2:]) != (np.uint8, dimensions, model.shape):
-            raise MalformedMessage(f"{message.topic}: states must be uint8, each {model.shape}")
+        if (states.dtype, states.shape[dimensions - 2 :]) != (
+            model.code_dtype,
+            model.pattern_shape,
+        ):
+            raise MalformedMessage(
+                f"{message.topic}: states must be {model.code_dtype}, each {model.pattern_shape}"
+            )
         if problem := model.first_problem(states):
             raise MalformedMessage(f"{message.topic}: {problem[1]}")
         return states

@@ -1,6 +1,5 @@
 """What a node and its controller agree on: timing, and devices as plain data."""
 
-from dataclasses import fields
 from inspect import get_annotations
 from typing import Any, Protocol
 
@@ -19,11 +18,17 @@ from hil.devices import (
     TriggeredReceiver,
 )
 from hil.net.messages import MalformedMessage, Message
-from hil.rf.surface import StateTable, SurfaceModel
+from hil.rf.surface import SurfaceModel, model_from_arrays, model_to_arrays
 
 BEAT_S = 0.2  # between a controller's heartbeats
 LEASE_S = 1.2  # without one, a node switches RF off and takes another controller
 JPEG_QUALITY = 90
+# A model's arrays that have another name in a message than in a run file.
+_MODEL_NAMES = {
+    "elements": "positions_m",
+    "state_frequencies": "state_frequencies_hz",
+    "state_reflections": "state_values",
+}
 
 
 class _Stage(Protocol):
@@ -77,15 +82,17 @@ def unpack(message: Message) -> dict[str, Any]:
 
 
 def pack_model(model: SurfaceModel) -> dict[str, Any]:
-    values = {field.name: getattr(model, field.name) for field in fields(model)}
-    states = values.pop("states")
-    return values | {"state_frequencies_hz": states.frequencies_hz, "state_values": states.values}
+    facts, arrays = model_to_arrays(model)
+    return (
+        {"groups": None, "boards": None}
+        | facts
+        | {_MODEL_NAMES.get(name, name): array for name, array in arrays.items()}
+    )
 
 
 def unpack_model(values: dict[str, Any]) -> SurfaceModel:
-    values = values | {"states": StateTable(values["state_frequencies_hz"], values["state_values"])}
-    values |= {name: tuple(value) for name, value in values.items() if isinstance(value, list)}
-    return SurfaceModel(**{field.name: values[field.name] for field in fields(SurfaceModel)})
+    values = values | {name: values[sent] for name, sent in _MODEL_NAMES.items()}
+    return model_from_arrays(values, values)
 
 
 def pack_frame(frame: Frame, jpeg: bool) -> dict[str, Any]:
