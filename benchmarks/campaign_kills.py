@@ -62,7 +62,7 @@ with scratch() as folder:
             kills += 1
             if committed[0]:
                 with hil.open_run(out) as run:
-                    lost += max(0, committed[0] - len(run))
+                    lost += max(0, committed[0] - len(run) - run.unchecked_points)
                     changed += digest(run, kept[0]) != kept[1]
                     kept = len(run), digest(run, len(run))
         bad, missing = count_bad_rows(out, bench, patterns)

@@ -2,59 +2,92 @@
 
 import hashlib
 import time
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
 
+import numpy as np
+
 from hil.bench.bench import Bench
+from hil.bench.readings import Reading
 from hil.campaign.engine import matching_part
 from hil.campaign.job import Campaign
+from hil.campaign.schema import with_fields
 from hil.files.jsontext import from_json, to_json
 from hil.files.secrets import redact
+from hil.rf.surface import SurfaceModel, model_to_arrays
+
+_LISTS = ("surfaces", "readings", "axes")
+_NO_READING: dict[str, Any] = {
+    "frequencies_hz": [],
+    "sample_rate_hz": None,
+    "phase": "none",
+    "unit": "1",
+}
 
 
-def _model_digest(bench: Bench) -> str:
-    model = bench.model
+def _describe_model(model: SurfaceModel) -> dict[str, Any]:
     parts = (model.positions_m, model.states.values.real, model.states.values.imag)
     # Rounded, so that another machine's last bit does not count as a change.
-    return hashlib.sha256(b"".join((p.round(6) + 0.0).tobytes() for p in parts)).hexdigest()[:16]
+    digest = hashlib.sha256(b"".join((p.round(6) + 0.0).tobytes() for p in parts)).hexdigest()[:16]
+    layout = {"pattern_shape": model.pattern_shape, "code_type": np.dtype(model.code_dtype).str}
+    return model_to_arrays(model)[0] | layout | {"digest": digest}
 
 
-def describe_layout(bench: Bench) -> dict[str, Any]:
+def _describe_layout(bench: Bench) -> dict[str, Any]:
     """What is known of a bench without opening it."""
-    model = bench.model
+    surfaces = {name: _describe_model(model) for name, model in bench.models.items()}
     return {
         "bench_path": bench.file.place.path.resolve(),
         "bench": redact(bench.file.place.text),
         "geometry": bench.geometry.model_dump(),
-        "shape": model.shape,
-        "surface": {
-            "name": model.name,
-            "pitch_m": model.pitch_m,
-            "frequency_hz": model.frequency_hz,
-            "diodes_on": model.diodes_on,
-            "max_diodes_on": model.max_diodes_on,
-            "digest": _model_digest(bench),
-        },
+        "shape": bench.model.shape,
+        "surface": next(iter(surfaces.values())),
+        "surfaces": surfaces,
         "cable_delay_s": bench.calibration.cable_delay_s if bench.calibration else None,
-        "devices": {},
-        "stand_in": None,
-        "frequencies_hz": [],
-        "sample_rate_hz": None,
-        "phase": "none",
-        "unit": "1",
     }
+
+
+def _describe_readings(readings: Mapping[str, Reading]) -> dict[str, Any]:
+    """The first one's frequencies, which may be many, stand only at the top of the header."""
+    described = {name: dict(vars(reading)) for name, reading in readings.items()}
+    for name, reading in described.items():
+        reading["parameter"] = name.removeprefix(reading["receiver"])[1:] or None
+        del reading["name"]
+    first = next(iter(described.values()), dict(_NO_READING))
+    top = {key: first[key] for key in _NO_READING}
+    del first["frequencies_hz"]
+    return top | {"readings": described}
 
 
 def describe_bench(bench: Bench) -> dict[str, Any]:
-    description = describe_layout(bench) | {
+    description = _describe_layout(bench) | _describe_readings(bench.readings)
+    description |= {
         "devices": {name: device.describe() for name, device in bench.devices.items()},
+        "roles": bench.roles,
         "stand_in": bench.stand_in.describe() if bench.stand_in else None,
+        "axes": {
+            name: {"unit": getattr(axis, "unit", "degree")} for name, axis in bench.axes.items()
+        },
     }
-    if bench.has_receiver:
-        for name in ("frequencies_hz", "sample_rate_hz", "phase", "unit"):
-            description[name] = getattr(bench.receiver, name)
-    return from_json(to_json(description))
+    return from_json(to_json(with_fields(description)))
+
+
+def describe_import(
+    bench: Bench, receiver: dict[str, Any], frequencies_hz: np.ndarray
+) -> dict[str, Any]:
+    """The header of traces that an instrument saved, for the bench's first surface."""
+    reading = Reading("receiver", "receiver", "1", frequencies_hz, phase="coherent")
+    header = _describe_layout(bench) | _describe_readings({"receiver": reading})
+    header |= {
+        "surfaces": {next(iter(bench.models)): header["surface"]},
+        "devices": {"receiver": receiver},
+        "roles": {"receiver": "receiver"},
+        "stand_in": None,
+        "axes": {},
+    }
+    return with_fields(header | describe_job(None, None) | {"job": "import"})
 
 
 def describe_job(campaign: Campaign | None, total: int | None) -> dict[str, Any]:
@@ -76,8 +109,9 @@ def differences(header: dict[str, Any], bench: Bench) -> list[str]:
     then, now = _comparable(header), _comparable(describe_bench(bench))
     return [
         f"{key} was {str(then.get(key))[:80]}, and is now {str(now.get(key))[:80]}"
-        for key in sorted(then.keys() | now.keys())
-        if then.get(key) != now.get(key)
+        # Only what was recorded: a later release may read more settings back.
+        for key in sorted(then)
+        if then[key] != now.get(key)
     ]
 
 
@@ -87,7 +121,10 @@ def _comparable(description: dict[str, Any]) -> dict[str, Any]:
     flat = {
         f"{group} {key}": value for group, part in groups.items() for key, value in part.items()
     }
-    return flat | {
-        "the list of frequencies": description["frequencies_hz"],
-        "the surface's layout and calibration": description["surface"]["digest"],
-    }
+    for name, surface in description["surfaces"].items():
+        flat[f"the layout and calibration of {name}"] = surface["digest"]
+    # In order, since that is how a point holds them.
+    flat["the list of devices"] = sorted(description["devices"])
+    flat["the stand-in"] = (description["stand_in"] or {}).get("kind")
+    flat |= {f"the list of {kind}": list(description[kind]) for kind in _LISTS}
+    return flat | {"the list of frequencies": description["frequencies_hz"]}

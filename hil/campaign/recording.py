@@ -9,20 +9,11 @@ from hil.bench.bench import Bench, opened
 from hil.campaign.header import describe_bench, describe_job, differences
 from hil.campaign.job import Campaign
 from hil.campaign.operator import TerminalOperator
-from hil.campaign.session import Listener, Session
-from hil.campaign.store.journal import JournalWriter, journal_path
-from hil.campaign.store.storage import (
-    check_unused,
-    conclude,
-    first_bytes,
-    publish_run_file,
-    read_header,
-    sole_writer,
-    without_torn_end,
-)
+from hil.campaign.session import Session
+from hil.campaign.store import storage
+from hil.campaign.store.recorder import Listener, Recorder
 from hil.control import Control
 from hil.errors import InputError, Stopped
-from hil.files.output import new_file
 from hil.files.settings import FileOrDict
 from hil.net.live import serve_run
 
@@ -41,41 +32,45 @@ def record(
 ) -> Iterator[Session]:
     """A session that leaves the run file `out`, however the block ends.
 
-    With `resume`, an interrupted run of the same script carries on where it stopped.
+    Args:
+        bench: A bench or its file. One that is not open is opened for the block.
+        out: The run file to write.
+        resume: Carry on an interrupted run of the same script, if there is one.
+        overwrite: Replace an existing run.
+        total: How many points to expect, for whoever watches.
+        campaign: The campaign that the session serves, if it is not a script's.
+        control: Lets other threads pause and stop the run.
+        listeners: Each is called with every live message, in the measuring thread.
     """
     out, control = Path(out), control or Control()
-    journal = journal_path(out)
-    with opened(bench) as bench, sole_writer(out), ExitStack() as cleanup:
-        resumed = resume and journal.exists()
-        if not resumed:
-            check_unused(out, overwrite)
+    with opened(bench) as bench, storage.sole_writer(out), ExitStack() as cleanup:
+        journal = storage.ready_to_resume(out) if resume else None
+        if resumed := journal is not None:
+            if changes := differences(journal.header(), bench):
+                raise InputError(
+                    f"{out}: the bench no longer matches this run: {'; '.join(changes)}. "
+                    "Put it back as it was, or start a new run."
+                )
+        else:
+            storage.check_unused(out, overwrite)
             _spare_the_inputs(out, bench, campaign)
             header = describe_bench(bench) | describe_job(campaign, total)
-            with new_file(journal, overwrite=True) as scratch:
-                scratch.write_bytes(first_bytes(header, bench.model, campaign))
-            publish_run_file(out)
-        header = read_header(journal)
-        if resumed and (changes := differences(header, bench)):
-            raise InputError(
-                f"{out}: the bench no longer matches this run: {'; '.join(changes)}. "
-                "Put it back as it was, or start a new run."
-            )
-        earlier = without_torn_end(journal)
-        writer = JournalWriter(journal)
+            journal = storage.begin(out, header, bench, campaign)
+        assert journal is not None
         end = {"status": "failed", "cause": ""}
         live = cleanup.enter_context(serve_run(out, control, bench.file.place.path))
-        cleanup.callback(conclude, out, writer, end)
+        recorder = Recorder(journal, bench.clock, [live, *listeners])
+        cleanup.callback(_conclude, recorder, end)
         cleanup.callback(_switch_off, bench, control)
         operator = bench.stand_in.operator if bench.stand_in else TerminalOperator(control)
-        session = Session(bench, writer, earlier, header, operator, control, [live, *listeners])
-        cleanup.callback(session.close)
+        session = Session(bench, recorder, operator, control)
         try:
             if resumed:
-                session.event("resume", "The run was resumed.")
-            session.publish("run.start", header | {"path": out})
+                recorder.event("resume", "The run was resumed.")
+            recorder.publish("run.start", recorder.header | {"path": out})
             for name, device in bench.devices.items():
                 for sentence in device.describe().get("adjusted", ()):
-                    session.event("adjusted", f"{name}: {sentence}.")
+                    recorder.event("adjusted", f"{name}: {sentence}.")
             yield session
             session.finish()
             end["status"] = "finished"
@@ -86,7 +81,16 @@ def record(
             end["cause"] = str(error).replace("\0", "")  # which HDF5 cannot store
             raise
         finally:
-            session.publish("run.end", end | {"points": session.count})
+            session.abandon()
+            recorder.publish("run.end", end | {"points": recorder.count - recorder.in_doubt})
+
+
+def _conclude(recorder: Recorder, end: dict[str, str]) -> None:
+    recorder.close(end)
+    if end["status"] == "finished":
+        storage.conclude(recorder.path)
+    else:
+        storage.leave_unfinished(recorder.path)
 
 
 def _spare_the_inputs(out: Path, bench: Bench, campaign: Campaign | None) -> None:

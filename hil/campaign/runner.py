@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 import tempfile
 import zlib
 from collections import Counter
@@ -12,13 +13,15 @@ from typing import Any
 
 from hil.bench.bench import Bench, opened
 from hil.bench.file import BenchFile
+from hil.campaign.header import describe_bench
 from hil.campaign.job import Campaign, Plan
 from hil.campaign.recording import record
-from hil.campaign.session import Listener
+from hil.campaign.schema import Schema
 from hil.campaign.store import records
 from hil.campaign.store.journal import JournalReader, journal_path, run_path
+from hil.campaign.store.recorder import Listener
 from hil.campaign.store.runfile import open_run
-from hil.campaign.store.storage import check_unused, conclude_if_finished, read_header
+from hil.campaign.store.storage import check_unused, ready_to_resume, sole_writer
 from hil.control import Control
 from hil.errors import InputError
 from hil.files.settings import FileOrDict, Place
@@ -27,8 +30,7 @@ PathLike = str | os.PathLike[str]
 
 
 def run_size_bytes(bench: Bench, plan: Plan) -> int:
-    values = len(bench.receiver.frequencies_hz) if bench.has_receiver else 0
-    point_bytes = records.point_dtype(bench.model.shape, values).itemsize + 4
+    point_bytes = Schema(describe_bench(bench)).dtype.itemsize + 5
     surface_bytes = bench.model.positions_m.nbytes + bench.model.states.values.nbytes
     return (plan.points or 0) * point_bytes + plan.other_bytes + surface_bytes + 25_000
 
@@ -36,6 +38,14 @@ def run_size_bytes(bench: Bench, plan: Plan) -> int:
 def check_room(out: Path, size_bytes: int) -> None:
     folder = next(parent for parent in out.resolve().parents if parent.exists())
     free = shutil.disk_usage(folder).free
+    if sys.platform != "win32":
+        import resource
+
+        if 0 <= (limit := resource.getrlimit(resource.RLIMIT_FSIZE)[0]) < size_bytes:
+            raise InputError(
+                f"{out}: the run file needs {size_bytes / 1e3:,.0f} kB, and a file may have "
+                f"{limit / 1e3:,.0f} kB. Raise that limit (ulimit -f), or measure fewer points."
+            )
     if free < 2.1 * size_bytes:
         raise InputError(
             f"{out}: the journal and run file need {2.1 * size_bytes / 1e6:,.0f} MB, and the disk "
@@ -82,13 +92,16 @@ def resume(
     """Finish an interrupted run, by default on the bench file that began it."""
     out = run_path(run)
     journal = journal_path(out)
-    conclude_if_finished(out)
-    if not journal.exists():
+    survey = None
+    if journal.exists():
+        with sole_writer(out):
+            survey = ready_to_resume(out)
+    if survey is None:
         summary = summarise(out)
         if summary["status"] != "finished":
             raise InputError(f"{out}: to resume, {journal.name} must lie beside it.")
         return summary
-    header = read_header(journal)
+    header = survey.header()
     if header["campaign_path"] is None:
         raise InputError(f"{out}: a script began this run. Run it again with record(resume=True).")
     with ExitStack() as cleanup:
@@ -120,11 +133,14 @@ def _unpack_inputs(journal: Path, folder: Path) -> dict[str, Path]:
 
 def summarise(path: Path) -> dict[str, Any]:
     with open_run(path) as run:
-        return {
+        events = run.events
+        summary = {
             "run": str(path),
             "job": run.job,
             "status": run.status,
             "points": len(run),
-            "faults": Counter(event["kind"] for event in run.events)["fault"],
+            "faults": Counter(event["kind"] for event in events)["fault"],
             "results": run.summaries,
         }
+        mended = [event["text"] for event in events if event["kind"] == records.DAMAGE]
+        return summary | ({"warnings": mended + run.warnings} if mended or run.warnings else {})

@@ -25,7 +25,7 @@ def export(
     suffix = out.suffix.lower()
     if suffix not in SUFFIXES:
         raise InputError(f"{out}: the suffix picks the format. Choose from: {', '.join(SUFFIXES)}.")
-    with open_run(run) as opened:
+    with open_run(run, salvage=True) as opened:
         if not len(opened.frequencies):
             raise InputError(f"{run}: the bench had no receiver, so there is nothing to export.")
         points = Points.of(opened)
@@ -41,4 +41,7 @@ def export(
                     sigmf_file.write_archive(points, scratch, out.stem)
                 else:
                     _ONE_FILE[suffix](points, scratch)
-        return {"out": str(out), "points": len(points), "status": opened.status}
+        summary = {"out": str(out), "points": len(points), "status": opened.status}
+        if opened.unchecked_points:
+            summary["unchecked_points_left_out"] = opened.unchecked_points
+        return summary | ({"warnings": opened.warnings} if opened.warnings else {})

@@ -22,7 +22,7 @@ class Points:
     @classmethod
     def of(cls, run: Run) -> "Points":
         job = installed_plugin("jobs", run.job)
-        if job and (combined := job.measurement(run)) is not None:
+        if job and not run.has_gaps and (combined := job.measurement(run)) is not None:
             return cls(run, dict(combined))
         arrays = {name: run.file[name] for name in ("states", "response", *PER_POINT)}
         arrays |= {"frequencies": run.frequencies, "elements": run.model.positions_m}

@@ -11,7 +11,7 @@ import numpy as np
 from hil.bench.bench import load_bench
 from hil.campaign.patterns import from_file
 from hil.campaign.runner import summarise
-from hil.campaign.store.records import TAG_BYTES, pack_point
+from hil.campaign.schema import TAG_BYTES
 from hil.campaign.store.storage import write_measured
 from hil.errors import InputError
 from hil.exchange.points import PER_POINT
@@ -49,11 +49,10 @@ def import_touchstone(
         )
     conditions = _conditions(Path(patterns), [heading for heading, _ in columns])
 
-    def traces() -> Iterator[bytes]:
+    def traces() -> Iterator[tuple[Any, ...]]:
         listed = (pattern for _, block in source.blocks() for pattern in block)
         for path, pattern, about in zip(files, listed, conditions, strict=False):
-            values = _same_trace(path, first, files[0].name)
-            yield pack_point(*about, pattern.tobytes(), values.astype("<c8").tobytes())
+            yield *about, pattern, _same_trace(path, first, files[0].name)
 
     settings = {"parameter": first.parameter, "impedance_ohm": first.impedance_ohm}
     receiver = {"identity": "Touchstone", "settings": settings, "files": [f.name for f in files]}
@@ -61,18 +60,18 @@ def import_touchstone(
     return summarise(Path(out))
 
 
-def _conditions(patterns: Path, headings: list[str]) -> Iterable[tuple[float, float, float, bytes]]:
+def _conditions(patterns: Path, headings: list[str]) -> Iterable[tuple[float, float, float, str]]:
     """Each point's time, angle, power and tag, from the columns that an export gives them."""
     given = set(PER_POINT) & {heading.lower() for heading in headings}
     if not given or patterns.suffix.lower() == ".json":
-        return repeat((np.nan, np.nan, np.nan, b"point"))
+        return repeat((np.nan, np.nan, np.nan, "point"))
     table = read_table(patterns, sorted(given))
     times, angles, powers = (
         table.numbers(name, allow_missing=True) if name in given else repeat(np.nan)
         for name in PER_POINT[:3]
     )
     texts = table.texts("tag") if "tag" in given else repeat("point")
-    tags = (text.encode()[:TAG_BYTES].decode(errors="ignore").encode() for text in texts)
+    tags = (text.encode()[:TAG_BYTES].decode(errors="ignore") for text in texts)
     return zip(times, angles, powers, tags, strict=False)
 
 

@@ -1,14 +1,40 @@
 """Write a file whole or not at all, and never over another unasked."""
 
+import errno
 import glob
 import os
 import secrets
 import shutil
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from hil.errors import InputError
+from hil.errors import HilError, InputError
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_HELD_PATIENCE_S = (0.05, 0.2, 0.75)  # a virus scanner or an indexer soon lets go
+
+
+class FileHeld(HilError):
+    """Windows does not replace a file that another program has open."""
+
+
+def remedy(error: OSError) -> str:
+    if error.errno == errno.EFBIG:
+        return "Raise the limit on a file's size (ulimit -f), or use a disk that has none."
+    return "Make room on the disk." if error.errno in _NO_ROOM else "Check the disk."
+
+
+@contextmanager
+def explained(path: Path) -> Iterator[None]:
+    """A write that finds no room raises an error that names no file. Name it."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _NO_ROOM:
+            raise
+        raise HilError(f"{path}: cannot write: {error.strerror}. {remedy(error)}") from None
 
 
 def check_new(path: Path, overwrite: bool = False) -> None:
@@ -26,14 +52,24 @@ def new_file(path: Path, overwrite: bool = False) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{path.stem}-{secrets.token_hex(4)}{path.suffix}")
     try:
-        yield scratch
-        with scratch.open("rb+") as written:
-            os.fsync(written.fileno())
+        with explained(path):
+            yield scratch
+            with scratch.open("rb+") as written:
+                os.fsync(written.fileno())
         check_new(path, overwrite)
-        scratch.replace(path)
+        _replace(scratch, path)
         _sync_folder(path.parent)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def _replace(scratch: Path, path: Path) -> None:
+    for wait_s in (0, *_HELD_PATIENCE_S):
+        time.sleep(wait_s)
+        with suppress(PermissionError):
+            scratch.replace(path)
+            return
+    raise FileHeld(f"{path} cannot be replaced: it is open in another program, or read-only.")
 
 
 def _sync_folder(folder: Path) -> None:

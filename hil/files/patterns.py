@@ -142,14 +142,17 @@ def write_patterns(path: Path, patterns: np.ndarray, state_count: int) -> None:
 def _read_run(patterns: PatternList) -> None:
     import h5py
 
+    from hil.files.sealed import HDF5_ERRORS, check_seal
+
     path = patterns.path
     check_readable(path, arrays.MAX_ARRAY_BYTES)
+    check_seal(path)
     try:
         with h5py.File(path, "r") as file:
             if file.attrs["status"] != "finished":  # its journal may hold more
                 raise InputError(f"{path}: this run is unfinished. Resume it, or export it first.")
             _add_array(patterns, file["states"], 0)
-    except (OSError, KeyError):
+    except HDF5_ERRORS:
         raise InputError(f"{path}: this is not a run file, or it is damaged.") from None
 
 

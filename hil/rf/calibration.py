@@ -10,6 +10,8 @@ import numpy as np
 
 from hil.errors import InputError
 from hil.files.jsontext import to_json
+from hil.files.sealed import HDF5_ERRORS, check_seal
+from hil.files.versions import check_version
 from hil.rf.surface import StateTable, SurfaceModel
 
 VERSION = 1
@@ -117,6 +119,7 @@ def load_link(path: Path) -> MeasuredLink:
 
 def _load(kind: type[T], path: Path, name: str) -> T:
     try:
+        check_seal(path)
         with h5py.File(path, "r") as file:
             if (group := file.get(f"results/{name}")) is None:
                 raise InputError(
@@ -124,11 +127,10 @@ def _load(kind: type[T], path: Path, name: str) -> T:
                     "[calibrate] campaign."
                 )
             arrays = {key: dataset[()] for key, dataset in group.items()}
-        if arrays.pop("version") > VERSION:
-            raise InputError(f"{path}: a newer release wrote this. Upgrade ris-hil.")
+        check_version(path, arrays.pop("version"), VERSION)
         texts = {key: value.decode() for key, value in arrays.items() if isinstance(value, bytes)}
         return kind(**arrays | texts | {"path": path})
-    except (OSError, KeyError, TypeError) as error:
+    except HDF5_ERRORS as error:
         raise InputError(f"{path}: this is not a calibration, or it is damaged: {error}") from None
 
 

@@ -9,8 +9,8 @@ from time import monotonic
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-from hil.campaign.session import Listener
 from hil.campaign.store.journal import journal_path
+from hil.campaign.store.recorder import Listener
 from hil.net.messages import Message
 
 _REFRESH_S = 0.2

@@ -36,12 +36,14 @@ def tiny_blocks(monkeypatch):
 def test_run_file_opens_in_h5py_and_xarray(recorded):
     path, traces = recorded
     with h5py.File(path) as file:
-        assert (file.attrs["format_version"], file.attrs["status"]) == (1, "finished")
+        assert (file.attrs["format_version"], file.attrs["status"]) == (2, "finished")
         assert b"open-source-ris" in file["about/bench"][()]
     with xarray.open_dataset(path, engine="h5netcdf") as data:
         assert data.response.dims == ("point", "frequencies") and data.frequencies.units == "Hz"
         np.testing.assert_array_equal(data.response.sel(frequencies=5.53e9), traces[:, 3])
         np.testing.assert_array_equal(data.states, PATTERNS)
+        assert (data.tag == "point").values.tolist() == [True] * 6 + [False]
+        assert data.tag.values[6] == "=1+<b>é"
 
 
 @pytest.mark.parametrize(("name", "load"), [("a.npz", np.load), ("a.MAT", loadmat)])

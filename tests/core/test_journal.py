@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import hil
 from hil.campaign.store.journal import START, JournalReader, JournalWriter, frame
 from hil.errors import InputError
 
@@ -22,7 +23,7 @@ def test_bytes_are_as_documented(path):
     writer.append(b"E", b"abc")
     writer.close()
     checksum = struct.pack("<I", zlib.crc32(b"\3\0\0\0Eabc"))
-    assert path.read_bytes() == b"RISHILJ\1" + b"\3\0\0\0E" + checksum + b"abc"
+    assert path.read_bytes() == b"RISHILJ\2" + b"\3\0\0\0E" + checksum + b"abc"
 
 
 @given(RECORDS, st.integers(0, 400), st.sampled_from([b"", bytes(64), b"\xff" * 64]))
@@ -39,16 +40,22 @@ def test_a_torn_write_loses_only_itself(path, records, cut, litter):
 
 
 @given(RECORDS.filter(len), st.integers(0, 10**6))
-def test_a_flipped_bit_never_yields_a_changed_record(path, records, bit):
-    body = bytearray(b"".join(frame(*record) for record in records))
-    body[bit // 8 % len(body)] ^= 1 << bit % 8
+def test_a_flipped_bit_loses_only_its_record(path, records, bit):
+    records = [*records, (b"Z", b"end")]
+    frames = [frame(*record) for record in records]
+    body = bytearray(b"".join(frames))
+    at = bit // 8 % (len(body) - len(frames[-1]))
+    body[at] ^= 1 << bit % 8
     path.write_bytes(START + body)
-    read = list(JournalReader(path))
-    assert len(read) < len(records) and read == records[: len(read)]
+    hit = next(n for n in range(len(frames)) if at < len(b"".join(frames[: n + 1])))
+    reader = JournalReader(path)
+    assert list(reader) == records[:hit] + records[hit + 1 :]
+    start = len(START + b"".join(frames[:hit]))
+    assert reader.damage == [range(start, start + len(frames[hit]))]
 
 
-@pytest.mark.parametrize(("start", "words"), [(b"RISHILJ\2", "newer"), (b"PK\3\4", "not a run")])
+@pytest.mark.parametrize(("start", "words"), [(b"RISHILJ\3", "newer"), (b"PK\3\4", "not a run")])
 def test_other_files_are_refused(path, start, words):
     path.write_bytes(start)
     with pytest.raises(InputError, match=words):
-        list(JournalReader(path))
+        hil.open_run(path)

@@ -1,10 +1,11 @@
-"""The record of a run: checksummed records, appended and never changed.
+"""The record of a run: checksummed records, appended one after another.
 
 A record is its payload's length (uint32), its kind (one letter), a CRC-32 of those two and the
 payload (uint32), then the payload. Numbers are little-endian.
 """
 
 import os
+import re
 import struct
 import threading
 import zlib
@@ -14,12 +15,17 @@ from pathlib import Path
 from typing import BinaryIO
 
 from hil.errors import HilError, InputError
+from hil.files.output import remedy
+from hil.files.versions import check_version
 
 MAGIC = b"RISHILJ"
-VERSION = 1
+VERSION = 2
 SYNC_INTERVAL_S = 0.5
 START = MAGIC + bytes([VERSION])
 _HEAD = struct.Struct("<IcI")
+# Behind damage, only a record under 16 MB is looked for: chance bytes often claim a longer one.
+_SHORT_HEAD = re.compile(rb"(?=...\0[A-Z])", re.DOTALL)
+_SEARCH_BYTES = 1 << 16
 
 
 def journal_path(run: Path) -> Path:
@@ -39,39 +45,67 @@ def frame(kind: bytes, payload: bytes) -> bytes:
     return _HEAD.pack(len(payload), kind, _checksum(kind, payload)) + payload
 
 
-def _next_record(file: BinaryIO, end: int) -> tuple[bytes, bytes] | None:
-    head = file.read(_HEAD.size)
-    if len(head) < _HEAD.size:
-        return None
-    length, kind, checksum = _HEAD.unpack(head)
-    if file.tell() + length > end:
-        return None
-    payload = file.read(length)
-    return (kind, payload) if _checksum(kind, payload) == checksum else None
-
-
 class JournalReader:
-    """Yields (kind, payload) up to the first record that is torn or damaged.
+    """Yields (kind, payload) of every good record, and lists the damage that it stepped over.
 
-    It reads no further than the file's length when it was made, so a writer may carry on.
+    It reads no further than the file's length when it was made, so a writer may carry on. A last
+    record that is cut short is what a kill leaves, and no damage.
     """
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, size: int | None = None) -> None:
         self.path = path
-        self.size = path.stat().st_size
-        self.good_bytes = 0  # known once iteration ends
+        self.size = path.stat().st_size if size is None else size
+        self.position = self.end = 0  # of the latest record's first byte, and past its last
+        self.damage: list[range] = []  # bytes
 
     def __iter__(self) -> Iterator[tuple[bytes, bytes]]:
+        return self.since(0)
+
+    def since(self, position: int) -> Iterator[tuple[bytes, bytes]]:
         with self.path.open("rb", buffering=1 << 20) as file:
+            start, at = file.read(len(START)), file.seek(max(position, len(START)))
+            known = start[:-1] == MAGIC and 1 <= start[-1] <= VERSION
+            self.damage = [] if known else [range(len(START))]
+            while at < self.size:
+                if record := self._read(file, at):
+                    self.position, at = at, at + _HEAD.size + len(record[1])
+                    self.end = at
+                    yield record
+                elif (good := self._next_good(file, at + 1)) < self.size or self._fits(file, at):
+                    self.damage.append(range(at, good))
+                    at = file.seek(good)
+                else:
+                    return
+
+    def check_start(self) -> None:
+        with self.path.open("rb") as file:
             start = file.read(len(START))
-            if not start.startswith(MAGIC):
-                raise InputError(f"{self.path}: this is not a run's journal.")
-            if start != START:
-                raise InputError(f"{self.path}: a newer release wrote this. Upgrade ris-hil.")
-            self.good_bytes = len(START)
-            while record := _next_record(file, self.size):
-                self.good_bytes += _HEAD.size + len(record[1])
-                yield record
+        if start[:-1] != MAGIC:
+            raise InputError(f"{self.path}: this is not a run's journal, or its start is damaged.")
+        check_version(self.path, start[-1], VERSION)
+
+    def _read(self, file: BinaryIO, at: int) -> tuple[bytes, bytes] | None:
+        if len(head := file.read(_HEAD.size)) < _HEAD.size:
+            return None
+        length, kind, checksum = _HEAD.unpack(head)
+        if at + _HEAD.size + length > self.size:
+            return None
+        payload = file.read(length)
+        return (kind, payload) if _checksum(kind, payload) == checksum else None
+
+    def _fits(self, file: BinaryIO, at: int) -> bool:
+        """Whether the file is long enough for the record that claims to start there."""
+        file.seek(at)
+        return at + _HEAD.size + int.from_bytes(file.read(4), "little") <= self.size
+
+    def _next_good(self, file: BinaryIO, start: int) -> int:
+        for block in range(start, self.size, _SEARCH_BYTES):
+            file.seek(block)
+            data = file.read(_SEARCH_BYTES + 4)
+            for found in _SHORT_HEAD.finditer(data):
+                if self._read(file, at := file.seek(block + found.start())):
+                    return at
+        return self.size
 
 
 class JournalWriter:
@@ -89,7 +123,7 @@ class JournalWriter:
         self._syncer.start()
 
     def append(self, kind: bytes, payload: bytes) -> None:
-        # After one failure nothing more is written: a record behind a torn one would be lost.
+        # After one failure nothing more is written: the torn record would become damage.
         if self._failure is None:
             data = frame(kind, payload)
             try:
@@ -100,14 +134,14 @@ class JournalWriter:
                 self._failure = error
         raise HilError(
             f"{self.path}: cannot write: {self._failure.strerror}. The points so far are kept. "
-            "Make room on the disk, then resume the run."
+            f"{remedy(self._failure)} Then resume the run."
         )
 
     def position(self) -> int:
         return self._file.tell()
 
     def cut_back(self, position: int) -> None:
-        """Take back every record from that position on."""
+        """Drop every record from that position on."""
         self._file.truncate(position)
         self._file.seek(position)
 

@@ -2,7 +2,6 @@
 
 import io
 import re
-import struct
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,36 +12,30 @@ from hil.files.jsontext import from_json, to_json
 
 HEADER = b"H"  # JSON; always first
 INPUT = b"F"  # named blob: a compressed copy of a file that the campaign names
-POINT = b"P"  # one `point_dtype` item
+POINT = b"P"  # the fields that the header lists, end to end
+HELD = b"B"  # time, number of points so far, and each surface's pattern, set without measuring
 EVENT = b"E"  # JSON: a fault, pause, prompt or resumption
 NOTE = b"N"  # JSON, from the job
 MEMO = b"M"  # named arrays that a resumed job gets back instead of computing them again
 RESULT = b"R"  # named arrays with a summary; a later one replaces an earlier of the same name
 IMAGE = b"I"  # named blob: JPEG
+DOUBT = b"U"  # empty: what follows, events aside, counts only if VOUCHED follows it
+VOUCHED = b"V"  # empty
+REVISION = b"T"  # in digits, how often points that had counted have been taken back
 END = b"Z"  # JSON; only the last record of a journal counts
 
-SURFACE = "surface"  # the result that holds the surface as the job knew it
-TAG_BYTES = 12
-_POINT_HEAD = struct.Struct(f"<dff{TAG_BYTES}s")
+UNFINISHED = {"status": "unfinished", "cause": ""}  # in place of END
+DAMAGE = "damage"  # the event that says how a journal was mended
+UNDONE = "undone"  # the event that replaces a prompt whose points were taken back
 
 
-def point_dtype(shape: tuple[int, ...], values: int) -> np.dtype:
-    return np.dtype(
-        [
-            ("time_s", "<f8"),
-            ("angle_deg", "<f4"),
-            ("power_dbm", "<f4"),
-            ("tag", f"S{TAG_BYTES}"),
-            ("states", "u1", tuple(shape)),
-            ("response", "<c8", (values,)),
-        ]
-    )
+def surface_result(index: int, surface: str) -> str:
+    """The name of the result that holds a surface as the job knew it."""
+    return f"surface-{surface}" if index else "surface"
 
 
-def pack_point(
-    time_s: float, angle_deg: float, power_dbm: float, tag: bytes, states: bytes, trace: bytes
-) -> bytes:
-    return _POINT_HEAD.pack(time_s, angle_deg, power_dbm, tag) + states + trace
+def is_surface(result: str) -> bool:
+    return result.partition("-")[0] == "surface"
 
 
 def _check_name(name: str) -> None:

@@ -1,12 +1,12 @@
 """A run's files on disk: its journal, its lock, and the run file written from the journal."""
 
-import os
+import logging
 import shutil
 import tempfile
 import zlib
-from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -14,32 +14,73 @@ import filelock
 import numpy as np
 
 from hil.bench.bench import Bench
-from hil.campaign.header import describe_job, describe_layout
+from hil.campaign.header import describe_import
 from hil.campaign.job import Campaign
+from hil.campaign.schema import Schema
 from hil.campaign.store import records
+from hil.campaign.store.fullest import find_fullest, mend
 from hil.campaign.store.hdf5 import write_run_file
-from hil.campaign.store.journal import START, JournalReader, JournalWriter, frame, journal_path
+from hil.campaign.store.journal import START, frame, journal_path
+from hil.campaign.store.recorder import Recorder
+from hil.campaign.store.survey import Survey
+from hil.clock import RealClock
 from hil.errors import HilError, InputError
-from hil.files.jsontext import from_json, to_json
-from hil.files.output import check_new, new_file, remove_scratch
+from hil.files.jsontext import to_json
+from hil.files.output import FileHeld, check_new, new_file, remove_scratch
 from hil.files.settings import Place
-from hil.rf.surface import SurfaceModel
+from hil.rf.surface import model_to_arrays
 
 MAX_INPUT_BYTES = 500_000_000
 _NOT_RUN_SUFFIXES = (".csv", ".txt", ".toml", ".npy", ".npz", ".mat", ".onnx", ".html", ".journal")
 
 
-def conclude_if_finished(out: Path) -> None:
-    """A run that ended while its run file was being written needs no bench to finish."""
-    journal = journal_path(out)
-    if journal.exists():
-        with sole_writer(out):
-            last = deque(JournalReader(journal), maxlen=1)
-            if any(
-                kind == records.END and from_json(end)["status"] == "finished" for kind, end in last
-            ):
-                publish_run_file(out)
-                journal.unlink()
+def ready_to_resume(out: Path) -> Survey | None:
+    """Make the journal the fullest record of the run; None if the run is over. For its sole writer.
+
+    A file that is damaged or out of date is kept under another name.
+    """
+    fullest = find_fullest(out)
+    if (journal := fullest.journal) is None:
+        return None
+    if fullest.file_status is None:
+        journal.header()  # with none there is no run, and its files are left as they are
+    damaged, sentences = bool(journal.damage), list(fullest.warnings)
+    if damaged or (fullest.file_status and journal.end["status"] != "finished"):
+        sentences.append(_set_aside(out, journal.path))
+    if fullest.unreadable:
+        sentences.append(_set_aside(out, out))
+    if fullest.file_status == "finished":
+        _remove_journal(out)
+    elif fullest.file_status:
+        with new_file(journal.path, overwrite=True) as scratch:
+            mend(out, fullest, scratch)
+        journal = Survey(journal.path)
+    if journal.damage and fullest.file_status != "finished":
+        sentences.append(f"The run is measured again from point {journal.sound.points}.")
+    if sentences:
+        logging.getLogger("hil").warning(" ".join(sentences))
+    if fullest.file_status == "finished":
+        return None
+    if journal.end["status"] == "finished":  # it ended while its run file was being written
+        conclude(out)
+        return None
+    if not sentences:
+        return journal
+    recorder = Recorder(journal, RealClock(), [])
+    try:
+        recorder.event(records.DAMAGE, " ".join(sentences))
+    finally:
+        recorder.close(records.UNFINISHED)
+    return Survey(journal.path)
+
+
+def _set_aside(out: Path, path: Path) -> str:
+    """Copy one of a run's files to a name that every command takes as another run."""
+    names = (out.with_stem(f"{out.stem}.set-aside-{n}") for n in count(1))
+    run = next(name for name in names if not name.exists() and not journal_path(name).exists())
+    with new_file(copy := run if path == out else journal_path(run)) as scratch:
+        shutil.copyfile(path, scratch)
+    return f"{path.name} as it was is kept as {copy.name}."
 
 
 def check_unused(out: Path, overwrite: bool) -> None:
@@ -51,13 +92,6 @@ def check_unused(out: Path, overwrite: bool) -> None:
             "choose another name, or pass --overwrite."
         )
     check_new(out, overwrite)
-
-
-def read_header(journal: Path) -> dict[str, Any]:
-    for kind, payload in JournalReader(journal):
-        if kind == records.HEADER:
-            return from_json(payload)
-    raise InputError(f"{journal}: the start of the journal is damaged.")
 
 
 @contextmanager
@@ -82,36 +116,50 @@ def write_measured(
     bench: Bench,
     receiver: dict[str, Any],
     frequencies_hz: np.ndarray,
-    points: Iterable[bytes],
+    points: Iterable[tuple[float, float, float, str, np.ndarray, np.ndarray]],
     overwrite: bool,
 ) -> None:
-    """A run file of packed points that were measured without this program."""
-    header = describe_layout(bench) | describe_job(None, None) | {"job": "import"}
-    header |= {"devices": {"receiver": receiver}, "frequencies_hz": frequencies_hz}
+    """A run file of points that were measured without this program.
+
+    Each is a time, an angle, a power, a tag, a pattern and a trace.
+    """
+    header = describe_import(bench, receiver, frequencies_hz)
+    pack = Schema(header).pack
     check_unused(out, overwrite)
-    with sole_writer(out), tempfile.TemporaryDirectory(dir=out.parent) as folder:
-        with (journal := Path(folder, "journal")).open("wb") as file:
-            file.write(first_bytes(header | {"phase": "coherent"}, bench.model, None))
-            file.writelines(frame(records.POINT, point) for point in points)
+    with (
+        sole_writer(out),
+        tempfile.TemporaryDirectory(dir=out.parent) as folder,
+        new_file(out, overwrite) as scratch,
+    ):
+        with (path := Path(folder, "journal")).open("wb") as file:
+            file.write(_first_bytes(header, bench, None))
+            for time_s, angle_deg, power_dbm, tag, pattern, trace in points:
+                point = pack(time_s, power_dbm, tag, [pattern], [trace], [(angle_deg, angle_deg)])
+                file.write(frame(records.POINT, point))
             file.write(frame(records.END, to_json({"status": "finished", "cause": ""})))
-        with new_file(out, overwrite) as scratch:
-            write_run_file(JournalReader(journal), scratch)
-        journal_path(out).unlink(missing_ok=True)
+        journal = Survey(path)
+        write_run_file(journal, journal.whole, scratch)
+    _remove_journal(out)
 
 
-def first_bytes(header: dict[str, Any], model: SurfaceModel, campaign: Campaign | None) -> bytes:
-    surface = {
-        "elements": model.positions_m,
-        "state_frequencies": model.states.frequencies_hz,
-        "state_reflections": model.states.values,
-        "groups": model.groups,
-        "boards": model.boards,
-    }
-    arrays = {name: array for name, array in surface.items() if array is not None}
-    first = [
-        (records.HEADER, to_json(header)),
-        (records.RESULT, records.pack_result(records.SURFACE, {}, arrays)),
-    ]
+def begin(out: Path, header: dict[str, Any], bench: Bench, campaign: Campaign | None) -> Survey:
+    """A new journal, and a run file that stands for it until the run ends."""
+    path = journal_path(out)
+    with new_file(path, overwrite=True) as scratch:
+        scratch.write_bytes(_first_bytes(header, bench, campaign))
+    try:
+        _publish(out, journal := Survey(path))
+    except HilError:
+        path.unlink()
+        raise
+    return journal
+
+
+def _first_bytes(header: dict[str, Any], bench: Bench, campaign: Campaign | None) -> bytes:
+    first = [(records.HEADER, to_json(header))]
+    for index, name in enumerate(header["surfaces"]):
+        result, arrays = records.surface_result(index, name), model_to_arrays(bench.models[name])[1]
+        first.append((records.RESULT, records.pack_result(result, {}, arrays)))
     if campaign:
         first += [(records.INPUT, copy) for copy in _input_copies(campaign.place)]
     return START + b"".join(frame(*record) for record in first)
@@ -138,43 +186,45 @@ def _compressed(path: Path) -> bytes:
     return bytes(packed + compressor.flush())
 
 
-def without_torn_end(journal: Path) -> JournalReader:
-    reader = JournalReader(journal)
-    for _ in reader:
-        pass
-    if reader.good_bytes < reader.size:
-        # Usually half a record. It could be a damaged disk with good points behind the damage,
-        # so anything longer is kept aside while those points are measured again.
-        if reader.size - reader.good_bytes > 65536:
-            shutil.copyfile(journal, journal.with_suffix(f".damaged-at-{reader.good_bytes}"))
-        os.truncate(journal, reader.good_bytes)
-    return JournalReader(journal)
-
-
-def conclude(out: Path, writer: JournalWriter, end: dict[str, str]) -> None:
-    with suppress(HilError):  # a full disk; the error that matters is already on its way
-        writer.append(records.END, to_json(end))
-    writer.close()
-    try:
-        publish_run_file(out)
-    except (OSError, HilError):
-        if end["status"] == "finished":
-            raise
-    else:
-        if end["status"] == "finished":
-            with suppress(PermissionError):  # on Windows, while another program reads it
-                writer.path.unlink()
-
-
-def publish_run_file(out: Path) -> None:
-    journal = JournalReader(journal_path(out))
-    remove_scratch(out)
-    # HDF5 can crash the process when the disk fills, so it is not allowed to find out.
-    needed = int(journal.size * 1.05) + 200_000
-    if shutil.disk_usage(out.parent).free < needed:
-        raise HilError(
-            f"{out}: the disk has no room for the run file ({needed / 1e6:.1f} MB). "
-            f"Every point is safe in {journal.path.name}. Make room, then resume the run."
+def conclude(out: Path) -> None:
+    """Write the run file of a job that has finished, and delete its journal."""
+    journal = Survey(journal_path(out))
+    if journal.end["status"] != "finished":
+        cause = (
+            journal.name_damage() if journal.damage else f"{journal.path}: cannot write its end."
         )
+        raise HilError(f"{cause} Check the disk, then resume the run.")
+    try:
+        _publish(out, journal)
+    except FileHeld as error:
+        logging.getLogger("hil").warning(
+            f"{error} The run is finished and whole in {journal.path.name}, which reports and "
+            f"exports read. Close the file, and `hil resume {out}` writes it with no bench."
+        )
+    except HilError as error:
+        raise HilError(
+            f"{error} Every point is safe in {journal.path.name}. Then resume the run."
+        ) from None
+    else:
+        _remove_journal(out)
+
+
+def leave_unfinished(out: Path) -> None:
+    """Bring the run file up to date if that can be done. The journal remains the record."""
+    with suppress(OSError, HilError):
+        if not (journal := Survey(journal_path(out))).damage:
+            _publish(out, journal)
+
+
+def _remove_journal(out: Path) -> None:
+    with suppress(PermissionError):  # on Windows, while another program reads it
+        journal_path(out).unlink(missing_ok=True)
+
+
+def _publish(out: Path, journal: Survey) -> None:
+    remove_scratch(out)
+    # Filling the disk to find out would harm whatever else writes to it.
+    if shutil.disk_usage(out.parent).free < journal.size:
+        raise HilError(f"{out}: the run file needs {journal.size / 1e6:.1f} MB. Make room for it.")
     with new_file(out, overwrite=True) as scratch:
-        write_run_file(journal, scratch)
+        write_run_file(journal, journal.sound, scratch, journal.end["status"] != "finished")

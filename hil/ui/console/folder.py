@@ -2,12 +2,10 @@
 
 import re
 import time
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
-
-import h5py
 
 from hil.campaign.store.journal import journal_path
 from hil.campaign.store.runfile import Run
@@ -79,10 +77,9 @@ def _job_of(path: Path, changed_ns: int) -> str | None:
 def _facts(path: Path, changed_ns: int) -> dict[str, Any] | None:
     """From the run file alone: `open_run` would rebuild an interrupted run from its journal."""
     try:
-        with h5py.File(path, "r", locking=False) as file:
-            run = Run(path, file, ExitStack())
+        with Run(path) as run:
             points = None if run.status == "unfinished" else len(run)
             started = run.header["started"]
             return {"job": run.job, "status": run.status, "points": points, "started": started}
-    except (OSError, KeyError, ValueError):
+    except InputError:
         return None  # somebody else's HDF5 file

@@ -1,0 +1,98 @@
+"""Files that the first release wrote, against the values that it read from them."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import hil
+from hil.beam.predictor.model import load_model
+from hil.beam.predictor.samples import Samples
+from hil.net.messages import decode
+from hil.sensing.design.predictor import Predictor
+
+RELEASED = Path(__file__).parents[1] / "released"
+VALUES = dict(np.load(RELEASED / "values.npz"))
+FACTS = json.loads((RELEASED / "values.json").read_text("utf-8"))
+ARRAYS = ("states", "response", "frequencies", "time_s", "angle_deg", "power_dbm", "tag")
+
+
+@pytest.fixture
+def lab(tmp_path):
+    return shutil.copytree(RELEASED, tmp_path / "lab")
+
+
+@pytest.mark.parametrize("name", FACTS)
+def test_a_run_opens_whole(name):
+    with hil.open_run(RELEASED / f"{name}.h5") as run:
+        for key, expected in VALUES.items():
+            match key.split("/"):
+                case [owner, array] if owner == name:
+                    np.testing.assert_array_equal(getattr(run, array)[:], expected, key)
+                case [owner, "results", result, array] if owner == name:
+                    np.testing.assert_array_equal(run.result(result).arrays[array], expected, key)
+                case [owner, "images", image] if owner == name:
+                    np.testing.assert_array_equal(run.image(image), expected, key)
+        for key, expected in FACTS[name].items():
+            notes = {kind: list(run.notes(kind)) for kind in FACTS[name]["notes"]}
+            assert (notes if key == "notes" else getattr(run, key)) == expected, key
+        elements = VALUES[f"{name}/results/surface/elements"]
+        np.testing.assert_array_equal(run.model.positions_m, elements)
+        assert run.warnings == []
+
+
+@pytest.mark.parametrize("name", FACTS)
+def test_a_run_exports_and_reports(name, tmp_path):
+    hil.export(RELEASED / f"{name}.h5", tmp_path / "run.npz")
+    with np.load(tmp_path / "run.npz") as exported:
+        for array in ["frequencies"] if name == "sense" else ARRAYS:
+            np.testing.assert_array_equal(exported[array], VALUES[f"{name}/{array}"])
+    assert hil.write_report(RELEASED / f"{name}.h5", tmp_path / "run.html").stat().st_size
+
+
+def test_a_journal_resumes_to_the_rows_of_the_whole_sweep(lab):
+    (lab / "patterns.csv").unlink()
+    assert hil.resume(lab / "unfinished.h5", lab / "turntable.toml")["points"] == 54
+    with hil.open_run(lab / "unfinished.h5") as run:
+        np.testing.assert_array_equal(run.response[:17], VALUES["unfinished/response"])
+        for array in ("states", "angle_deg", "power_dbm", "tag"):
+            np.testing.assert_array_equal(run[array][:], VALUES[f"sweep/{array}"])
+        whole = VALUES["sweep/response"]
+        assert np.linalg.norm(run.response[:] - whole) < 0.2 * np.linalg.norm(whole)
+
+
+def test_a_sweep_is_a_grid():
+    with hil.open_run(RELEASED / "sweep.h5") as run:
+        grid = run.to_xarray()
+    assert grid.response.dims == ("angle", "repeat", "beam", "frequencies")
+    assert grid.angle.values.tolist() == [-10, 0, 10]
+    points = VALUES["sweep/response"][VALUES["sweep/tag"] == "point"]
+    np.testing.assert_array_equal(grid.response, points.reshape(3, 2, 6, 5))
+
+
+@pytest.mark.parametrize(("name", "key"), [("bench", "profile"), ("calibrated", "calibrated")])
+def test_a_profile_and_its_calibration(name, key):
+    with hil.load_bench(RELEASED / f"{name}.toml") as bench:
+        patterns = hil.load_patterns(RELEASED / "patterns.csv", bench.model)
+        reflection = bench.model.reflection(patterns, VALUES["sweep/frequencies"])
+        np.testing.assert_allclose(reflection, VALUES[f"{key}/reflection"], atol=1e-5)
+        np.testing.assert_allclose(bench.model.positions_m, VALUES[f"{key}/positions_m"])
+
+
+@pytest.mark.parametrize("name", ["street.model", "beam_calibrate.h5"])
+def test_a_beam_model(name):
+    ranked = load_model(RELEASED / name).rank(Samples(VALUES["model/boxes"]), 3)
+    np.testing.assert_array_equal(ranked[:, 0], VALUES["model/ranked"][:, 0])
+
+
+def test_an_error_predictor():
+    error = Predictor.load(RELEASED / "predictor.npz").error(VALUES["predictor/correlations"])
+    assert error == pytest.approx(VALUES["predictor/error"])
+
+
+def test_a_message():
+    message = decode(list(map(bytes.fromhex, json.loads((RELEASED / "message.json").read_text()))))
+    assert (message.topic, message.body) == ("run.point", {"index": 3, "total": 10, "tag": "point"})
+    assert message.arrays["response"].tolist() == [1 + 2j, 3 - 4j]
