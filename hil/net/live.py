@@ -39,6 +39,7 @@ class Click(msgspec.Struct):
     cy: Annotated[float, msgspec.Meta(ge=0, le=1)]
     camera: Annotated[int, msgspec.Meta(ge=0)] = 0
     user: Annotated[int, msgspec.Meta(ge=0)] = 0
+    track: int | msgspec.UnsetType = msgspec.UNSET  # whose box was there, if one was
 
 
 class _Feed:
@@ -110,7 +111,7 @@ def _obey(message: Message, secret: str, control: Control) -> str | None:
             click = msgspec.convert(message.body, Click)
         except msgspec.ValidationError as error:
             return str(error)
-        control.requests.put({"steer": msgspec.structs.asdict(click)})
+        control.requests.put({"steer": msgspec.to_builtins(click)})
     elif message.topic == "release":
         control.requests.put({"steer": None})
     elif message.topic != "state":

@@ -40,13 +40,19 @@ class Steering:
             return "Not steered: a click is a camera number, with cx and cy in 0..1."
         if click.user >= self._users:
             return f"Not steered: there is no user {click.user}."
-        apart = abs(ranking.features[:, :2] - (click.cx, click.cy))
-        near = (apart <= ranking.features[:, 2:4] / 2 + _NEAR).all(axis=1)
-        rows = np.flatnonzero(near & (ranking.keys[:, 0] == click.camera))
-        if not len(rows):
+        row = _clicked_row(click, ranking)
+        if row is None:
             return "Not steered: no object is tracked there."
-        row = int(rows[np.hypot(*apart[rows].T).argmin()])
         if ranking.beams[row, 0] < 0:
             return f"Not steered: the model does not know camera {click.camera} yet."
         self._chosen[click.user] = ranking.key(row)
         return f"User {click.user} follows track {ranking.keys[row, 1]} of camera {click.camera}."
+
+
+def _clicked_row(click: Click, ranking: Ranking) -> int | None:
+    if click.track is not msgspec.UNSET:  # which may have moved far since, as during a pause
+        return ranking.row_of((click.camera, click.track))
+    apart = abs(ranking.features[:, :2] - (click.cx, click.cy))
+    near = (apart <= ranking.features[:, 2:4] / 2 + _NEAR).all(axis=1)
+    rows = np.flatnonzero(near & (ranking.keys[:, 0] == click.camera))
+    return int(rows[np.hypot(*apart[rows].T).argmin()]) if len(rows) else None

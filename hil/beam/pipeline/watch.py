@@ -58,7 +58,8 @@ class Watch:
                 for frame in feed.recent
                 if state["alive"] and frame.sequence == state["sequence"]
             }
-            yield Ranking.from_message(message)
+            self._ranking = Ranking.from_message(message)
+            yield self._ranking
             self._session.checkpoint()
 
     def preview(self, decision: dict[str, Any] | None = None) -> None:
@@ -67,6 +68,7 @@ class Watch:
         if (now_s := session.bench.clock.now()) - self._previewed_s < _PREVIEW_S:
             return
         self._previewed_s = now_s
+        decision = decision or {"tracks": self._ranking.described(), "users": []}
         for number, frame in self.frames.items():
             step = math.ceil(frame.image.shape[1] / _PREVIEW_WIDTH)
             body = {"camera": number, "name": session.bench.cameras[number].name}

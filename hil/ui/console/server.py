@@ -84,7 +84,7 @@ class Console:
             "pause": (Any, lambda _: station.ask_run("pause")),
             "continue": (Any, lambda _: station.ask_run("continue")),
             "stop": (Any, lambda _: station.ask_run("stop")),
-            "steer": (Click, lambda c: station.ask_run("steer", **msgspec.structs.asdict(c))),
+            "steer": (Click, lambda c: station.ask_run("steer", **msgspec.to_builtins(c))),
             "release": (Any, lambda _: station.ask_run("release")),
             "check": (Any, lambda _: station.check()),
             "preview": (Draft, station.preview),
