@@ -45,6 +45,9 @@ def _describe_layout(bench: Bench) -> dict[str, Any]:
         "shape": bench.model.shape,
         "surface": next(iter(surfaces.values())),
         "surfaces": surfaces,
+        "poses": {name: vars(pose) for name, pose in bench.poses.items()},
+        "antennas": {name: bench.file.antennas_m(name) for name in bench.receivers},
+        "mounts": {name: vars(mount) for name, mount in bench.mounts.items()},
         "cable_delay_s": bench.calibration.cable_delay_s if bench.calibration else None,
     }
 
@@ -124,6 +127,8 @@ def _comparable(description: dict[str, Any]) -> dict[str, Any]:
     for name, surface in description["surfaces"].items():
         flat[f"the layout and calibration of {name}"] = surface["digest"]
     # In order, since that is how a point holds them.
+    for kind in ("poses", "antennas", "mounts"):
+        flat |= {f"the placing of {n}": where for n, where in description.get(kind, {}).items()}
     flat["the list of devices"] = sorted(description["devices"])
     flat["the stand-in"] = (description["stand_in"] or {}).get("kind")
     flat |= {f"the list of {kind}": list(description[kind]) for kind in _LISTS}

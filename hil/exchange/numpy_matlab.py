@@ -13,13 +13,21 @@ from hil.exchange.points import Points, blocks
 
 MAX_MAT_VARIABLE_BYTES = 2**31 - 1000
 # MAT-file version 5: (array class, data type) of each NumPy type that a run stores.
-_MAT_TYPES = {"u1": (9, 2), "f4": (7, 7), "f8": (6, 9), "u2": (4, 17)}
+_MAT_TYPES = {
+    "u1": (9, 2),
+    "u2": (11, 4),
+    "i4": (12, 5),
+    "i8": (14, 12),
+    "f4": (7, 7),
+    "f8": (6, 9),
+}
+_MAT_TEXT = (4, 17)
 _MAT_MATRIX, _MAT_COMPLEX = 14, 0x800
 
 
 def write_npz(points: Points, path: Path) -> None:
     with zipfile.ZipFile(path, "w") as archive:
-        for name, array in points.arrays.items():
+        for name, array in points.with_results().items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 if isinstance(array, np.ndarray):
                     np.lib.format.write_array(member, array, allow_pickle=False)
@@ -36,17 +44,18 @@ def write_npz(points: Points, path: Path) -> None:
 def write_mat(points: Points, path: Path) -> None:
     from scipy.io import savemat
 
-    for name, array in points.arrays.items():
+    arrays = points.with_results()
+    for name, array in arrays.items():
         if array.nbytes > MAX_MAT_VARIABLE_BYTES:
             raise InputError(
                 f"{points.run.path}: {name} is past the 2 GB that a .mat variable holds. "
                 "MATLAB's h5read opens the run file itself."
             )
-    in_memory = {name: a for name, a in points.arrays.items() if isinstance(a, np.ndarray)}
+    in_memory = {name: a for name, a in arrays.items() if isinstance(a, np.ndarray)}
     with path.open("wb+") as file:
         savemat(file, in_memory)
-        for name in points.arrays.keys() - in_memory.keys():
-            _append_variable(file, name, points.arrays[name])
+        for name in arrays.keys() - in_memory.keys():
+            _append_variable(file, name, arrays[name])
 
 
 def _element(kind: int, data: bytes) -> bytes:
@@ -64,7 +73,7 @@ def _append_variable(file: BinaryIO, name: str, array: Any) -> None:
     """MATLAB stores the first axis fastest, so each block of points lands in many short runs."""
     count, samples = len(array), _parts(next(blocks(array))[1])
     shape, item = (count, *(samples[0].shape[1:] or (1,))), samples[0].dtype
-    array_class, data_type = _MAT_TYPES[item.str[1:]]
+    array_class, data_type = _MAT_TEXT if array.dtype.kind == "S" else _MAT_TYPES[item.str[1:]]
     part_bytes = math.prod(shape) * item.itemsize
     stride = 8 + part_bytes + -part_bytes % 8
     head = (

@@ -4,9 +4,11 @@ import csv
 import os
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from hil.campaign.schema import Field
 from hil.errors import InputError
 from hil.exchange.csv_file import cell
 from hil.exchange.points import Points
@@ -14,12 +16,40 @@ from hil.files.output import check_new
 
 MAX_FILES = 100_000
 _LIST_NAME = "patterns.csv"
-_TWO_PORT_ORDER = ("S11", "S21", "S12", "S22")
+
+
+def placed_traces(points: Points, suffix: str) -> dict[str, Field]:
+    """The traces of the first analyser that have a place in such a file, by that place."""
+    first, *_ = traces = points.need_traces("Touchstone")
+    receiver = points.run.schema.described[first.of]["receiver"]
+    own = [t for t in traces if points.run.schema.described[t.of]["receiver"] == receiver]
+    places = [place for line in _lines(suffix) for place in line]
+    placed = {name: trace for trace in own if (name := _parameter(points, trace)) in places}
+    return placed or {"S11" if len(places) == 1 else "S21": first}
+
+
+def _lines(suffix: str) -> list[list[str]]:
+    """The parameters on each line of one frequency. Two ports have an order of their own."""
+    ports = range(1, int(suffix[2]) + 1)
+    if len(ports) == 2:
+        return [["S11", "S21", "S12", "S22"]]
+    return [[f"S{row}{column}" for column in ports] for row in ports]
+
+
+def _settings(points: Points, trace: Field) -> dict[str, Any]:
+    receiver = points.run.schema.described[trace.of]["receiver"]
+    return points.run.header["devices"][receiver]["settings"]
+
+
+def _parameter(points: Points, trace: Field) -> str:
+    named = points.run.schema.described[trace.of]["parameter"]
+    return str(named or _settings(points, trace).get("parameter", "S21")).upper()
 
 
 def write_folder(points: Points, out: Path, overwrite: bool) -> Path:
     """The folder is named after `out`. No file appears in it until all are written."""
-    if len(points) > MAX_FILES or (np.diff(points.arrays["frequencies"]) <= 0).any():
+    frequencies_hz = points.frequencies(points.need_traces("Touchstone")[0])
+    if len(points) > MAX_FILES or (np.diff(frequencies_hz) <= 0).any():
         raise InputError(
             f"{points.run.path}: Touchstone takes at most {MAX_FILES:,} points, each a trace "
             "against rising frequency. Export to .npz or SigMF."
@@ -32,7 +62,7 @@ def write_folder(points: Points, out: Path, overwrite: bool) -> Path:
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder if merging else folder.parent) as scratch:
         (written := Path(scratch, "files")).mkdir()
-        _write_files(points, written, names, _template(points, out.suffix.lower()))
+        _write_files(points, written, names, out.suffix.lower())
         if merging:
             for name in (*names, _LIST_NAME):
                 (written / name).replace(folder / name)
@@ -41,29 +71,27 @@ def write_folder(points: Points, out: Path, overwrite: bool) -> Path:
     return folder
 
 
-def _template(points: Points, suffix: str) -> bytes:
-    """A whole file, with gaps for its pattern and then for each real and imaginary part."""
-    settings = points.run.header["devices"]["receiver"]["settings"]
-    parameter = str(settings.get("parameter", "S21")).upper()
-    order = _TWO_PORT_ORDER if suffix == ".s2p" else (parameter,)
-    slot = parameter if parameter in order else "S21"
-    values = " ".join("%.9g %.9g" if name == slot else "0 0" for name in order)
+def _template(points: Points, suffix: str) -> tuple[bytes, list[Field]]:
+    """A whole file, with gaps for its pattern and for real and imaginary parts; and whose."""
+    placed, rows = placed_traces(points, suffix), _lines(suffix)
+    traces = [placed[place] for row in rows for place in row if place in placed]
+    values = "\n".join(" ".join("%.9g %.9g" if p in placed else "0 0" for p in r) for r in rows)
     lines = [
         "! Pattern %s",
-        f"! Only {parameter} was measured.",
-        f"# Hz S RI R {settings.get('impedance_ohm', 50):g}",
-        *(f"{frequency_hz:.15g} {values}" for frequency_hz in points.arrays["frequencies"]),
+        f"! This holds only {', '.join(_parameter(points, trace) for trace in traces)}.",
+        f"# Hz S RI R {_settings(points, traces[0]).get('impedance_ohm', 50):g}",
+        *(f"{frequency_hz:.15g} {values}" for frequency_hz in points.frequencies(traces[0])),
     ]
-    return "".join(f"{line}\n" for line in lines).encode()
+    return "".join(f"{line}\n" for line in lines).encode(), traces
 
 
-def _write_files(points: Points, folder: Path, names: list[str], template: bytes) -> None:
-    columns = points.per_point
+def _write_files(points: Points, folder: Path, names: list[str], suffix: str) -> None:
+    template, traces = _template(points, suffix)
     with (folder / _LIST_NAME).open("w", encoding="utf-8", newline="") as file:
         listing = csv.writer(file)
-        listing.writerow(["file", "pattern", *columns])
-        for name, row in zip(names, points.rows(), strict=True):
-            parts = np.asarray(row["response"], complex).view(float).tolist()
+        listing.writerow(["file", *points.columns])
+        for name, (cells, values) in zip(names, points.rows(traces), strict=True):
+            parts = np.stack(values, axis=1, dtype=complex).view(float).ravel().tolist()
             with open(os.path.join(folder, name), "wb") as trace:
-                trace.write(template % (row["pattern"].encode(), *parts))
-            listing.writerow([name, row["pattern"], *(cell(row[column]) for column in columns)])
+                trace.write(template % (cells[0].encode(), *parts))
+            listing.writerow([name, *map(cell, cells)])

@@ -14,13 +14,14 @@ from hil.campaign.runner import summarise
 from hil.campaign.schema import TAG_BYTES
 from hil.campaign.store.storage import write_measured
 from hil.errors import InputError
-from hil.exchange.points import PER_POINT
 from hil.exchange.touchstone_reader import Trace, read_trace
 from hil.exchange.trace_pairing import paired_files
 from hil.files.output import check_new
 from hil.files.pattern_codec import Codec
 from hil.files.patterns import other_columns
 from hil.files.tables import read_table
+
+PER_POINT = ("time_s", "angle_deg", "power_dbm", "tag")
 
 
 def import_touchstone(

@@ -63,6 +63,17 @@ def test_a_journal_resumes_to_the_rows_of_the_whole_sweep(lab):
         assert np.linalg.norm(run.response[:] - whole) < 0.2 * np.linalg.norm(whole)
 
 
+def test_a_stopped_run_on_a_shipped_board_resumes_though_its_journal_is_damaged(lab):
+    with hil.open_run(lab / "stopped.h5") as run:
+        before = run.response[:]
+    journal = bytearray((lab / "stopped.h5.journal").read_bytes())
+    journal[-1500] ^= 1
+    (lab / "stopped.h5.journal").write_bytes(journal)
+    assert hil.resume(lab / "stopped.h5", lab / "shipped-board.toml")["points"] == 12
+    with hil.open_run(lab / "stopped.h5") as run:
+        np.testing.assert_array_equal(run.response[:8], before)
+
+
 def test_a_sweep_is_a_grid():
     with hil.open_run(RELEASED / "sweep.h5") as run:
         grid = run.to_xarray()

@@ -45,5 +45,5 @@ def test_a_replay_gives_the_recorded_traces_and_no_others(tmp_path):
         with pytest.raises(DeviceError, match="never measured"):
             session.measure(0 * patterns[3])
         session.set_power(-15)
-        with pytest.raises(DeviceError, match="never measured at this angle and power"):
+        with pytest.raises(DeviceError, match="never measured at this position and power"):
             session.measure(patterns[3])

@@ -7,6 +7,7 @@ import numpy as np
 import xarray
 
 from hil.campaign.schema import Field
+from hil.campaign.store.conditions import axes_of, beams_of, conditions_of, groups_of
 from hil.campaign.store.runfile import Run
 from hil.errors import InputError
 
@@ -42,8 +43,8 @@ def labelled_grid(run: Run, tag: str) -> xarray.Dataset:
             (grid.coords if names_a_dimension else grid).update(
                 dict.fromkeys(field.names, variable)
             )
-    for field in run.schema.of_role("commanded"):
-        grid[_axis_name(run, field.of)].attrs["units"] = field.unit
+    for name, unit in axes_of(run).items():
+        grid[name].attrs["units"] = unit
     for name in map(str, list(grid.dims)):
         if name not in grid.coords:
             grid.coords[name] = run.file[name][:]
@@ -51,47 +52,13 @@ def labelled_grid(run: Run, tag: str) -> xarray.Dataset:
     return grid
 
 
-def _axis_name(run: Run, axis: str) -> str:
-    name = "angle" if axis == "positioner" else axis
-    return f"commanded_{axis}" if name in run.file else name
-
-
 def _keys(run: Run, rows: np.ndarray) -> dict[str, np.ndarray]:
     """Each point's label along each dimension, outermost first. No two points share them all."""
-    if "pass_number" in run.names:
-        keys = {"pass_number": run.pass_number[rows]}
-        keys |= {_axis_name(run, f.of): run[f.name][rows] for f in run.schema.of_role("commanded")}
-    else:  # format 1 has no labels, and only the angle as read back
-        prompts = np.unique([e["point"] for e in run.events if e["kind"] == "prompt"])
-        passes = np.searchsorted(prompts, rows, "right")
-        keys = {"pass_number": passes - passes[0]}
-        if run.header["axes"]:
-            keys["angle"] = _as_commanded(run.angle_deg[rows], run.header["settings"].get("angles"))
-    keys["power_dbm"] = run.power_dbm[rows].astype(float).round(2)
-    if "beam" in run.names and run.beam[rows].min() >= 0:
-        beams = run.beam[rows]
-    else:
-        patterns = [run[f.name][:][rows].reshape(len(rows), -1) for f in run.schema.surfaces]
-        beams = _numbered(np.hstack(patterns))
-    indices = [np.unique(key, return_inverse=True)[1] for key in (*keys.values(), beams)]
-    cells = _numbered(np.column_stack(indices))
+    conditions, beams = conditions_of(run, rows), beams_of(run, rows)
+    cells = groups_of(*conditions.values(), beams)
     order, repeats = np.argsort(cells, kind="stable"), np.empty(len(rows), int)
     repeats[order] = np.arange(len(rows)) - np.searchsorted(cells[order], cells[order])
-    return keys | {"repeat": repeats, "beam": beams}
-
-
-def _as_commanded(read_deg: np.ndarray, commanded_deg: list[float] | None) -> np.ndarray:
-    distinct, which = np.unique(read_deg.astype(float), return_inverse=True)
-    if not commanded_deg:
-        return distinct.round(1)[which]
-    return np.take(commanded_deg, abs(distinct[:, None] - commanded_deg).argmin(axis=1))[which]
-
-
-def _numbered(rows: np.ndarray) -> np.ndarray:
-    """A number for each distinct row, in the order in which they first come."""
-    whole = np.ascontiguousarray(rows).view(f"V{rows[0].nbytes}").ravel()
-    _, firsts, which = np.unique(whole, return_index=True, return_inverse=True)
-    return np.argsort(np.argsort(firsts))[which]
+    return conditions | {"repeat": repeats, "beam": beams}
 
 
 def _variable(run: Run, field: Field, rows: np.ndarray, labels: dict[str, Any]) -> Any:

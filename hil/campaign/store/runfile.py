@@ -228,4 +228,4 @@ def open_run(path: str | os.PathLike[str], *, salvage: bool = False) -> Run:
 def as_text(values: np.ndarray) -> np.ndarray:
     """Text is stored as UTF-8 bytes. It has few distinct values, so each is decoded once."""
     distinct, which = np.unique(values, return_inverse=True)
-    return np.array([text.decode() for text in distinct], str)[which]
+    return np.asarray(np.array([text.decode(errors="replace") for text in distinct], str)[which])

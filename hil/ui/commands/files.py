@@ -30,7 +30,7 @@ def report(
 def export(
     run: RunArgument,
     out: Annotated[
-        Path, typer.Argument(help="Ends in .npz, .mat, .csv, .s1p, .s2p, .sigmf or .sigmf-meta.")
+        Path, typer.Argument(help="Ends in .npz, .mat, .csv, .s1p to .s4p, .sigmf or .sigmf-meta.")
     ],
     overwrite: Overwrite = False,
     as_json: AsJson = False,

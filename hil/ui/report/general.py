@@ -2,16 +2,20 @@
 
 import html
 from collections import Counter
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
 import numpy as np
 import plotly.graph_objects as go
 
+from hil.campaign.store.records import DAMAGE
 from hil.campaign.store.runfile import Run
-from hil.exchange.points import blocks
+from hil.rf.decibels import amplitude_db
 from hil.rf.drift import REFERENCE
 from hil.ui.report import plots
+from hil.ui.report.curves import Sweeps, drift
+from hil.ui.report.levels import Levels, spread
 from hil.ui.report.page import Picture, Section, Table
 
 _MAX_MARKERS = 4000
@@ -20,14 +24,25 @@ _MAX_TRACE_VALUES = 1000
 _MAX_EVENTS = 200
 _MAX_STILLS = 4
 _BREAKS = ("fault", "pause", "resume")
+_ENDINGS = {"stopped": "was stopped", "failed": "failed", "unfinished": "is going on or was killed"}
 
 
-def _decibels(power: np.ndarray) -> np.ndarray:
-    return 10 * np.log10(np.maximum(power, 1e-30))
-
-
-def _spread(count: int, most: int) -> np.ndarray:
-    return np.unique(np.linspace(0, count - 1, min(count, most)).astype(int))
+def _standing(run: Run) -> list[str]:
+    """Whether the run is whole and sound, and what to do if it is not."""
+    sentences = [*run.warnings, *(e["text"] for e in run.events if e["kind"] == DAMAGE)]
+    if run.status == "finished":
+        return ["The run finished.", *sentences]
+    total = f" of its {total:,}" if (total := run.header["total"]) else ""
+    carry_on = f"carry on with: hil resume {run.path.name}"
+    if run.header["campaign_path"] is None:
+        carry_on = "run its script again with resume=True."
+    return [
+        f"This run is partial: it {_ENDINGS.get(run.status, run.status)} after {len(run):,}{total} "
+        "points, and everything below describes those alone.",
+        *sentences,
+        *([run.cause, f"Put that right, then {carry_on}"] if run.cause else []),
+        *([] if run.cause else [f"To finish it, {carry_on}"]),
+    ]
 
 
 def overview(run: Run) -> Section:
@@ -45,50 +60,77 @@ def overview(run: Run) -> Section:
             f"{span_s:.3g} s" if span_s < 60 else str(timedelta(seconds=int(span_s)))
         )
         facts["Rate"] = f"{(len(run) - 1) / span_s:,.1f} points/s"
+    if "held_point" in run.names:
+        facts["Patterns held"] = f"{len(run.held_point):,}"
     rows = [(e["point"], f"{e['time_s']:.1f}", e["kind"], e["text"]) for e in events[:_MAX_EVENTS]]
     caption = "Events" if len(rows) == len(events) else f"First {len(rows)} of {len(events)} events"
     tables = [Table(("Point", "Time (s)", "Kind", "What happened"), rows, caption)] if rows else []
-    return Section("Run", run.cause, facts, tables=tables)
+    return Section("Run", " ".join(_standing(run)), facts, tables=tables)
 
 
 def measurements(run: Run) -> list[Section]:
+    """A section for each reading."""
     if not len(run):
         return []
-    power = [(np.abs(block) ** 2).mean(axis=1) for _, block in blocks(run.response)]
-    level, unit = _decibels(np.concatenate(power)), plots.LEVEL_UNITS.get(run.header["unit"], "dB")
-    best = int(level.argmax())
-    title = f"Strongest pattern (point {best}), from the front"
-    pattern = plots.pattern_map(title, run.states[best], run.model.state_count)
-    figures = [_levels(run, level, unit), pattern]
-    if run.response.shape[1] > 1:
-        figures.append(_traces(run, best, unit))
-    if len(np.unique(run.angle_deg)) > 1:
-        figures.append(_against_angle(run, level, unit))
-        figures += _pattern_against_angle(run, level, unit)
-    if (run.tag == REFERENCE).sum() > 1:
-        figures.append(_drift(run))
+    sweeps, cameras = (
+        Sweeps(run),
+        [n for n, role in run.header["roles"].items() if role == "camera"],
+    )
+    stills = [name for name in run.image_names if name.rpartition("-")[0] in cameras]
+    pictures = [Picture(run.image(stills[i]), stills[i]) for i in spread(len(stills), _MAX_STILLS)]
+    first, *others = [_reading(run, Levels.of(run, f), sweeps) for f in run.schema.readings]
+    return [replace(first, pictures=pictures), *others]
+
+
+def _reading(run: Run, levels: Levels, sweeps: Sweeps) -> Section:
+    field, is_reference = levels.field, run.tag == REFERENCE
+    rows = np.arange(len(run)) if is_reference.all() else np.flatnonzero(~is_reference)
+    best, worst = rows[levels.values[rows].argmax()], rows[levels.values[rows].argmin()]
+    figures = [*sweeps.figures(levels), _levels(run, levels)]
+    for surface in run.schema.surfaces:
+        name = f" of {surface.of}" if len(run.models) > 1 else ""
+        title = f"Strongest pattern{name} (point {best}), from the front"
+        pattern = run[surface.name][best]
+        figures.append(plots.pattern_map(title, pattern, run.models[surface.of].state_count))
+    text = "Each point is shown as it was read."
+    if field.dimensions:
+        text = "A point's level is its mean power over the trace."
+        figures += [_traces(run, levels, best)] if field.shape[0] > 1 else []
+        if field.shape[0] > 1 and run.job != "sweep":
+            text += " A job's own figures are for its own frequencies, so they may differ."
+    if is_reference.sum() > 1:
+        if figure := drift(run, levels):
+            figures.append(figure)
+        else:
+            text += (
+                " Drift is not shown, because the reference was never measured again at the same "
+                "position. To see it, end the list of positions with its first."
+            )
     facts = {
-        "Strongest": f"{level[best]:.1f} {unit}, point {best}",
-        "Median": f"{np.median(level):.1f} {unit}",
-        "Weakest": f"{level.min():.1f} {unit}, point {level.argmin()}",
+        "Strongest": f"{levels.text(levels.values[best])}, point {best}",
+        "Median": levels.text(float(np.median(levels.values[rows]))),
+        "Weakest": f"{levels.text(levels.values[worst])}, point {worst}",
     }
-    stills = [name for name in run.image_names if name.startswith("camera")]
-    pictures = [Picture(run.image(stills[i]), stills[i]) for i in _spread(len(stills), _MAX_STILLS)]
-    text = "A point's level is its mean power over the trace."
-    return [Section("Measurements", text, facts, figures, pictures)]
+    return Section(
+        f"Measurements: {field.of}" if len(run.schema.readings) > 1 else "Measurements",
+        text,
+        facts,
+        figures,
+    )
 
 
-def _levels(run: Run, level: np.ndarray, unit: str) -> go.Figure:
+def _levels(run: Run, levels: Levels) -> go.Figure:
+    level = levels.values
     thinned = "" if len(run) <= _MAX_MARKERS else f" ({_MAX_MARKERS:,} of them, and the extremes)"
-    figure = plots.figure(f"Level of each point{thinned}", "Point", f"Level ({unit})")
-    shown = np.union1d(_spread(len(run), _MAX_MARKERS), [level.argmin(), level.argmax()])
+    figure = plots.figure(f"Level of each point{thinned}", "Point", levels.axis_title)
+    shown = np.union1d(spread(len(run), _MAX_MARKERS), [level.argmin(), level.argmax()])
     for tag in dict.fromkeys(run.tag[shown]):
         rows = shown[run.tag[shown] == tag]
         figure.add_scatter(
             x=rows, y=level[rows], mode="markers", marker_size=4, name=html.escape(tag)
         )
     if breaks := [event for event in run.events if event["kind"] in _BREAKS]:
-        breaks = [breaks[index] for index in _spread(len(breaks), _MAX_EVENTS)]
+        breaks = [breaks[index] for index in spread(len(breaks), _MAX_EVENTS)]
         figure.add_scatter(
             x=[event["point"] for event in breaks],
             y=[level.min()] * len(breaks),
@@ -100,62 +142,19 @@ def _levels(run: Run, level: np.ndarray, unit: str) -> go.Figure:
     return figure
 
 
-def _traces(run: Run, best: int, unit: str) -> go.Figure:
-    values = _spread(run.response.shape[1], _MAX_TRACE_VALUES)
-    rate_hz = run.header["sample_rate_hz"]
-    x = values / rate_hz * 1e3 if rate_hz else run.frequencies[values] / 1e9
-    rows = [row for row in _spread(len(run), _MAX_TRACES) if row != best]
+def _traces(run: Run, levels: Levels, best: int) -> go.Figure:
+    traces, reading = run[levels.field.name], run.schema.described[levels.field.of]
+    values, rate_hz = spread(traces.shape[1], _MAX_TRACE_VALUES), reading["sample_rate_hz"]
+    x = values / rate_hz * 1e3 if rate_hz else np.take(reading["frequencies_hz"], values) / 1e9
+    rows = [row for row in spread(len(run), _MAX_TRACES) if row != best]
     x_title = "Time (ms)" if rate_hz else "Frequency (GHz)"
-    figure = plots.figure(f"The strongest trace and {len(rows)} others", x_title, f"Level ({unit})")
+    figure = plots.figure(f"The strongest trace and {len(rows)} others", x_title, levels.axis_title)
     for row in (*rows, best):
         line = (
             {"width": 2.5, "color": "#1f6feb"} if row == best else {"width": 1, "color": "#b6bfc9"}
         )
-        y = _decibels(np.abs(run.response[row][values]) ** 2)
+        y = amplitude_db(traces[row][values])
         figure.add_scatter(x=x, y=y, mode="lines", line=line, name=f"point {row}", showlegend=False)
-    return figure
-
-
-def _against_angle(run: Run, level: np.ndarray, unit: str) -> go.Figure:
-    angles, which = np.unique(run.angle_deg.round(2), return_inverse=True)
-    figure = plots.figure("Level against turntable angle", "Angle (degrees)", f"Level ({unit})")
-    for name, pick, start in (("strongest", np.maximum, -np.inf), ("weakest", np.minimum, np.inf)):
-        extreme = np.full(len(angles), start)
-        pick.at(extreme, which, level)
-        figure.add_scatter(x=angles, y=extreme, mode="lines+markers", name=name)
-    return figure
-
-
-def _pattern_against_angle(run: Run, level: np.ndarray, unit: str) -> list[go.Figure]:
-    """Each pattern's radiation diagram, from the first pass at each angle of a sweep."""
-    rows = np.flatnonzero(run.tag == "point")
-    turns = np.flatnonzero(np.abs(np.diff(run.angle_deg[rows])) > 0.01) + 1
-    if run.job != "sweep" or not len(turns):
-        return []
-    stops = [stop for stop in np.split(rows, turns) if len(stop) >= turns[0]][:_MAX_TRACE_VALUES]
-    shown = _spread(int(turns[0]), 200)
-    figure = plots.figure(
-        "Each pattern against turntable angle", "Angle (degrees)", "Place in the list"
-    )
-    by_angle = {float(run.angle_deg[stop[0]].round(2)): level[stop[shown]] for stop in stops}
-    angles = sorted(by_angle)
-    levels, bar = np.transpose([by_angle[a] for a in angles]), {"title": unit, "thickness": 12}
-    return [figure.add_heatmap(x=angles, y=shown, z=levels, colorscale="Viridis", colorbar=bar)]
-
-
-def _drift(run: Run) -> go.Figure:
-    rows = np.flatnonzero(run.tag == REFERENCE)
-    rows = rows[_spread(len(rows), _MAX_TRACE_VALUES)]
-    traces = np.abs(run.response[rows]) if run.header["phase"] == "none" else run.response[rows]
-    # Each is compared with the first one at its own angle and power.
-    setting = np.nan_to_num(np.column_stack([run.angle_deg[rows].round(1), run.power_dbm[rows]]))
-    _, firsts, which = np.unique(setting, axis=0, return_index=True, return_inverse=True)
-    first = traces[firsts[which]]
-    ratio = (traces * first.conj()).sum(axis=1) / (np.abs(first) ** 2).sum(axis=1)
-    figure = plots.figure("Drift of the reference pattern", "Time (s)", "Change")
-    figure.add_scatter(x=run.time_s[rows], y=_decibels(np.abs(ratio) ** 2), name="level (dB)")
-    if run.header["phase"] != "none":
-        figure.add_scatter(x=run.time_s[rows], y=np.angle(ratio, deg=True), name="phase (degrees)")
     return figure
 
 

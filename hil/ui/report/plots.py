@@ -21,6 +21,10 @@ def surface_map(title: str, values: np.ndarray, bar: dict[str, Any], **style: An
 
 
 def pattern_map(title: str, pattern: np.ndarray, state_count: int) -> go.Figure:
+    """Two polarisations lie side by side."""
+    if pattern.ndim == 3:
+        gap = np.full((pattern.shape[1], 1), np.nan)
+        pattern, title = np.hstack([pattern[0], gap, pattern[1]]), f"{title}; both polarisations"
     top = state_count - 1
     bar = {"title": "State", "dtick": 1 + top // 8}
     return surface_map(title, pattern, bar, zmin=0, zmax=top, colorscale=["#d5e3f5", "#0b3d91"])
