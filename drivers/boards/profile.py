@@ -29,6 +29,18 @@ Length = Annotated[Metres, Field(gt=0, le=1)]
 Pitch = Annotated[
     tuple[Length, Length], BeforeValidator(lambda v: v if isinstance(v, list) else (v, v))
 ]
+Part = Annotated[float, Field(ge=-2, le=2)]
+
+
+class NeighbourSettings(Settings):
+    """The neighbour term along each axis, as its real and imaginary parts."""
+
+    x: tuple[Part, Part] = (0, 0)
+    y: tuple[Part, Part] = (0, 0)
+
+    @property
+    def terms(self) -> tuple[complex, complex] | None:
+        return (complex(*self.x), complex(*self.y)) if any(self.x + self.y) else None
 
 
 class ProfileSettings(Settings):
@@ -43,6 +55,7 @@ class ProfileSettings(Settings):
     pitch: Pitch | None = None  # along x and y; half a wavelength if left out
     settling: Settling = 10e-6
     states: StateSettings = StateSettings()
+    neighbours: NeighbourSettings = NeighbourSettings()
     wiring: WiringSettings = WiringSettings()
     protocol: dict[str, Any] = {}
 
@@ -177,4 +190,5 @@ def _model(
         diodes_on=diodes_on or None,
         max_diodes_on=limit,
         layers=settings.polarisations,
+        neighbour_terms=settings.neighbours.terms,
     )

@@ -34,6 +34,11 @@ class _Mounted:
         x, y = self.board.model.pitch_m
         return (y, x) if self.rotation % 180 else (x, y)
 
+    @property
+    def neighbour_terms(self) -> tuple[complex, complex] | None:
+        terms = self.board.model.neighbour_terms
+        return terms[::-1] if terms and self.rotation % 180 else terms
+
 
 def _mounted(board: Surface) -> _Mounted:
     return _Mounted(board, **getattr(board, "placement", {}))
@@ -122,6 +127,7 @@ def _joined_model(boards: list[Surface]) -> SurfaceModel:
         )
     board_of = np.repeat(np.arange(len(boards)), list(map(len, elements)))
     lines = np.concatenate([model.group_of for model in models]) * len(boards) + board_of
+    terms = {_mounted(board).neighbour_terms for board in boards}
     return replace(
         models[0],
         name=" + ".join(dict.fromkeys(model.name for model in models)),
@@ -133,6 +139,7 @@ def _joined_model(boards: list[Surface]) -> SurfaceModel:
         boards=board_of[order] if len(boards) > 1 else None,
         max_diodes_on=min(limits, default=None),
         board_order=np.concatenate(elements),
+        neighbour_terms=terms.pop() if len(terms) == 1 else None,
     )
 
 

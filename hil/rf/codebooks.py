@@ -11,6 +11,7 @@ FAR_M = 1e4  # stands for infinity: a wavefront from here is flat over any real 
 _BLOCK_VALUES = 2_000_000
 _TRIAL_STATES = 16  # on which the common phase is chosen
 _TRIAL_PHASES = 8
+_NEIGHBOUR_ROUNDS = 4
 
 
 def align(model: SurfaceModel, paths: np.ndarray, frequency_hz: float) -> np.ndarray:
@@ -27,13 +28,44 @@ def align(model: SurfaceModel, paths: np.ndarray, frequency_hz: float) -> np.nda
     best_level, best_aim = np.full(len(paths), -1.0), np.ones(len(paths), complex)
     for aim in np.exp(2j * np.pi * np.arange(_TRIAL_PHASES) / _TRIAL_PHASES):
         patterns = few.best_patterns((terms * aim).real)
-        chosen = np.take_along_axis(terms, patterns.reshape(len(terms), -1, 1), axis=2)
-        level = abs(chosen.sum(axis=(1, 2)))
+        if few.neighbours:
+            patterns, level = _with_neighbours(few, paths, frequency_hz, patterns)
+        else:
+            chosen = np.take_along_axis(terms, patterns.reshape(len(terms), -1, 1), axis=2)
+            level = abs(chosen.sum(axis=(1, 2)))
         better = level > best_level * (1 + 1e-9)
         best[better], best_level[better], best_aim[better] = patterns[better], level[better], aim
     if len(codes) == model.state_count:
         return model.patterns(best)
     return model.nearest((paths * best_aim[:, None]).conj(), frequency_hz)
+
+
+def _with_neighbours(
+    model: SurfaceModel, paths: np.ndarray, frequency_hz: float, patterns: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Better patterns and their levels, by iterated conditional modes: the elements of each
+    colour of a chessboard in turn take their best states."""
+    assert model.neighbours is not None
+    neighbours = model.neighbours.between_lines(model.group_of)
+    states = model.state_reflections(frequency_hz)[..., 0].astype(np.complex64)
+    paths, elements = paths.astype(np.complex64), np.arange(model.element_count)
+
+    def sums(codes: np.ndarray) -> np.ndarray:
+        alone = states[elements, codes]
+        return (paths * (alone + neighbours.added(alone))).sum(axis=1)
+
+    codes = patterns.reshape(len(paths), -1)
+    total = sums(codes)
+    for step in range(_NEIGHBOUR_ROUNDS):
+        aimed = paths * np.exp(-1j * np.angle(total))[:, None]
+        merit = aimed[..., None] * states + neighbours.table(aimed, states, states[elements, codes])
+        held = (neighbours.colour == step % 2)[:, None] & (
+            codes[..., None] == np.arange(model.state_count)
+        )
+        trial = model.best_patterns(merit.real + 4 * abs(merit).max() * held).reshape(codes.shape)
+        better = abs(after := sums(trial)) > abs(total) * (1 + 1e-5)
+        codes, total = np.where(better[:, None], trial, codes), np.where(better, after, total)
+    return codes.reshape(patterns.shape), abs(total)
 
 
 def focusing(

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from hil.errors import InputError
 from hil.rf.elements import StateTable
+from hil.rf.neighbours import Neighbours
 
 # A measured table serves this share of the frequency beyond its ends. Over as much, the phase
 # between the Open Source RIS's states moves by up to 45 degrees.
@@ -46,6 +47,7 @@ class SurfaceModel:
     # (elements,) Each board's elements in its own order, one board after another.
     board_order: np.ndarray | None = None
     beams: StoredBeams | None = None
+    neighbour_terms: tuple[complex, complex] | None = None  # k_x and k_y of `hil.rf.neighbours`
 
     @classmethod
     def ideal(
@@ -91,6 +93,12 @@ class SurfaceModel:
         return tuple(np.split(self.board_order, np.cumsum(np.bincount(self.board_of))[:-1]))
 
     @cached_property
+    def neighbours(self) -> Neighbours | None:
+        if not any(terms := self.neighbour_terms or (0, 0)):
+            return None
+        return Neighbours.of(self.positions_m, self.pitch_m, terms)
+
+    @cached_property
     def _group_leaders(self) -> np.ndarray:
         return np.unique(self.group_of, return_index=True)[1]
 
@@ -107,8 +115,9 @@ class SurfaceModel:
             )
 
     def reflect(self, codes: np.ndarray, frequencies_hz: ArrayLike) -> np.ndarray:
-        """(..., elements, F) for (..., elements) codes."""
-        return self.states.reflect(codes, frequencies_hz)
+        """(..., elements, F) for (..., elements) codes, with the neighbour term."""
+        alone = self.states.reflect(codes, frequencies_hz)
+        return alone + self.neighbours.added(alone, -2) if self.neighbours else alone
 
     def reflection(self, patterns: np.ndarray, frequencies_hz: ArrayLike) -> np.ndarray:
         """(K, elements, F) that the antennas see, for K patterns."""
@@ -289,6 +298,8 @@ def model_to_arrays(model: SurfaceModel) -> tuple[dict[str, Any], dict[str, np.n
     }
     if model.layers > 1:
         facts |= {"layers": model.layers, "polarisation_deg": model.polarisation_deg}
+    if model.neighbour_terms:
+        facts["neighbour_terms"] = [[term.real, term.imag] for term in model.neighbour_terms]
     arrays = {
         "elements": model.positions_m,
         "state_frequencies": model.states.frequencies_hz,
@@ -323,7 +334,13 @@ def model_from_arrays(facts: Mapping[str, Any], arrays: Mapping[str, np.ndarray]
         polarisation_deg=facts.get("polarisation_deg", 0.0),
         board_order=arrays.get("board_order"),
         beams=None if stored is None else StoredBeams(stored, arrays.get("beam_angles_deg")),
+        neighbour_terms=neighbour_terms_in(facts),
     )
+
+
+def neighbour_terms_in(facts: Mapping[str, Any]) -> tuple[complex, complex] | None:
+    pairs = facts.get("neighbour_terms")
+    return (complex(*pairs[0]), complex(*pairs[1])) if pairs else None
 
 
 def grid_positions(rows: int, columns: int, pitch_m: tuple[float, float]) -> np.ndarray:

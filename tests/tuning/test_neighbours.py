@@ -1,0 +1,59 @@
+import itertools
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from hil.bench.bench import load_bench
+from hil.rf import codebooks
+from hil.rf.surface import SurfaceModel, model_from_arrays, model_to_arrays
+
+HZ = 5.5e9
+TERMS = (0.03 - 0.02j, 0.1 + 0.2j)
+
+
+def coupled(rows, columns, bits=1, **fields):
+    model = SurfaceModel.ideal(rows, columns, 0.02, bits, HZ)
+    return replace(model, neighbour_terms=TERMS, **fields)
+
+
+def test_the_term_is_the_share_of_unlike_neighbours():
+    model, (rows, columns) = coupled(4, 6), np.indices((4, 6))
+    patterns = np.array([0 * rows, rows % 2, columns % 2])
+    uniform, by_rows, by_columns = model.reflection(patterns, HZ).reshape(3, 4, 6) - (
+        1 - 2 * patterns
+    )
+    assert uniform == pytest.approx(0 * rows)
+    # The states are +1 and -1, so their difference squared is 4. An edge has one neighbour.
+    assert by_rows[:, 0] == pytest.approx(4 * TERMS[1] * np.array([0.5, 1, 1, 0.5]))
+    assert by_columns[0] == pytest.approx(4 * TERMS[0] * np.array([0.5, 1, 1, 1, 1, 0.5]))
+    assert model_from_arrays(*model_to_arrays(model)).neighbour_terms == TERMS
+
+
+def test_codebooks_come_near_the_best_of_all_patterns():
+    model, rng = coupled(6, 2), np.random.default_rng(0)
+    paths = np.exp(1j * rng.uniform(-60, 60, (40, 3)) @ model.positions_m.T)
+    every = np.array(list(itertools.product((0, 1), repeat=12)))
+    best = abs(paths @ model.reflection(every, HZ)[..., 0].T).max(axis=1)
+
+    def share(knowing):
+        patterns = codebooks.align(knowing, paths, HZ)
+        return abs((paths * model.reflection(patterns, HZ)[..., 0]).sum(axis=1)) / best
+
+    aware, unaware = share(model), share(replace(model, neighbour_terms=None))
+    assert (aware >= unaware - 1e-6).all()
+    assert aware.mean() > max(0.95, unaware.mean() + 0.02)
+
+
+@pytest.mark.parametrize(
+    "fields", [{"groups": np.arange(24) % 6}, {"diodes_on": (0, 1), "max_diodes_on": 5}], ids=str
+)
+def test_codebooks_keep_to_the_wiring(fields):
+    model = coupled(4, 6, **fields)
+    assert model.first_problem(codebooks.steering(model, HZ, [0, 0, 1], range(-50, 50, 7))) is None
+
+
+def test_a_quarter_turn_exchanges_the_axes(tmp_path):
+    (tmp_path / "board.toml").write_text("rows=4\ncolumns=4\npitch=0.02\n[neighbours]\ny=[0, 0.2]")
+    surface = {"profile": tmp_path / "board.toml", "rotation": 90}
+    assert load_bench({"surface": surface, "simulation": {}}).model.neighbour_terms == (0.2j, 0)
