@@ -15,7 +15,7 @@ from hil import load_bench, open_run
 from hil.beam.detectors.create import create_detector
 from hil.beam.detectors.settings import DetectorSettings
 from hil.beam.pipeline import watch
-from hil.studies.beam.street import Trial
+from hil.studies.beam.street import StreetTrial
 
 FRAMES, YOLO_FRAMES = 450, 60
 REAL_TIME = {"simulation": {"real_time": True}}
@@ -105,7 +105,7 @@ def slowed(settings, camera=0):
 
 def main():
     with scratch() as folder:
-        trial = Trial(folder, seed=0, points=256)
+        trial = StreetTrial(folder, seed=0, points=256)
         trial.calibrate(20, interval="0.5 s")
         results = {"Small detector": loop(trial, "small")}
         with mock.patch.object(watch, "create_detector", slowed):

@@ -17,7 +17,7 @@ from hil import load_bench
 from hil.beam.predictor.model import fit_model
 from hil.beam.predictor.samples import Samples
 from hil.campaign.runner import run_campaign
-from hil.studies.beam.street import Trial
+from hil.studies.beam.street import StreetTrial
 
 FRAMES = int(sys.argv[1]) if sys.argv[1:] else 6000
 PARTS = 6
@@ -27,7 +27,7 @@ def write_clip(folder):
     writer = cv2.VideoWriter(
         str(folder / "clip.avi"), cv2.VideoWriter.fourcc(*"MJPG"), 30, (128, 72)
     )
-    with load_bench(Trial(folder, seed=0).bench_file) as bench:
+    with load_bench(StreetTrial(folder, seed=0).bench_file) as bench:
         for frame in range(300):
             writer.write(cv2.resize(bench.stand_in.scene.render(0, frame / 30), (128, 72)))
     writer.release()

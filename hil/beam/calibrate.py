@@ -12,11 +12,11 @@ from pydantic import Field
 from hil.beam.codebook import Codebook
 from hil.beam.coverage import Coverage
 from hil.beam.job import BeamJob
-from hil.beam.pipeline.watch import IMAGE_BYTES, Watch
-from hil.beam.predictor.response import Response
+from hil.beam.pipeline.watch import IMAGE_BYTES, CameraWatch
+from hil.beam.predictor.response import BeamResponse
 from hil.beam.select import SelectBeams
-from hil.beam.sweeper import Pass, Sweeper
-from hil.beam.sweeps import Sweep, model_from_sweeps, samples_of
+from hil.beam.sweeper import Sweeper, SweepPass
+from hil.beam.sweeps import CalibrationSweep, model_from_sweeps, samples_of
 from hil.bench.bench import Bench
 from hil.campaign.job import Campaign, Plan
 from hil.campaign.session import Session
@@ -48,15 +48,15 @@ class CalibrateBeams(BeamJob):
             facts={"beams": len(codebook), "sweeps": self.sweeps},
         )
 
-    def _run(self, codebook: Codebook, response: Response, session: Session) -> None:
+    def _run(self, codebook: Codebook, response: BeamResponse, session: Session) -> None:
         session.skip_recorded()
-        session.save("codebook", {"identity": codebook.identity, "shape": codebook.shape})
+        session.save("codebook", codebook.summary())
         with open_run(session.path) as earlier:
-            sweeps = [Sweep.from_note(note) for note in earlier.notes("sweep")]
+            sweeps = [CalibrationSweep.from_note(note) for note in earlier.notes("sweep")]
         done, wanted = sweeps[-1].number + 1 if sweeps else 0, self.sweeps
         if done >= wanted and samples_of(sweeps) is None:  # resumed because they were too few
             wanted = done + self.sweeps
-        with closing(Watch(self.detector, session, {}, response)) as watch:
+        with closing(CameraWatch(self.detector, session, {}, response)) as watch:
             sweeper = Sweeper(session, watch, codebook, response, self.users)
             for number in range(done, wanted):
                 if number and number % _ADVISE_EVERY == 0 and number <= _ADVISE_UP_TO:
@@ -80,7 +80,7 @@ class CalibrateBeams(BeamJob):
         session.save("model", model.summary(), model.arrays())
 
 
-def _save_scene(session: Session, taken: Pass, first_point: int) -> None:
+def _save_scene(session: Session, taken: SweepPass, first_point: int) -> None:
     """The pictures of the moment when the sweep passed its peak, and the points that they show."""
     point, images = first_point + int((taken.times_s < taken.loudest_s).sum()), {}
     for number, frame in taken.loudest_look()[1].items():

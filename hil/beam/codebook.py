@@ -3,6 +3,7 @@
 import hashlib
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -26,6 +27,13 @@ class Codebook:
     @cached_property
     def identity(self) -> str:
         return hashlib.sha256(self.patterns.astype(np.uint8).tobytes()).hexdigest()[:16]
+
+    def summary(self) -> dict[str, Any]:
+        """As a run file keeps it. Patterns from a file have no known angles."""
+        summary: dict[str, Any] = {"identity": self.identity, "shape": self.shape}
+        if self.sines:
+            summary["azimuth_deg"] = np.degrees(np.arcsin(self.sines[:2])).round(3).tolist()
+        return summary
 
     def directions(self, places: np.ndarray) -> np.ndarray:
         """(N, 3) unit vectors of (N, 2) places, which count beams across and then up."""

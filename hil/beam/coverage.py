@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from hil.beam.predictor.samples import Samples
-from hil.beam.sweeps import Sweep, samples_of
+from hil.beam.sweeps import CalibrationSweep, samples_of
 
 ROWS = ("top", "middle", "bottom")
 COLUMNS = ("far left", "left", "centre", "right", "far right")
@@ -16,13 +16,13 @@ _BUSY = 0.04  # share of a camera's boxes that makes a cell worth covering
 
 @dataclass(frozen=True)
 class Coverage:
-    sweeps: list[Sweep]
+    sweeps: list[CalibrationSweep]
     samples: Samples | None
     objects: np.ndarray  # (cameras, rows, columns) boxes seen there
     covered: np.ndarray  # and samples
 
     @classmethod
-    def of(cls, sweeps: list[Sweep]) -> "Coverage":
+    def of(cls, sweeps: list[CalibrationSweep]) -> "Coverage":
         samples = samples_of(sweeps)
         cameras = np.concatenate([np.zeros(0, int), *(sweep.keys[:, 0] for sweep in sweeps)])
         boxes = np.concatenate([np.zeros((0, 6)), *(sweep.features for sweep in sweeps)])

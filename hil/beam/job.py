@@ -9,7 +9,7 @@ from hil.beam.codebook import Codebook, steered_codebook
 from hil.beam.detectors.create import create_detector
 from hil.beam.detectors.settings import DetectorSettings
 from hil.beam.predictor.model import BeamModel
-from hil.beam.predictor.response import Response, drawn_response, measured_response
+from hil.beam.predictor.response import BeamResponse, drawn_response, measured_response
 from hil.bench.bench import Bench
 from hil.campaign.job import Job
 from hil.campaign.patterns import load_patterns
@@ -58,7 +58,7 @@ class CodebookSettings(Settings):
             )
         return Codebook(patterns, (self.elevations, len(patterns) // self.elevations))
 
-    def response(self, codebook: Codebook, bench: Bench, model: BeamModel | None) -> Response:
+    def response(self, codebook: Codebook, bench: Bench, model: BeamModel | None) -> BeamResponse:
         if self.patterns is None:
             return drawn_response(codebook, bench.model, *self._lit(bench))
         if model and model.sweep_powers.shape[1] == len(codebook):

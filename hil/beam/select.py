@@ -1,6 +1,5 @@
 """The [beam] job: keep the surface on each user's best beam, frame after frame."""
 
-from collections import Counter
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -12,26 +11,32 @@ from pydantic import Field
 from hil.beam.codebook import Codebook
 from hil.beam.job import BeamJob
 from hil.beam.pipeline.ranking import Ranking
-from hil.beam.pipeline.steering import Steering
-from hil.beam.pipeline.watch import IMAGE_BYTES, Watch, image_name
+from hil.beam.pipeline.steering import ClickSteering
+from hil.beam.pipeline.watch import IMAGE_BYTES, CameraWatch, image_name
+from hil.beam.predictor.interface import PredictorFactory, PredictorSetup, predicted
 from hil.beam.predictor.model import BeamModel, load_model, model_from_arrays
-from hil.beam.predictor.response import Response
+from hil.beam.predictor.response import BeamResponse
 from hil.beam.probing.prober import MAX_PROBES, TOLERANCE, Prober
 from hil.beam.probing.radio import BenchRadio
+from hil.beam.tally import Tally
 from hil.bench.bench import Bench
 from hil.campaign.job import Plan
 from hil.campaign.session import Session
 from hil.campaign.store.runfile import open_run
+from hil.errors import InputError
+from hil.files.plugins import find_plugin
 from hil.files.settings import InputPath, Place
 from hil.files.units import Seconds
 
+_BUILT_IN = "regression"
 _LIVE_SHARE = 0.8  # of a frame for probing: the rest is for the record and the other stages
 _SAVE_S = 300.0  # between stored copies of the model as it learns
-_LATENCY_EDGES_S = np.geomspace(1e-4, 100, 1400)  # 1% apart
+_WARN_FRAME = 300  # by when two users who began side by side have parted
 
 
 class SelectBeams(BeamJob):
     model: InputPath | None = None  # without one, the loop sweeps and learns
+    predictor: str = _BUILT_IN
     frames: int | None = Field(None, ge=1)  # until the video ends or the run is stopped, by default
     duration: Seconds | None = Field(None, gt=0)
     tolerance: float = Field(TOLERANCE, gt=0, le=0.5)  # expected share of the power to give up
@@ -42,9 +47,10 @@ class SelectBeams(BeamJob):
         self.check_bench(bench, place)
         codebook = self.codebook.build(bench, place.within("codebook"))
         model = self._model(codebook, bench, place.within("model"))
-        if not bench.has_receiver and model is None:
+        if not bench.has_receiver and model is None and self.predictor == _BUILT_IN:
             raise place.error("with no [receiver] on the bench to learn from, give a model.")
         response = self.codebook.response(codebook, bench, model)
+        predictor = self._predictor(response, model, place.within("predictor"))
         rate_hz = bench.cameras[0].frame_rate_hz
         limits_s = [self.duration, self.frames and self.frames / rate_hz]
         time_s = min((limit for limit in limits_s if limit), default=0.0)
@@ -54,12 +60,26 @@ class SelectBeams(BeamJob):
         frame_bytes = 3 * self.users * probe_bytes + 2000 * len(bench.cameras)
         images = frames // self.image_every * len(bench.cameras) if self.image_every else 0
         return Plan(
-            partial(self._run, codebook, model, response),
+            partial(self._run, codebook, model, response, predictor),
             None,
             other_time_s=time_s,
             other_bytes=frames * frame_bytes + IMAGE_BYTES * images,
             facts={"beams": len(codebook), "cameras": len(bench.cameras)},
         )
+
+    def _predictor(
+        self, response: BeamResponse, model: BeamModel | None, place: Place
+    ) -> PredictorFactory:
+        """It is tried on one box, so that a slip in a user's class shows before RF goes on."""
+        factory = find_plugin("beam_predictors", self.predictor, place)
+        setup = PredictorSetup(0, response, model.views.get(0) if model else None)
+        if not (callable(factory) and hasattr(trial := factory(setup), "predict")):
+            raise place.error("a predictor is a class with a method predict(features).")
+        try:
+            predicted(trial, np.array([[0.5, 0.5, 0.1, 0.1, 0, 0]]), response.shape)
+        except InputError as error:
+            raise place.error(str(error)) from None
+        return factory
 
     def _model(self, codebook: Codebook, bench: Bench, place: Place) -> BeamModel | None:
         if self.model is None:
@@ -78,10 +98,15 @@ class SelectBeams(BeamJob):
         return model.for_loop(codebook.shape)
 
     def _run(
-        self, codebook: Codebook, model: BeamModel | None, response: Response, session: Session
+        self,
+        codebook: Codebook,
+        model: BeamModel | None,
+        response: BeamResponse,
+        predictor: PredictorFactory,
+        session: Session,
     ) -> None:
         session.skip_recorded()
-        tally = Tally(self.users)
+        tally = Tally(self.users, response)
         with open_run(session.path) as earlier:
             for decision in earlier.notes("decision"):
                 tally.add(decision)
@@ -89,8 +114,8 @@ class SelectBeams(BeamJob):
                 model = model_from_arrays(learned.arrays)
         model = model or BeamModel.blank(codebook.shape, codebook.identity)
         radio = BenchRadio(session, codebook, self.users)
-        session.save("codebook", {"identity": codebook.identity, "shape": codebook.shape})
-        watch = Watch(self.detector, session, model.views, response)
+        session.save("codebook", codebook.summary())
+        watch = CameraWatch(self.detector, session, model.views, response, predictor)
         try:
             with closing(watch):
                 self._loop(session, watch, radio, response, model, tally)
@@ -100,17 +125,17 @@ class SelectBeams(BeamJob):
     def _loop(
         self,
         session: Session,
-        watch: Watch,
+        watch: CameraWatch,
         radio: BenchRadio,
-        response: Response,
+        response: BeamResponse,
         model: BeamModel,
-        tally: "Tally",
+        tally: Tally,
     ) -> None:
         period_s = watch.stages.period_s * (_LIVE_SHARE if watch.stages.live else 1)
         saved_s = tally.elapsed_s
         prober = Prober(radio, response, period_s, self.users, self.tolerance, self.max_probes)
         prober.expect(model.sweep_powers)
-        steering = Steering(session, self.users, follow_unasked=not session.bench.has_receiver)
+        steering = ClickSteering(session, self.users, follow_unasked=not session.bench.has_receiver)
         began_s = radio.now() - tally.elapsed_s
         for ranking in watch:
             if tally.frames == self.frames or ranking.time_s - began_s >= (self.duration or np.inf):
@@ -131,6 +156,8 @@ class SelectBeams(BeamJob):
                 for camera, frame in watch.frames.items():
                     session.save_image(image_name(camera, tally.frames), frame.image)
             tally.add(decision)
+            if tally.frames == _WARN_FRAME and (warning := tally.warning()):
+                session.event("warning", warning)
             if tally.elapsed_s - saved_s >= _SAVE_S:
                 saved_s = tally.elapsed_s
                 _save(session, replace(model, views=watch.ranker.views), tally)
@@ -153,36 +180,7 @@ def _decision(
     }
 
 
-def _save(session: Session, model: BeamModel, tally: "Tally") -> None:
+def _save(session: Session, model: BeamModel, tally: Tally) -> None:
     session.save("beam", tally.summary())
     if model.views:
         session.save("model", model.summary(), model.arrays())
-
-
-class Tally:
-    """Totals over decisions, in constant memory."""
-
-    def __init__(self, users: int) -> None:
-        self.frames, self.elapsed_s = 0, 0.0
-        self._users, self._probes = users, 0
-        self._states: Counter[str] = Counter()
-        self._latencies = np.zeros(len(_LATENCY_EDGES_S), int)
-
-    def add(self, decision: dict[str, Any]) -> None:
-        self.frames, self.elapsed_s = self.frames + 1, decision["time_s"]
-        self._probes += decision["probes"]
-        self._states.update(user["state"] for user in decision["users"])
-        if decision["latency_s"] is not None:
-            self._latencies[np.searchsorted(_LATENCY_EDGES_S[:-1], decision["latency_s"])] += 1
-
-    def summary(self) -> dict[str, Any]:
-        user_frames, counts = max(self.frames * self._users, 1), self._latencies.cumsum()
-        latencies_s = _LATENCY_EDGES_S[np.searchsorted(counts, counts[-1] * np.array([0.5, 0.99]))]
-        median_ms, p99_ms = (1000 * latencies_s).round(1).tolist() if counts[-1] else (None, None)
-        return {
-            "frames": self.frames,
-            "probes_per_user_and_frame": round(self._probes / user_frames, 2),
-            "states": {state: round(n / user_frames, 3) for state, n in self._states.most_common()},
-            "median_latency_ms": median_ms,
-            "p99_latency_ms": p99_ms,
-        }

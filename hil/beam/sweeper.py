@@ -10,12 +10,12 @@ import numpy as np
 
 from hil.beam.codebook import Codebook, beam_places
 from hil.beam.pipeline.ranking import Ranking
-from hil.beam.pipeline.watch import Watch
-from hil.beam.predictor.layout import peak_places
-from hil.beam.predictor.response import Response
+from hil.beam.pipeline.watch import CameraWatch
+from hil.beam.predictor.codebook_grid import peak_places
+from hil.beam.predictor.response import BeamResponse
 from hil.beam.probing.radio import BenchRadio
-from hil.beam.probing.search import floor_of, stands_out
-from hil.beam.sweeps import Sweep
+from hil.beam.probing.recovery_sweep import floor_of, stands_out
+from hil.beam.sweeps import CalibrationSweep
 from hil.campaign.session import Session
 from hil.devices import Frame
 from hil.errors import DeviceError
@@ -27,7 +27,7 @@ _FRESH_S = 0.2  # a track that has been unseen for longer is hidden, or gone
 
 
 @dataclass
-class Pass:
+class SweepPass:
     """What was heard and seen during one sweep."""
 
     amplitudes: np.ndarray  # (beams, users)
@@ -46,7 +46,12 @@ class Pass:
 
 class Sweeper:
     def __init__(
-        self, session: Session, watch: Watch, codebook: Codebook, response: Response, users: int
+        self,
+        session: Session,
+        watch: CameraWatch,
+        codebook: Codebook,
+        response: BeamResponse,
+        users: int,
     ) -> None:
         self._session, self._watch, self._users = session, watch, users
         self._codebook, self._response = codebook, response
@@ -70,7 +75,7 @@ class Sweeper:
                     f"No camera has given boxes for {patience_s:g} s. Check it and its detector."
                 )
 
-    def sweep(self, backwards: bool, least_s: float) -> Pass | None:
+    def sweep(self, backwards: bool, least_s: float) -> SweepPass | None:
         """Takes `least_s` or longer. None if a video ends first.
 
         It crosses the azimuths once, taking every elevation of each in turn. The beams around a
@@ -79,7 +84,7 @@ class Sweeper:
         radio, count = self._radio, len(self._codebook)
         order = np.argsort(self._columns, kind="stable")[:: -1 if backwards else 1]
         probes, left = zip(order, radio.sweep(order), strict=True), count
-        taken, began_s = Pass(np.zeros((count, self._users)), np.zeros(count)), radio.now()
+        taken, began_s = SweepPass(np.zeros((count, self._users)), np.zeros(count)), radio.now()
         for ranking in self._rankings:
             taken.rankings.append(ranking)
             taken.looks.append((ranking.time_s, self._watch.frames))
@@ -94,7 +99,7 @@ class Sweeper:
                 left -= 1
         return None
 
-    def paired(self, taken: Pass, number: int, user: int) -> Sweep:
+    def paired(self, taken: SweepPass, number: int, user: int) -> CalibrationSweep:
         amplitudes, times_s = taken.amplitudes[:, user], taken.times_s
         peak, powers = int(amplitudes.argmax()), amplitudes**2
         near = abs(self._columns - self._columns[peak]) <= _LOBE_COLUMNS
@@ -108,7 +113,7 @@ class Sweeper:
         features[:, :2] += np.nan_to_num(features[:, 4:]) * (time_s - ranking.time_s)
         fresh = ranking.seen_s >= ranking.seen_s.max(initial=-np.inf) - _FRESH_S
         place, duration_s = self._place(amplitudes) if heard else None, float(np.ptp(times_s))
-        return Sweep(
+        return CalibrationSweep(
             number, user, time_s, duration_s, powers, place, ranking.keys[fresh], features[fresh]
         )
 

@@ -15,7 +15,7 @@ from hil.errors import InputError
 
 
 @dataclass(frozen=True)
-class Sweep:
+class CalibrationSweep:
     """One user's part of a sweep."""
 
     number: int
@@ -31,7 +31,7 @@ class Sweep:
         return vars(self)
 
     @classmethod
-    def from_note(cls, note: dict[str, Any]) -> "Sweep":
+    def from_note(cls, note: dict[str, Any]) -> "CalibrationSweep":
         arrays: dict[str, Any] = {
             "powers": np.array(note["powers"]),
             "place": note["place"] and np.array(note["place"]),
@@ -41,7 +41,7 @@ class Sweep:
         return cls(**note | arrays)
 
 
-def samples_of(sweeps: list[Sweep]) -> Samples | None:
+def samples_of(sweeps: list[CalibrationSweep]) -> Samples | None:
     """A sample for each sweep and camera in which the box that carried the radio can be told."""
     heard = [sweep for sweep in sweeps if sweep.place is not None]
     places, pairs = np.array([sweep.place for sweep in heard]), []
@@ -66,7 +66,7 @@ def samples_of(sweeps: list[Sweep]) -> Samples | None:
 
 
 def model_from_sweeps(
-    sweeps: list[Sweep], samples: Samples | None, shape: tuple[int, int], identity: str
+    sweeps: list[CalibrationSweep], samples: Samples | None, shape: tuple[int, int], identity: str
 ) -> BeamModel:
     if samples is None:
         heard = sum(sweep.place is not None for sweep in sweeps)
@@ -81,7 +81,7 @@ def model_from_sweeps(
 def model_from_run(path: str | os.PathLike[str]) -> BeamModel:
     """Learned from a calibration's sweeps, finished or not; or as a beam run left it."""
     with open_run(path) as run:
-        sweeps = [Sweep.from_note(note) for note in run.notes("sweep")]
+        sweeps = [CalibrationSweep.from_note(note) for note in run.notes("sweep")]
         if not sweeps:
             return model_from_arrays(run.need_result("model").arrays)
         codebook = run.need_result("codebook").summary

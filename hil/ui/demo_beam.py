@@ -6,7 +6,7 @@ from pathlib import Path
 import plotly.graph_objects as go
 
 from hil.campaign.store.runfile import open_run
-from hil.studies.beam.street import Trial, Truth
+from hil.studies.beam.street import StreetTrial, StreetTruth
 from hil.ui.report import beam
 from hil.ui.report.page import Section
 
@@ -14,7 +14,7 @@ _SEED, _SWEEPS, _FRAMES = 0, 20, 330
 
 
 def run(folder: Path) -> list[Section]:
-    trial = Trial(folder, _SEED, points=256)
+    trial = StreetTrial(folder, _SEED, points=256)
     trial.calibrate(_SWEEPS, interval="0.5 s")
     truth = trial.run(_FRAMES, image_every=25)
     with open_run(folder / "beam.h5") as recorded:
@@ -34,7 +34,7 @@ def run(folder: Path) -> list[Section]:
     ]
 
 
-def _rate_against_probes(truth: Truth) -> go.Figure:
+def _rate_against_probes(truth: StreetTruth) -> go.Figure:
     figure = go.Figure()
     figure.add_scatter(
         x=[truth.probes_each],

@@ -17,13 +17,13 @@ from hil.beam.probing.readings import strengths
 from hil.campaign.runner import resume, run_campaign
 from hil.control import Control
 from hil.errors import DeviceError, InputError, Stopped
-from hil.studies.beam.street import Trial
+from hil.studies.beam.street import StreetTrial
 from hil.ui.report.build import job_sections
 
 
 @pytest.fixture(scope="module")
 def trial(tmp_path_factory):
-    trial = Trial(tmp_path_factory.mktemp("street"), seed=0, points=256)
+    trial = StreetTrial(tmp_path_factory.mktemp("street"), seed=0, points=256)
     trial.calibrate(20, interval="0.5 s", stills=True)
     return trial
 
@@ -273,3 +273,61 @@ def test_a_real_clip_switches_the_board_with_no_model(data, tmp_path):
         patterns = load_codebook(tmp_path / "beam.toml", bench).patterns
         levels = [abs(bench.stand_in.world.s21_of(p, band_hz, 0)).mean() for p in patterns]
     assert levels[recorded[-1]["users"][0]["beam"]] > 0.94 * max(levels)
+
+
+MINE = """
+import numpy as np
+
+class Line:
+    def __init__(self, setup):
+        rows, self.columns = setup.shape
+        self.fit = np.polyfit(setup.features[:, 0], setup.beams % self.columns, 3)
+        self.row = int(np.median(setup.beams // self.columns))
+
+    def predict(self, features):
+        column = np.polyval(self.fit, features[:, 0]).clip(0, self.columns - 1)
+        return self.row * self.columns + column
+
+class Scores(Line):
+    def predict(self, features):
+        return -abs(np.arange(256) - Line.predict(self, features)[:, None]).clip(0, 3)
+
+    def learn(self, observation):
+        return f"heard user {observation.user}"
+
+class Wrong(Line):
+    def predict(self, features):
+        return features[:, 0] * 1000
+"""
+
+
+def test_a_users_predictor_beside_the_campaign_runs_in_the_loop(trial):
+    (trial.folder / "mine.py").write_text(MINE)
+    for name in ("Line", "Scores"):
+        assert trial.run(30, name, predictor=f"mine:{name}").share > 0.9
+        recorded = decisions(trial.folder / f"{name}.h5")
+        assert recorded[-1]["users"][0]["state"] == "camera"
+        assert len({t["beams"][0] // 64 for d in recorded for t in d["tracks"]}) <= 2
+    assert "Camera 0: heard user 0" in events(trial.folder / "Scores.h5")
+    with pytest.raises(InputError, match=r"beam\.predictor: Wrong\.predict must give"):
+        trial.run(30, "wrong", predictor="mine:Wrong")
+
+
+@pytest.mark.parametrize("points", [2, 11, 201])
+def test_one_radio_is_not_passed_off_as_two_users(tmp_path, points):
+    receiver = {"profile": "keysight-pna", "start": "5.5 GHz", "stop": "5.6 GHz", "points": points}
+    bench = {"surface": {"profile": "open-source-ris"}, "receiver": receiver, "camera": {}}
+    bench |= {"geometry": {"tx": [-1, 0, 1.5]}, "simulation": {}}
+    summary = run_campaign({"beam": {"frames": 25, "users": 2}}, bench, tmp_path / "r.h5")
+    assert "they are one radio" in summary["results"]["beam"]["warning"]
+
+
+@pytest.mark.parametrize("radios", [1, 2])
+def test_two_users_on_the_street_are_told_from_one(trial, tmp_path, radios):
+    bench = tmp_path / "bench.toml"
+    text = trial.bench_file.read_text().replace("points = 256", "points = 512")
+    bench.write_text(text.replace("users = 1", f"users = {radios}"))
+    summary = run_campaign(
+        campaign(trial, tmp_path, "frames = 30\nusers = 2"), bench, tmp_path / "r.h5"
+    )
+    assert ("warning" in summary["results"]["beam"]) == (radios == 1)

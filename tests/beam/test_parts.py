@@ -2,17 +2,23 @@ import itertools
 import threading
 from types import SimpleNamespace
 
+import cv2
 import numpy as np
 import pytest
+from support.beam import camera_site
 
 from hil.beam import baselines
 from hil.beam.codebook import beam_places, steered_codebook
 from hil.beam.detectors.boxes import Detections, no_boxes
 from hil.beam.pipeline import stages
-from hil.beam.pipeline.pace import Pace
 from hil.beam.pipeline.ranker import Ranker
+from hil.beam.pipeline.scheduler import RankingScheduler
+from hil.beam.predictor.adaptation import AdaptivePredictor
+from hil.beam.predictor.interface import Observation, PredictorSetup
+from hil.beam.predictor.model import fit_model
 from hil.beam.predictor.response import drawn_response, measured_response
 from hil.beam.probing.readings import strengths
+from hil.beam.tracking.jolts import JoltDetector
 from hil.beam.tracking.tracks import Tracker
 from hil.clock import RealClock
 from hil.devices import Frame
@@ -80,7 +86,7 @@ def test_baselines_count_their_probes(drifting):
 
 def test_a_live_camera_that_falls_silent_is_lost_before_its_driver_says_so():
     clock, response = VirtualClock(), measured_response((1, 8), np.zeros((0, 2)), np.zeros((0, 8)))
-    pace = Pace(Ranker(1, {}, response), [0.1], True, clock)
+    pace = RankingScheduler(Ranker(1, {}, response), [0.1], True, clock)
     tick = {"camera": 0, "sequence": 0, "captured_s": 0.0}
     pace.take(Message("beam.ticks", {"ticks": [tick]}))
     boxes = {"boxes": np.array([[0.5, 0.5, 0.1, 0.1, 1, 0]])}
@@ -116,3 +122,25 @@ def test_after_a_long_hold_up_the_ranking_is_fresh_and_no_event_is_lost(monkeypa
         body = next(iter(running)).body
     assert body["cameras"][0]["sequence"] > fault_at
     assert ["fault", "camera: unplugged"] in body["news"]
+
+
+def test_people_do_not_move_a_real_picture_but_a_knock_does(data):
+    clip, jolts = cv2.VideoCapture(str(data / "video" / "vtest-first-250.mp4")), JoltDetector()
+    lefts = [0] * 60 + [12] * 20
+    moved = [jolts.moved(clip.read()[1][:, x : x + 740], n / 9) for n, x in enumerate(lefts)]
+    assert np.flatnonzero(moved).tolist() == [60]
+
+
+@pytest.mark.parametrize(("borne_out", "jolted", "shifts"), [(30, 0, 0), (30, 1, 1), (0, 0, 1)])
+def test_a_radio_beside_a_box_is_a_knock_only_if_the_picture_may_have_moved(
+    borne_out, jolted, shifts
+):
+    response = measured_response((1, 48), np.zeros((0, 2)), np.zeros((0, 48)))
+    predictor = AdaptivePredictor(PredictorSetup(0, response, fit_model(camera_site(200)).views[0]))
+    box = np.array([[0.5, 0.5, 0.1, 0.1, 0, 0]])
+    before = predictor.predict(box).places[0]
+    for n, away in enumerate([0] * borne_out + [4] * 4):
+        place, moved = before + np.array([away, 0]), bool(jolted and n == borne_out)
+        costs = np.array([10.0 * away**2])
+        predictor.learn(Observation(0, place, np.full(2, 0.05), np.ones(1), box, costs, moved))
+    assert predictor.predict(box).places[0, 0] - before[0] == pytest.approx(4 * shifts, abs=0.5)

@@ -12,12 +12,12 @@ from support.detectors import detect, square_scene
 
 from hil.beam.detectors.boxes import iou
 from hil.beam.detectors.create import STREET_MODEL, create_detector
-from hil.beam.detectors.scores import match_scores
 from hil.beam.detectors.settings import DetectorSettings, read_detector_settings
 from hil.devices import Frame
-from hil.errors import InputError
+from hil.errors import DeviceFault, InputError
 from hil.studies.detector.examples import clip_frames, open_clip, street_examples
-from hil.studies.detector.training import score_detector
+from hil.studies.detector.scores import match_scores
+from hil.studies.detector.train_and_score import score_detector
 
 
 def last_boxes(images):
@@ -89,6 +89,17 @@ def test_boxes_arrive_from_a_plain_zeromq_publisher():
                 time.sleep(0.02)
     np.testing.assert_allclose(found.boxes, [[0.5, 0.25, 0.1, 0.2, 1, 0]], atol=1e-6)
     assert found.captured_s == pytest.approx(9.96)
+
+
+def test_a_silent_publisher_is_a_fault(monkeypatch):
+    monkeypatch.setattr("hil.beam.detectors.outside._SILENT_S", 0.01)
+    frame = Frame(np.zeros((9, 9, 3), np.uint8), 10.0, 0)
+    with zmq.Context.instance().socket(zmq.PUB) as sender:
+        address = f"tcp://127.0.0.1:{sender.bind_to_random_port('tcp://127.0.0.1')}"
+        with closing(create_detector(DetectorSettings.model_validate(address))) as detector:
+            time.sleep(0.02)
+            with pytest.raises(DeviceFault, match=r"detector of camera 0 .* silent"):
+                detector.detect(frame)
 
 
 def test_the_shipped_model_finds_vehicles_on_unseen_streets():

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from support.detectors import detect, square_scene, write_clip
 from typer.testing import CliRunner
 
-from hil.beam.detectors.labels import read_label_file
 from hil.errors import InputError
 from hil.studies.detector.examples import clip_frames, open_clip
+from hil.studies.detector.labels import read_label_file
 from hil.ui.commands.detector import commands
 
 

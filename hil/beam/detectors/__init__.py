@@ -1,1 +1,1 @@
-"""Find objects in camera frames."""
+"""Boxes from frames: background subtraction, ArUco tags, an ONNX network, or another program."""

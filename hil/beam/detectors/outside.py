@@ -9,6 +9,7 @@ import zmq
 
 from hil.beam.detectors.boxes import Detections, clipped, no_boxes
 from hil.devices import Frame
+from hil.errors import DeviceFault
 from hil.net.keys import load_keys
 from hil.net.messages import Message
 from hil.net.sockets import connect
@@ -16,6 +17,7 @@ from hil.net.sockets import connect
 TOPIC = "boxes"
 MAX_BOXES = 1000
 _UNWATCHED_S = 1.0  # what arrived during a longer pause is of unknown age
+_SILENT_S = 5.0  # of watching with no valid message, after which the sender counts as lost
 _DRAINED_AT_MOST = 10_000
 
 
@@ -32,7 +34,7 @@ class OutsideBoxes:
         self.camera = camera
         self.refused = 0  # messages that held no valid boxes
         self._channel = connect(zmq.SUB, address, load_keys(keys) if keys else None, topics=[TOPIC])
-        self._looked_s = time.monotonic()
+        self._address, self._looked_s, self._silent_s = address, time.monotonic(), 0.0
 
     def detect(self, frame: Frame) -> Detections:
         """The newest boxes since the last call. Never waits for the sender."""
@@ -45,6 +47,12 @@ class OutsideBoxes:
                 newest = self._parse(message, frame) or newest
             except (ValueError, msgspec.ValidationError):
                 self.refused += 1
+        self._silent_s = self._silent_s + min(paused_s, _UNWATCHED_S) if newest is nothing else 0.0
+        if self._silent_s > _SILENT_S:
+            raise DeviceFault(
+                f"detector of camera {self.camera} ({self._address}): silent for {_SILENT_S:g} s, "
+                f"with {self.refused} messages refused. Publish for every frame, empty ones too."
+            )
         return newest if paused_s < _UNWATCHED_S else nothing
 
     def close(self) -> None:

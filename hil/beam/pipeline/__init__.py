@@ -1,1 +1,1 @@
-"""The loop's stages, from frames to ranked beams."""
+"""The loop's stages, each a thread: frames -> detections -> tracks -> ranked beams."""

@@ -6,35 +6,51 @@ from concurrent.futures import Executor
 import numpy as np
 
 from hil.beam.pipeline.ranking import Ranking, Sighting
-from hil.beam.predictor.adaptation import Learner
-from hil.beam.predictor.response import Response
-from hil.beam.predictor.view import View
+from hil.beam.predictor.adaptation import AdaptivePredictor
+from hil.beam.predictor.interface import (
+    LearningPredictor,
+    Observation,
+    PredictorFactory,
+    PredictorSetup,
+    predicted,
+)
+from hil.beam.predictor.response import BeamResponse
+from hil.beam.predictor.view import CameraModel
 from hil.beam.tracking.tracks import Tracker
 
-_AHEAD_S = 0.05  # step over which a velocity is mapped
+# Tuned with the constants of `hil.beam.tracking`.
 _BLIND_S = 0.2  # how long tracks outlive their camera or detector
 _OVERHANG = 0.02  # of the image, past which a coasting track has left it
+_COAST_ERROR = 0.3  # share of the way that a track has coasted
+_CUT_WIDTHS, _CUT_ROWS = 0.3, 0.5  # error of a box at the picture's edge: across, and in beams up
+_SIGHTED_SPEED_VARIANCE = 4.0  # (beams/s)^2
 
 
 class Ranker:
     def __init__(
         self,
         cameras: int,
-        views: dict[int, View],
-        response: Response,
+        views: dict[int, CameraModel],
+        response: BeamResponse,
         background: Executor | None = None,
+        predictor: PredictorFactory = AdaptivePredictor,
     ) -> None:
         """With a `background`, slow fits run there, and the loop is not repeatable."""
         self.trackers = [Tracker() for _ in range(cameras)]
-        self.learners = [Learner(views.get(n), response, background) for n in range(cameras)]
+        self.jolted: set[int] = set()  # cameras whose picture has moved since the last sighting
+        self._predictors = [
+            predictor(PredictorSetup(n, response, views.get(n), background)) for n in range(cameras)
+        ]
         self._response = response
         self._recent: deque[Ranking] = deque(maxlen=8)
         self._relearned: list[dict[int, np.ndarray]] = [{} for _ in range(cameras)]
         self._count = 0
 
     @property
-    def views(self) -> dict[int, View]:
-        return {n: learner.view for n, learner in enumerate(self.learners) if learner.view}
+    def views(self) -> dict[int, CameraModel]:
+        """What a model file can keep of the predictors."""
+        views = (getattr(predictor, "view", None) for predictor in self._predictors)
+        return {n: view for n, view in enumerate(views) if isinstance(view, CameraModel)}
 
     def rank(self, time_s: float, dead: tuple[int, ...] = ()) -> Ranking:
         for camera in dead:
@@ -46,28 +62,24 @@ class Ranker:
         return ranking
 
     def _columns(self, camera: int, time_s: float) -> tuple[np.ndarray, ...]:
-        tracker, view = self.trackers[camera], self.learners[camera].view
+        tracker = self.trackers[camera]
         features = tracker.features(time_s)
         inside = (abs(features[:, :2] - 0.5) <= 0.5 + _OVERHANG).all(axis=1)
         tracks, features = tracker.tracks[inside], features[inside]
         count, ids = len(tracks), tracks["id"].tolist()
         places, velocities, spreads = np.full((3, count, 2), np.nan)
         beams = np.full((count, self._response.ranked.shape[1]), -1)
-        if view and count:
-            both = np.tile(view.completed(features), (2, 1))
-            both[count:, :2] += _AHEAD_S * both[count:, 4:]
-            terms = view.mapping.terms(both)
-            places, ahead = (terms @ view.mapping.weights.T).reshape(2, count, 2)
-            velocities = (ahead - places) / _AHEAD_S
-            guessed = 0.3 * velocities * (time_s - tracks["seen_s"])[:, None]
+        if prediction := predicted(self._predictors[camera], features, self._response.shape):
+            places, velocities = prediction.places, prediction.velocities
+            guessed = _COAST_ERROR * velocities * (time_s - tracks["seen_s"])[:, None]
             # A box that shrinks or grows is being hidden or revealed, and its centre is off.
             # So is that of a box cut by the edge of the picture.
             resized = abs(tracks["box"][:, 2] - tracks["usual_size"][:, 0])
             cut = abs(features[:, 0] - 0.5) + features[:, 2] / 2 > 0.5 - _OVERHANG / 2
-            guessed[:, 1] = abs(guessed[:, 1]) + 0.5 * cut
-            resized += 0.3 * cut * features[:, 2]
-            guessed[:, 0] = abs(guessed[:, 0]) + resized * view.mapping.pace(terms[:count])
-            spreads = np.hypot(view.mapping.spreads(terms[:count]), guessed)
+            guessed[:, 1] = abs(guessed[:, 1]) + _CUT_ROWS * cut
+            resized += _CUT_WIDTHS * cut * features[:, 2]
+            guessed[:, 0] = abs(guessed[:, 0]) + resized * prediction.beams_per_width
+            spreads = np.hypot(prediction.spreads, guessed)
             beams = self._response.ranked[self._response.entries(places)]
         earlier = self._relearned[camera]
         moved = self._relearned[camera] = {n: earlier.get(n, np.zeros(2)) for n in ids}
@@ -81,14 +93,24 @@ class Ranker:
         ranking = next((r for r in self._recent if r.number == sighting.ranking), None)
         if ranking is None:
             return []
-        news = []
-        for camera, learner in enumerate(self.learners):
-            rows = np.flatnonzero(ranking.keys[:, 0] == camera)
-            before = learner.places(ranking.features[rows])
-            if text := learner.learn(sighting, ranking, rows):
+        user, _, place, variance, velocity = sighting
+        costs, news = ranking.disagreement(place, variance, velocity, _SIGHTED_SPEED_VARIANCE), []
+        for camera, predictor in enumerate(self._predictors):
+            if not isinstance(predictor, LearningPredictor):
+                continue
+            rows = ranking.keys[:, 0] == camera
+            tracks, features = ranking.keys[rows, 1], ranking.features[rows]
+            before, jolted = self._places(camera, features), camera in self.jolted
+            seen = Observation(user, place, variance, tracks, features, costs[rows], jolted)
+            if text := predictor.learn(seen):
                 news.append(f"Camera {camera}: {text}")
-            moves = np.nan_to_num(learner.places(ranking.features[rows]) - before)
-            for track, move in zip(ranking.keys[rows, 1].tolist(), moves, strict=True):
+            moves = np.nan_to_num(self._places(camera, features) - before)
+            for track, move in zip(tracks.tolist(), moves, strict=True):
                 if track in self._relearned[camera]:
                     self._relearned[camera][track] = self._relearned[camera][track] + move
+        self.jolted.clear()
         return news
+
+    def _places(self, camera: int, features: np.ndarray) -> np.ndarray:
+        prediction = predicted(self._predictors[camera], features, self._response.shape)
+        return prediction.places if prediction else np.full((len(features), 2), np.nan)

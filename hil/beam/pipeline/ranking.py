@@ -8,6 +8,10 @@ import numpy as np
 from hil.net.messages import Message
 
 Key = tuple[int, int]  # camera, track
+# Tuned with the constants of `hil.beam.tracking`.
+_SPEED_VARIANCE, _SPEED_SHARE = 4.0, 0.3  # error of a track's speed: (beams/s)^2, and its share
+_MOST_SLIP = 9.0  # squared deviations that a wrong speed can count for
+_STALE_S, _STALE_COST = 0.1, 4.0  # a track unseen for so much longer than others costs so many
 
 
 @dataclass(frozen=True)
@@ -37,14 +41,15 @@ class Ranking:
         return int(self.keys[row, 0]), int(self.keys[row, 1])
 
     def disagreement(
-        self, place: np.ndarray, variance: np.ndarray, velocity: np.ndarray, speed_doubt: float
+        self, place: np.ndarray, variance: np.ndarray, velocity: np.ndarray, speed_variance: float
     ) -> np.ndarray:
         """(T,) squared deviations between each track and a radio. Infinite for an unmapped one."""
         apart = ((self.places - place) ** 2 / (self.spreads**2 + variance)).sum(axis=1)
-        doubt = speed_doubt**2 + 4 + (0.3 * velocity[0]) ** 2
+        allowed = speed_variance + _SPEED_VARIANCE + (_SPEED_SHARE * velocity[0]) ** 2
         # A box that is cut off by an edge or by another object moves at the wrong speed.
-        slip = np.minimum((self.velocities[:, 0] - velocity[0]) ** 2 / doubt, 9)
-        stale = 4 * (self.time_s - self.seen_s - np.min(self.time_s - self.seen_s, initial=9) > 0.1)
+        slip = np.minimum((self.velocities[:, 0] - velocity[0]) ** 2 / allowed, _MOST_SLIP)
+        ages_s = self.time_s - self.seen_s
+        stale = _STALE_COST * (ages_s - ages_s.min(initial=np.inf) > _STALE_S)
         return np.where(np.isnan(apart), np.inf, apart + slip + stale)
 
     def to_message(self, body: dict[str, Any]) -> Message:

@@ -17,9 +17,10 @@ import numpy as np
 import zmq
 
 from hil.beam.detectors.boxes import Detector
-from hil.beam.pipeline.pace import Pace
 from hil.beam.pipeline.ranker import Ranker
 from hil.beam.pipeline.ranking import Sighting
+from hil.beam.pipeline.scheduler import RankingScheduler
+from hil.beam.tracking.jolts import JoltDetector
 from hil.clock import Clock
 from hil.devices import Camera, Frame
 from hil.errors import DeviceError, DeviceFault
@@ -164,12 +165,13 @@ class Stages:
                 self._closing.wait(_RETRY_S / 4)
 
     def _detect(self, outlet: Channel, feed: Feed, detector: Detector, frames: Channel) -> None:
+        jolts, jolted = JoltDetector(), False
         feed.idle.set()
         while not self._closing.is_set():
             if message := frames.receive(_POLL_S):
                 tick, began_s = message.body, self._clock.now()
                 frame = Frame(message.arrays["image"], tick["captured_s"], tick["sequence"])
-                body, arrays = dict(tick), {}
+                body, arrays = {**tick, "jolted": jolted}, {}
                 try:
                     arrays["boxes"], body["captured_s"] = detector.detect(frame)
                 except DeviceFault as fault:  # a remote detector; the tracks coast meanwhile
@@ -177,16 +179,18 @@ class Stages:
                 body["took_s"] = self._clock.now() - began_s
                 feed.idle.set()
                 outlet.send(Message("beam.boxes", body, arrays))
+                # After the boxes, which are urgent. It goes with the next that there are.
+                jolted = jolts.moved(frame.image, frame.captured_s) or (jolted and not arrays)
 
     def _rank(self, outlet: Channel) -> None:
         periods_s = [1 / feed.camera.frame_rate_hz for feed in self.feeds]
-        pace = Pace(self._ranker, periods_s, self.live, self._clock)
+        scheduler = RankingScheduler(self._ranker, periods_s, self.live, self._clock)
         while not self._closing.is_set():
-            message = self._inbox.receive(min(pace.wait_s(), _POLL_S))
+            message = self._inbox.receive(min(scheduler.wait_s(), _POLL_S))
             while message:
-                pace.take(message)
+                scheduler.take(message)
                 message = self._inbox.receive()
-            if pace.ended:
+            if scheduler.ended:
                 return
-            if pace.wait_s() <= 0 and outlet.send(pace.ranked()):
-                pace.news.clear()
+            if scheduler.wait_s() <= 0 and outlet.send(scheduler.ranked()):
+                scheduler.news.clear()

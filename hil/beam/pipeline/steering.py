@@ -10,7 +10,7 @@ from hil.net.live import Click
 _NEAR = 0.05  # of the image, beyond a box's edge: objects move while the operator aims
 
 
-class Steering:
+class ClickSteering:
     def __init__(self, session: Session, users: int, follow_unasked: bool) -> None:
         """With `follow_unasked`, the largest object is followed until another is clicked."""
         self._session, self._users, self._follow_unasked = session, users, follow_unasked

@@ -11,8 +11,10 @@ from hil.beam.detectors.settings import DetectorSettings
 from hil.beam.pipeline.ranker import Ranker
 from hil.beam.pipeline.ranking import Ranking
 from hil.beam.pipeline.stages import Stages
-from hil.beam.predictor.response import Response
-from hil.beam.predictor.view import View
+from hil.beam.predictor.adaptation import AdaptivePredictor
+from hil.beam.predictor.interface import PredictorFactory
+from hil.beam.predictor.response import BeamResponse
+from hil.beam.predictor.view import CameraModel
 from hil.campaign.session import Session
 from hil.devices import Frame
 
@@ -20,15 +22,16 @@ IMAGE_BYTES = 150_000  # of a stored picture, for estimates
 _PREVIEW_S, _PREVIEW_WIDTH = 0.1, 640
 
 
-class Watch:
+class CameraWatch:
     """Runs from the moment it is made until `close`."""
 
     def __init__(
         self,
         detector: DetectorSettings,
         session: Session,
-        views: dict[int, View],
-        response: Response,
+        views: dict[int, CameraModel],
+        response: BeamResponse,
+        predictor: PredictorFactory = AdaptivePredictor,
     ) -> None:
         self._session, cameras = session, session.bench.cameras
         self._previewed_s = -math.inf
@@ -42,7 +45,7 @@ class Watch:
             ]
             live = any(camera.live for camera in cameras)
             background = cleanup.enter_context(ThreadPoolExecutor(1)) if live else None
-            self.ranker = Ranker(len(cameras), views, response, background)
+            self.ranker = Ranker(len(cameras), views, response, background, predictor)
             stages = Stages(cameras, detectors, self.ranker, session.bench.clock)
             self.stages = cleanup.enter_context(stages)
             self.close = cleanup.pop_all().close

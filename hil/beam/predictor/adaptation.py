@@ -1,23 +1,25 @@
-"""Keep one camera's view true, from where the probes find the radios.
+"""The built-in predictor: one camera's regression, kept true by where the probes find the radios.
 
-A radio that one box explains refines the view. A radio that keeps a steady distance from one box
-means a knocked camera. That can deceive, so the view follows at once, and the operator is told only
-if the shift lasts. When nothing explains the radios, the view is fitted afresh.
+A radio that one box explains refines the regression. A radio that keeps a steady distance from one
+box means a knocked camera, or else that its own vehicle is hidden behind that one. So it counts as
+a knock only if the regression has not been borne out since the picture last moved. The operator is
+told if the shift lasts. When nothing explains the radios, the regression is fitted afresh.
 """
 
 from collections import deque
-from concurrent.futures import Executor, Future
+from concurrent.futures import Future
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from hil.beam.codebook import beam_places
-from hil.beam.pipeline.ranking import Ranking, Sighting
 from hil.beam.predictor.association import carriers
-from hil.beam.predictor.response import Response
-from hil.beam.predictor.view import View, fit_view
+from hil.beam.predictor.interface import Observation, Prediction, PredictorSetup
+from hil.beam.predictor.view import CameraModel, fit_view
 
+_AHEAD_S = 0.05  # step over which a velocity is mapped
+_REMEMBERED, _BORNE_OUT = 100, 0.4  # sightings, and the share of them that must be explained
 _EXPLAINED = 12.0  # squared deviations
 _SHARED_ERROR = 4.0  # sightings of one object repeat its error, so each counts for less
 _DRIFT = 1e-5  # of a knock, allowed at each sighting
@@ -35,42 +37,52 @@ class _Seen(NamedTuple):
     explained: bool
 
 
-class Learner:
-    def __init__(self, view: View | None, response: Response, background: Executor | None) -> None:
-        self.view, self._response, self._background = view, response, background
+class AdaptivePredictor:
+    def __init__(self, setup: PredictorSetup) -> None:
+        self.view, self._response, self._background = setup.model, setup.response, setup.background
         self._strays: dict[int, deque[_Seen]] = {}  # by user: the latest unexplained sightings
+        self._borne_out: deque[bool] = deque(maxlen=_REMEMBERED)  # since the picture last moved
         self._stored: deque[_Seen] = deque(maxlen=_KEPT)
         self._stored_at: dict[int, np.ndarray] = {}
         self._until_review, self._patience = _REVIEW, _REVIEW
-        self._fitting: Future[View | None] | None = None
+        self._fitting: Future[CameraModel | None] | None = None
         self._unshifted: np.ndarray | None = None  # the weights before a shift that is on trial
         self._until_verdict = 0
 
-    def places(self, features: np.ndarray) -> np.ndarray:
-        if self.view is None or not len(features):
-            return np.full((len(features), 2), np.nan)
-        return self.view.mapping.places(self.view.completed(features))
+    def predict(self, features: np.ndarray) -> Prediction | None:
+        if self.view is None:
+            return None
+        mapping, count = self.view.mapping, len(features)
+        both = np.tile(self.view.completed(features), (2, 1))
+        both[count:, :2] += _AHEAD_S * both[count:, 4:]
+        terms = mapping.terms(both)
+        (places, ahead), now = (terms @ mapping.weights.T).reshape(2, count, 2), terms[:count]
+        velocities = (ahead - places) / _AHEAD_S
+        return Prediction(places, velocities, mapping.spreads(now), mapping.beams_per_width(now))
 
-    def learn(self, sighting: Sighting, ranking: Ranking, rows: np.ndarray) -> str | None:
-        """`rows` are this camera's tracks in the ranking. Returns news, if there is any."""
-        cost = ranking.disagreement(sighting.place, sighting.variance, sighting.velocity, 2.0)[rows]
-        near = rows[cost < _EXPLAINED]
-        seen = _Seen(sighting.place, ranking.keys[rows, 1], ranking.features[rows], len(near) > 0)
-        strays = self._strays.setdefault(sighting.user, deque(maxlen=_KNOCK_SIGHTINGS))
-        if self.view and not seen.explained and not self._in_view(sighting.place):
+    def learn(self, observation: Observation) -> str | None:
+        user, place, variance, tracks, features, disagreement, jolted = observation
+        near = disagreement < _EXPLAINED
+        seen = _Seen(place, tracks, features, bool(near.any()))
+        strays = self._strays.setdefault(user, deque(maxlen=_KNOCK_SIGHTINGS))
+        if jolted:
+            self._borne_out.clear()
+        if self.view and not seen.explained and not self._in_view(place):
             strays.clear()
             return None
+        self._borne_out.append(seen.explained)
         if self.view and seen.explained:
             strays.clear()
-            if len(near) == 1:
-                self._refine(ranking.features[near], sighting.place, sighting.variance)
+            if near.sum() == 1:
+                self._refine(features[near], place, variance)
             self._until_verdict -= 1
         elif self.view:
             strays.append(seen)
-            if len(strays) == _KNOCK_SIGHTINGS and self._follow_knock(strays):
+            suspect = self._unshifted is not None or np.mean(self._borne_out) < _BORNE_OUT
+            if suspect and len(strays) == _KNOCK_SIGHTINGS and self._follow_knock(strays):
                 self._strays.clear()
                 return None
-        return self._review(sighting.user, seen) or self._verdict()
+        return self._review(user, seen) or self._verdict()
 
     def _in_view(self, place: np.ndarray) -> bool:
         assert self.view is not None
@@ -80,7 +92,7 @@ class Learner:
     def _refine(self, features: np.ndarray, place: np.ndarray, variance: np.ndarray) -> None:
         assert self.view is not None
         mapping = self.view.mapping
-        mapping.doubt_mounting(_DRIFT)
+        mapping.loosen_mounting(_DRIFT)
         variance = variance + _SHARED_ERROR * mapping.scatter**2
         mapping.learn(self.view.completed(features)[0], place, variance)
 
@@ -105,7 +117,7 @@ class Learner:
         if self._unshifted is None:
             self._unshifted = mapping.weights.copy()
         self._until_verdict = _LASTING
-        mapping.doubt_mounting()
+        mapping.loosen_mounting()
         for features, place in zip(best[2], places, strict=True):
             self._refine(features[None], place, np.zeros(2))
         return True
@@ -149,14 +161,14 @@ class Learner:
         self.view, self._unshifted = view, None
         return f"learned afresh from {len(view.features)} sightings of a radio."
 
-    def _submit(self, stored: list[_Seen]) -> Future[View | None]:
+    def _submit(self, stored: list[_Seen]) -> Future[CameraModel | None]:
         if self._background:
             return self._background.submit(self._fit, stored)
-        done: Future[View | None] = Future()
+        done: Future[CameraModel | None] = Future()
         done.set_result(self._fit(stored))
         return done
 
-    def _fit(self, stored: list[_Seen]) -> View | None:
+    def _fit(self, stored: list[_Seen]) -> CameraModel | None:
         response, places = self._response, np.array([seen.place for seen in stored])
         chosen = carriers(places, [seen.features for seen in stored])
         found = np.flatnonzero(chosen >= 0)

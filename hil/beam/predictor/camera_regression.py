@@ -9,6 +9,8 @@ from itertools import product
 
 import numpy as np
 
+from hil.beam.kalman_update import kalman_update
+
 ASPECT = 9 / 16  # another shape of image is absorbed by the weights
 _VIEWS = (0.3, 0.7, 1.1, 1.6, 2.2, 2.9, 4.0)  # image width over focal length: 17 to 127 degrees
 _REACHES = (2.0, 0.6)  # of the broad and the fine corrections, in standard deviations
@@ -18,6 +20,7 @@ _STRENGTHS = (0.0, 0.15, 0.5, 1.5, 5.0)  # of corrections against the scatter, t
 _GEOMETRY = np.array([30, 1, 1, 0.5, 0.3, 0.3, 0.15, 0.15, 0.1, 0.1, 0, 0])
 _KNOCK = np.array([0, 0.01, 0.01, 0.01, 0, 0, 0, 0, 0, 0, 0.08, 0.03])
 _MIN_SCATTER = 0.05  # beams
+_OUTLIER_SIGMAS = 3.0
 _FOLDS = 5
 _TRIAL_ROWS = 4000
 
@@ -34,7 +37,7 @@ def ray_terms(features: np.ndarray, view: float) -> np.ndarray:
 
 
 @dataclass
-class Mapping:
+class CameraRegression:
     view: float
     span: float  # beams across one unit of sine
     middle: np.ndarray  # (6,) and
@@ -68,20 +71,16 @@ class Mapping:
         """(N, 2) expected error in beams, which is larger where there were no samples."""
         return np.sqrt(self.scatter**2 + ((terms @ self.covariance) * terms).sum(axis=2).T)
 
-    def pace(self, terms: np.ndarray) -> np.ndarray:
+    def beams_per_width(self, terms: np.ndarray) -> np.ndarray:
         """(N,) roughly how many beams a box would cross in the image's width."""
         return self.span * terms[:, len(_GEOMETRY) - 2]
 
     def learn(self, features: np.ndarray, place: np.ndarray, variance: np.ndarray) -> None:
         """Take in one more sample, measured with that variance on each axis."""
         terms = self.terms(features[None])[0]
-        lever, miss = self.covariance @ terms, place - self.weights @ terms
-        total = lever @ terms + variance
-        total *= np.maximum(miss**2 / total / 9, 1)  # an outlier pulls no harder than 3 deviations
-        self.weights += lever * (miss / total)[:, None]
-        self.covariance -= lever[:, :, None] * (lever / total[:, None])[:, None, :]
+        kalman_update(self.weights, self.covariance, terms, place, variance, _OUTLIER_SIGMAS)
 
-    def doubt_mounting(self, share: float = 1.0) -> None:
+    def loosen_mounting(self, share: float = 1.0) -> None:
         """Allow that the camera has moved, by that share of a knock's variance."""
         geometric = np.arange(len(_KNOCK))
         self.covariance[:, geometric, geometric] += share * (self.span * _KNOCK) ** 2
@@ -89,7 +88,7 @@ class Mapping:
 
 def fit_mapping(
     features: np.ndarray, places: np.ndarray, folds: np.ndarray
-) -> tuple[Mapping, np.ndarray]:
+) -> tuple[CameraRegression, np.ndarray]:
     """The mapping, and the place that it gives each sample when that sample's fold is held out."""
     trial = np.linspace(0, len(places) - 1, min(len(places), _TRIAL_ROWS)).astype(int)
     fits = [_geometric(features[trial], places[trial], view) for view in _VIEWS]
@@ -148,7 +147,7 @@ def _geometric(
     return view, span, scatter, _trust(misses)
 
 
-def _unfitted(features: np.ndarray, view: float, span: float) -> Mapping:
+def _unfitted(features: np.ndarray, view: float, span: float) -> CameraRegression:
     # Size and motion count for less than position. Along a road cy follows cx, and what is left
     # of it tells the lanes apart, so position is whitened.
     whitening = np.diag(np.array([0, 0, 0.3, 0.3, 0.5, 0.2]) / (features.std(axis=0) + 0.01))
@@ -161,10 +160,12 @@ def _unfitted(features: np.ndarray, view: float, span: float) -> Mapping:
     for some in centres:  # with few samples, spare centres wait nearby for later ones
         some[len(scaled) :] += 0.4 * rng.normal(size=some[len(scaled) :].shape)
     empty, reaches = np.zeros(0), np.repeat(_REACHES, _CENTRES)
-    return Mapping(view, span, middle, whitening, np.concatenate(centres), reaches, *[empty] * 3)
+    return CameraRegression(
+        view, span, middle, whitening, np.concatenate(centres), reaches, *[empty] * 3
+    )
 
 
-def _prior(blank: Mapping, scatter: float, strengths: tuple[float, ...]) -> np.ndarray:
+def _prior(blank: CameraRegression, scatter: float, strengths: tuple[float, ...]) -> np.ndarray:
     """Each weight's prior deviation, in units of the scatter."""
     local = np.repeat(np.array(strengths) / np.sqrt(np.array(_CENTRES) / (2, 12)), _CENTRES)
     return np.concatenate([blank.span * _GEOMETRY / scatter, local])
@@ -196,13 +197,13 @@ def _held_out(terms: np.ndarray, folds: np.ndarray, weights: np.ndarray) -> np.n
 
 
 def _fitted(
-    blank: Mapping,
+    blank: CameraRegression,
     features: np.ndarray,
     places: np.ndarray,
     folds: np.ndarray,
     priors: list[np.ndarray],
     scatter: np.ndarray,
-) -> tuple[Mapping, np.ndarray]:
+) -> tuple[CameraRegression, np.ndarray]:
     terms, trust = blank.terms(features), np.ones_like(places)
     for _ in range(3):
         sums = np.array([_sums(terms, places[:, a], trust[:, a], folds) for a in range(2)])

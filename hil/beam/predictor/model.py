@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 
 from hil.beam.codebook import beam_places
-from hil.beam.predictor.camera_regression import Mapping
-from hil.beam.predictor.layout import guess_shape, peak_places
-from hil.beam.predictor.nearest_neighbours import Votes
+from hil.beam.predictor.camera_regression import CameraRegression
+from hil.beam.predictor.codebook_grid import guess_shape, peak_places
+from hil.beam.predictor.nearest_neighbours import NeighbourVote
 from hil.beam.predictor.samples import MAX_BEAMS, Samples
-from hil.beam.predictor.view import MIN_SAMPLES, View, fit_view
+from hil.beam.predictor.view import MIN_SAMPLES, CameraModel, fit_view
 from hil.errors import InputError
 from hil.files.jsontext import from_json, to_json
 from hil.files.output import new_file
@@ -34,7 +34,7 @@ _BLOCK_CHANCES = 1_000_000
 class BeamModel:
     count: int  # of beams
     shape: tuple[int, int]  # rows and columns of the codebook
-    views: dict[int, View]  # by camera
+    views: dict[int, CameraModel]  # by camera
     sweep_places: np.ndarray  # (S, 2) and
     sweep_powers: np.ndarray  # (S, beams) of some whole sweeps, which show the beams' shapes
     timed: bool = True  # whether velocities are per second, or per row
@@ -193,7 +193,11 @@ def model_from_arrays(arrays: Any) -> BeamModel:
         return kind(*(arrays[f"{prefix}.{field.name}"][()] for field in fields(kind)))
 
     views = {
-        n: View(arrays[f"{n}.features"], part(Mapping, f"{n}.mapping"), part(Votes, f"{n}.votes"))
+        n: CameraModel(
+            arrays[f"{n}.features"],
+            part(CameraRegression, f"{n}.mapping"),
+            part(NeighbourVote, f"{n}.votes"),
+        )
         for n in about["cameras"]
     }
     sweeps = arrays["sweep_places"], arrays["sweep_powers"]

@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial import KDTree
 
-_DOUBT = 0.7  # wins granted to every beam, so that one never seen to win is not ruled out
+_PRIOR_WINS = 0.7  # wins granted to every beam, so that one never seen to win is not ruled out
 _SHARPNESS = 40  # a beam with 98% of the best power gets half of the best one's vote
 _VOTES = 4  # beams that one sweep votes for
 _TRIAL_ROWS = 3000
@@ -52,7 +52,7 @@ def _curve(points: np.ndarray, grid: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Votes:
+class NeighbourVote:
     points: np.ndarray  # of the samples
     beams: np.ndarray  # (N, V)
     shares: np.ndarray  # (N, V)
@@ -68,7 +68,9 @@ class Votes:
         """How much more often each beam wins than the curve expects: real beams are unequal."""
         some = slice(None, None, len(self.points) // _TRIAL_ROWS + 1)
         won = np.bincount(self.beams[some].ravel(), self.shares[some].ravel(), len(self.grid))
-        return (won + _DOUBT) / (_curve(self.points[some], self.grid).sum(axis=0) + _DOUBT)
+        return (won + _PRIOR_WINS) / (
+            _curve(self.points[some], self.grid).sum(axis=0) + _PRIOR_WINS
+        )
 
     def opinions(self, points: np.ndarray) -> list[np.ndarray]:
         """Each is (N, beams)."""
@@ -90,17 +92,17 @@ class Votes:
 
 def fit_votes(
     points: np.ndarray, beams: np.ndarray, shares: np.ndarray, grid: np.ndarray, folds: np.ndarray
-) -> Votes:
+) -> NeighbourVote:
     """With the trust that gives held-out samples the best Brier score."""
     gram = _FIRST_TRUST_WORTH * np.eye(len(_FIRST_TRUST))
     hits = _FIRST_TRUST_WORTH * _FIRST_TRUST
     for fold in np.unique(folds):
         kept, held = folds != fold, np.flatnonzero(folds == fold)[:: len(folds) // _TRIAL_ROWS + 1]
-        others = Votes(points[kept], beams[kept], shares[kept], grid, _FIRST_TRUST)
+        others = NeighbourVote(points[kept], beams[kept], shares[kept], grid, _FIRST_TRUST)
         opinions = np.array(others.opinions(points[held]))
         hits = hits + opinions[:, np.arange(len(held)), beams[held, 0]].sum(axis=1)
         gram += np.tensordot(opinions, opinions, ((1, 2), (1, 2)))
     trust = _FIRST_TRUST
     for _ in range(200):  # a multiplicative step keeps every trust above zero
         trust = trust * hits / (gram @ trust)
-    return Votes(points, beams, shares, grid, trust / trust.sum())
+    return NeighbourVote(points, beams, shares, grid, trust / trust.sum())

@@ -27,7 +27,7 @@ def table_places(shape: tuple[int, int]) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class Response:
+class BeamResponse:
     shape: tuple[int, int]
     amplitudes: np.ndarray  # (entries, beams), about 1 at a beam's peak
     misfit: float  # rms error of an amplitude near its peak
@@ -94,7 +94,7 @@ class Response:
 
 def drawn_response(
     codebook: Codebook, model: SurfaceModel, frequency_hz: float, feed_m: ArrayLike
-) -> Response:
+) -> BeamResponse:
     """From the surface's geometry and states, with every side lobe and mirror lobe."""
     lit = wave(model.positions_m, feed_m, frequency_hz, 1.0)[:, 0]
     apertures = (model.reflection(codebook.patterns, frequency_hz)[..., 0] * lit).T.astype("c8")
@@ -110,10 +110,14 @@ def drawn_response(
     sine = first, second - first
     firsts = np.unique(codebook.patterns, axis=0, return_index=True)[1]
     distinct = np.isin(np.arange(len(codebook)), firsts)
-    return Response(codebook.shape, amplitudes / amplitudes.max(), _DRAWN_MISFIT, sine, distinct)
+    return BeamResponse(
+        codebook.shape, amplitudes / amplitudes.max(), _DRAWN_MISFIT, sine, distinct
+    )
 
 
-def measured_response(shape: tuple[int, int], places: np.ndarray, powers: np.ndarray) -> Response:
+def measured_response(
+    shape: tuple[int, int], places: np.ndarray, powers: np.ndarray
+) -> BeamResponse:
     """From (S, beams) sweeps: their common lobe, and each beam's departures from it.
 
     With no sweeps at all, the lobe is a bell about three beams wide.
@@ -121,7 +125,7 @@ def measured_response(shape: tuple[int, int], places: np.ndarray, powers: np.nda
     from scipy.ndimage import gaussian_filter
 
     grid, entries = beam_places(shape)[: powers.shape[1]], table_places(shape).reshape(-1, 2)
-    # Floor and signal add as in `belief.heard`.
+    # Floor and signal add as in `grid_posterior.heard`.
     above = np.maximum(powers**2 - np.median(powers, axis=1, keepdims=True) ** 2, 0) ** 0.25
     sweeps = above / np.maximum(above.max(axis=1, keepdims=True), 1e-30)
     half = 4 * (np.array(shape[::-1]) + 2)
@@ -142,8 +146,8 @@ def measured_response(shape: tuple[int, int], places: np.ndarray, powers: np.nda
         nearness = np.exp(-2 * ((entries[block, None] - places) ** 2).sum(axis=2))
         local = nearness @ departures / (nearness.sum(axis=1, keepdims=True) + 1)
         amplitudes[block] = np.maximum(lobe[bins(entries[block])] + local, 0)
-    expected = amplitudes[Response(shape, amplitudes, 0).entries(places)]
+    expected = amplitudes[BeamResponse(shape, amplitudes, 0).entries(places)]
     errors = (sweeps - expected)[expected > 0.85]
     # In-sample errors understate new ones a little.
     misfit = 1.45 * float(abs(errors).mean()) if len(errors) > 20 else 0.1
-    return Response(shape, amplitudes, max(misfit, 0.01))
+    return BeamResponse(shape, amplitudes, max(misfit, 0.01))

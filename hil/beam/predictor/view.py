@@ -6,18 +6,18 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial import KDTree
 
-from hil.beam.predictor.camera_regression import Mapping, block_folds, fit_mapping
-from hil.beam.predictor.nearest_neighbours import Votes, ballots, fit_votes, points_of
+from hil.beam.predictor.camera_regression import CameraRegression, block_folds, fit_mapping
+from hil.beam.predictor.nearest_neighbours import NeighbourVote, ballots, fit_votes, points_of
 
 MIN_SAMPLES = 5
 _MIN_SCATTER = 0.35  # beams; a user midway between two may be served by either
 
 
 @dataclass(frozen=True)
-class View:
+class CameraModel:
     features: np.ndarray  # (N, 6) of the samples, with 0 for a feature that they lack
-    mapping: Mapping
-    votes: Votes
+    mapping: CameraRegression
+    votes: NeighbourVote
 
     @cached_property
     def _tree(self) -> KDTree:
@@ -52,7 +52,7 @@ class View:
         return self.votes.chances(points_of(places, self.mapping.scaled(features), features))
 
 
-def _unit(mapping: Mapping) -> np.ndarray:
+def _unit(mapping: CameraRegression) -> np.ndarray:
     return np.hypot(mapping.scatter, _MIN_SCATTER)
 
 
@@ -76,9 +76,9 @@ def fit_view(
     powers: np.ndarray | None,
     tracks: np.ndarray | None,
     grid: np.ndarray,
-) -> View:
+) -> CameraModel:
     features, folds = _filled(features), block_folds(len(beams), tracks)
     mapping, held_out = fit_mapping(features, places, folds)
     points = points_of(held_out / _unit(mapping), mapping.scaled(features), features)
     votes = fit_votes(points, *ballots(beams, powers), grid / _unit(mapping), folds)
-    return View(features, mapping, votes)
+    return CameraModel(features, mapping, votes)

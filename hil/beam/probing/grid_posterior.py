@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hil.beam.predictor.response import Response
+from hil.beam.predictor.response import BeamResponse
 
 _CANDIDATES = 8  # beams compared at each step
 _OFF_PEAK_MISFIT = 0.1  # of the gain: side lobes and other paths are poorly known
@@ -20,21 +20,21 @@ _OUTCOME_ODDS = np.array([0.067, 0.191, 0.242, 0.242, 0.191, 0.067])
 _DRAWS = np.random.default_rng(0).standard_normal((4096, _CANDIDATES)).astype(np.float32)
 
 
-class Reading(NamedTuple):
+class ProbeReading(NamedTuple):
     beam: int
     amplitude: float
     noise: float  # its standard deviation
     time_s: float
 
 
-class Floor(NamedTuple):
+class NoiseFloor(NamedTuple):
     """What a beam reads when it points at nobody."""
 
     amplitude: float
     spread: float
 
 
-class Guess(NamedTuple):
+class Hypothesis(NamedTuple):
     chance: float
     place: np.ndarray
     spread: np.ndarray
@@ -65,7 +65,7 @@ def heard(signal: np.ndarray, floor: float) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Advice:
+class ProbeAdvice:
     hold: int  # the best beam on present knowledge
     power: float  # expected of it
     regret: float  # expected power lost against the best beam of all
@@ -73,11 +73,16 @@ class Advice:
     probe: int | None  # the most telling one that has not been tried
 
 
-class Belief:
+class GridPosterior:
     """Amplitudes are in units of the user's usual one. Past the guesses, the radio is silent."""
 
     def __init__(
-        self, response: Response, guesses: list[Guess], silence: float, floor: Floor, time_s: float
+        self,
+        response: BeamResponse,
+        guesses: list[Hypothesis],
+        silence: float,
+        floor: NoiseFloor,
+        time_s: float,
     ) -> None:
         self._response, self._floor, self._time_s = response, floor, time_s
         lattices = [_lattice(g.columns, 5 if response.free[1] else 1) for g in guesses]
@@ -99,12 +104,12 @@ class Belief:
         self.gains, self._gain_variances = gain, gain_spread**2
         total = chance @ weights + silence
         self.weights, self.silence = chance * weights / total, silence / total
-        self.readings: list[Reading] = []
+        self.readings: list[ProbeReading] = []
 
     def _entries(self, time_s: float) -> np.ndarray:
         return self._response.entries(self.places + self._velocities * (time_s - self._time_s))
 
-    def update(self, reading: Reading) -> None:
+    def update(self, reading: ProbeReading) -> None:
         shape = self._response.amplitudes[self._entries(reading.time_s), reading.beam]
         floor, amplitude = self._floor, max(reading.amplitude, self._floor.amplitude)
         signal = self.gains * shape
@@ -133,7 +138,7 @@ class Belief:
         self._gain_variances = self._gain_variances * (1 - pull * slope)
         self.readings.append(reading)
 
-    def advise(self, time_s: float) -> Advice:
+    def advise(self, time_s: float) -> ProbeAdvice:
         """For a beam applied at that moment."""
         response = self._response
         live = np.flatnonzero(self.weights > 1e-4 * self.weights.max())
@@ -143,16 +148,18 @@ class Belief:
         support = np.bincount(ranked.ravel(), votes.ravel(), response.amplitudes.shape[1])
         beams = np.argsort(-support)[: min(_CANDIDATES, np.count_nonzero(support))]
         values = gains[:, None] * response.amplitudes[entries[:, None], beams]
-        doubt = np.full(len(beams), response.misfit * np.sqrt(weights @ gains**2))
+        misfit_sd = np.full(len(beams), response.misfit * np.sqrt(weights @ gains**2))
         tried = np.zeros(len(beams), bool)
         for reading in self.readings:
             for column in np.flatnonzero(beams == reading.beam):
                 self._correct(values[:, column], reading, live)
-                doubt[column] *= reading.noise / np.hypot(reading.noise, doubt[column] + 1e-12)
+                misfit_sd[column] *= reading.noise / np.hypot(
+                    reading.noise, misfit_sd[column] + 1e-12
+                )
                 tried[column] = True
         powers = weights @ values**2
         best = int(powers.argmax())
-        drawn = (values + doubt * _DRAWS[live % len(_DRAWS), : len(beams)]) ** 2
+        drawn = (values + misfit_sd * _DRAWS[live % len(_DRAWS), : len(beams)]) ** 2
         # A point whose own best beam is not among the candidates still counts as a loss.
         unlisted = (gains * response.amplitudes[entries, ranked[:, 0]]) ** 2
         unlisted[(ranked[:, :1] == beams).any(axis=1)] = 0
@@ -160,15 +167,15 @@ class Belief:
         if self.silence > 0.5:  # no beam is worth anything until the radio has been heard
             regret, worth = regret + powers[best], powers
         else:
-            worth = 2 * np.sqrt(powers[best]) * self._worth(values, doubt, weights, live)
+            worth = 2 * np.sqrt(powers[best]) * self._worth(values, misfit_sd, weights, live)
             worth += 1e-5 * powers
         worth = np.where(tried, -np.inf, worth)
         probe = None if tried.all() else int(beams[worth.argmax()])
-        return Advice(
+        return ProbeAdvice(
             int(beams[best]), float(powers[best]), float(regret), float(worth.max()), probe
         )
 
-    def _correct(self, values: np.ndarray, reading: Reading, live: np.ndarray) -> None:
+    def _correct(self, values: np.ndarray, reading: ProbeReading, live: np.ndarray) -> None:
         """Trust a beam's own reading over the table, as far as its noise allows."""
         gains, floor = self.gains[live], self._floor.amplitude
         then = gains * self._response.amplitudes[self._entries(reading.time_s)[live], reading.beam]
@@ -177,11 +184,11 @@ class Belief:
         values += misfit / (misfit + reading.noise**2) * (signal - then)
 
     def _worth(
-        self, values: np.ndarray, doubt: np.ndarray, weights: np.ndarray, live: np.ndarray
+        self, values: np.ndarray, misfit_sd: np.ndarray, weights: np.ndarray, live: np.ndarray
     ) -> np.ndarray:
         """For each candidate, the amplitude to be gained by choosing after its reading."""
         means = weights @ values
-        covariance = (values.T * weights) @ values - means[:, None] * means + np.diag(doubt**2)
+        covariance = (values.T * weights) @ values - means[:, None] * means + np.diag(misfit_sd**2)
         shapes = values / np.maximum(self.gains[live], 1e-3)[:, None]
         covariance += (shapes.T * (weights * self._gain_variances[live])) @ shapes
         noise = self.readings[-1].noise if self.readings else self._floor.spread

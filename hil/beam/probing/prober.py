@@ -9,30 +9,32 @@ from typing import Any
 import numpy as np
 
 from hil.beam.pipeline.ranking import Ranking, Sighting
-from hil.beam.predictor.response import Response
-from hil.beam.probing.grid_posterior import Reading
-from hil.beam.probing.radio import Radio
-from hil.beam.probing.search import Search, floor_of
-from hil.beam.probing.user import Choice, User
+from hil.beam.predictor.response import BeamResponse
+from hil.beam.probing.grid_posterior import ProbeReading
+from hil.beam.probing.radio import BeamRadio
+from hil.beam.probing.recovery_sweep import RecoverySweep, floor_of
+from hil.beam.probing.user import BeamChoice, User
+from hil.rf.decibels import amplitude_db
 
 TOLERANCE = 0.003
 MAX_PROBES = 8
-_FRAME_SHARE = 0.95
-_SIGHTING_S = 0.1
+_FRAME_SHARE = 0.95  # of a frame's time, for probes
+_SIGHTING_S = 0.1  # between two lessons for the predictor
+_SIGHTING_VARIANCE = 0.3  # beams^2: a place that is less sure teaches nothing
 
 
 class Prober:
     def __init__(
         self,
-        radio: Radio,
-        response: Response,
+        radio: BeamRadio,
+        response: BeamResponse,
         period_s: float,
         users: int = 1,
         tolerance: float = TOLERANCE,
         max_probes: int = MAX_PROBES,
     ) -> None:
         self.users = [User(response, tolerance) for _ in range(users)]
-        self._radio, self._search = radio, Search(radio, response)
+        self._radio, self._search = radio, RecoverySweep(radio, response)
         self._period_s, self._max_probes = period_s, max_probes
         self._sighted_s = [-math.inf] * users
         self._turn = 0
@@ -64,9 +66,9 @@ class Prober:
         for waiting in reversed(range(count)):
             number = (self._turn - waiting) % count
             probes = [[beam, _decibels(heard[number])] for beam, heard in swept]
-            probe, choice = partial(self._probe, number, probes), Choice("silent")
+            probe, choice = partial(self._probe, number, probes), BeamChoice("silent")
             if (row := steered.get(number)) is not None:
-                choice = Choice("steered", int(ranking.beams[row, 0]), track=ranking.key(row))
+                choice = BeamChoice("steered", int(ranking.beams[row, 0]), track=ranking.key(row))
                 if listening:
                     choice = replace(choice, amplitude=probe(int(ranking.beams[row, 0])).amplitude)
             elif listening:
@@ -84,20 +86,26 @@ class Prober:
         """What the probes of that frame can teach the cameras."""
         found = []
         for number, user in enumerate(self.users):
-            fix, due_s = user.fix, self._sighted_s[number] + 0.99 * _SIGHTING_S
-            if fix and user.heard_s == fix.time_s >= due_s and fix.variance[0] < 0.3:
-                self._sighted_s[number] = fix.time_s
-                place = fix.place + fix.velocity * (ranking.time_s - fix.time_s)
-                found.append(Sighting(number, ranking.number, place, fix.variance, fix.velocity))
+            kalman, due_s = user.kalman, self._sighted_s[number] + 0.99 * _SIGHTING_S
+            if (
+                kalman
+                and user.heard_s == kalman.time_s >= due_s
+                and kalman.variance[0] < _SIGHTING_VARIANCE
+            ):
+                self._sighted_s[number] = kalman.time_s
+                place = kalman.place + kalman.velocity * (ranking.time_s - kalman.time_s)
+                found.append(
+                    Sighting(number, ranking.number, place, kalman.variance, kalman.velocity)
+                )
         return found
 
-    def _probe(self, user: int, record: list[list[float]], beam: int) -> Reading:
+    def _probe(self, user: int, record: list[list[float]], beam: int) -> ProbeReading:
         amplitudes, noise, time_s = self._radio.probe(beam, "probe")
         record.append([beam, _decibels(amplitudes[user])])
-        return Reading(beam, float(amplitudes[user]), float(noise[user]), time_s)
+        return ProbeReading(beam, float(amplitudes[user]), float(noise[user]), time_s)
 
 
-def _outcome(choice: Choice, held_s: float, probes: list[list[float]]) -> dict[str, Any]:
+def _outcome(choice: BeamChoice, held_s: float, probes: list[list[float]]) -> dict[str, Any]:
     """One user's part of the record of a decision."""
     camera, track = choice.track or (None, None)
     return {
@@ -113,4 +121,4 @@ def _outcome(choice: Choice, held_s: float, probes: list[list[float]]) -> dict[s
 
 
 def _decibels(amplitude: float) -> float:
-    return round(20 * math.log10(max(amplitude, 1e-15)), 2)
+    return round(amplitude_db(amplitude), 2)

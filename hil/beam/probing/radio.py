@@ -16,7 +16,7 @@ class Probe(NamedTuple):
     time_s: float
 
 
-class Radio(Protocol):
+class BeamRadio(Protocol):
     probe_s: float  # how long a probe has been taking
 
     def now(self) -> float: ...

@@ -7,21 +7,28 @@ aim, and either can carry on without the other.
 
 import numpy as np
 
+from hil.beam.kalman_update import kalman_update
 from hil.beam.pipeline.ranking import Key, Ranking
-from hil.beam.predictor.response import Response
+from hil.beam.predictor.response import BeamResponse
 
-_JOLT = np.array([2.0, 0.04])  # variance that the velocity gains in a second
-_ROW_DRIFT = 0.1  # and that the row gains: a reflection off the ground shifts the best one
+_ACCELERATION = np.array([2.0, 0.04])  # variance that the velocity gains: (beams/s)^2 a second
+# The angle to a passing vehicle changes its pace with the square of that pace. The share of the
+# speed that a second may add unforeseen: where the beams' angles are known, where not, and up.
+_TURN_KNOWN, _TURN_UNKNOWN, _TURN_UP = 0.15, 0.35, 0.06
+_ROW_DRIFT = 0.1  # beams^2 a second: a reflection off the ground shifts the best row
 _JITTER = 0.5  # share of a track's error that changes from frame to frame
 _UNKNOWN_SPEED = np.array([15.0, 1.0])  # beams per second
-_SEEN = np.array([1.0, 0.0, -1.0])  # the camera sees the place less the offset
+_SPEED_ERROR = 0.3  # share of a track's speed, once that has been measured
+_VOUCHED_SIGMAS, _VOUCHED_BEAMS = 3, 0.3  # within whose sum a track is where the radio is
 _MATCH = 16.0  # squared deviations within which a track may be the radio's
-_RIVAL_FRAMES = 4
+_RIVAL_MARGIN, _RIVAL_FRAMES = 5.0, 4  # squared deviations, and for how long, to change track
+_JUMP = 6.0  # squared deviations past which a box has jumped
+_SEEN = np.array([1.0, 0.0, -1.0])  # the camera sees the place less the offset
 
 
-class Fix:
+class RadioKalmanFilter:
     def __init__(
-        self, place: np.ndarray, variance: np.ndarray, time_s: float, response: Response
+        self, place: np.ndarray, variance: np.ndarray, time_s: float, response: BeamResponse
     ) -> None:
         self.time_s, self._response = time_s, response
         self.state = np.column_stack([place, np.zeros((2, 2))])
@@ -48,7 +55,8 @@ class Fix:
     @property
     def vouched(self) -> bool:
         """Whether a track is where the probes say that the radio is."""
-        return self.track is not None and bool(abs(self.state[0, 2]) < 3 * self._spread[0] + 0.3)
+        reach = _VOUCHED_SIGMAS * self._spread[0] + _VOUCHED_BEAMS
+        return self.track is not None and bool(abs(self.state[0, 2]) < reach)
 
     def advance(self, time_s: float) -> None:
         step_s, self.time_s = time_s - self.time_s, time_s
@@ -59,11 +67,10 @@ class Fix:
         self.state = self.state @ motion.T
         self.state[0, :2] += gain * step_s / 2, gain
         self.covariance = motion @ self.covariance @ motion.T
-        # The angle to a passing vehicle changes its pace with the square of that pace.
-        unforeseen = (0.15 if self._response.sine[1] else 0.35, 0.06)
-        jolt = _JOLT + (np.array(unforeseen) * self.velocity[0]) ** 2
+        unforeseen = (_TURN_KNOWN if self._response.sine[1] else _TURN_UNKNOWN, _TURN_UP)
+        growth = _ACCELERATION + (np.array(unforeseen) * self.velocity[0]) ** 2
         shape = np.array([[span_s**2 / 3, step_s / 2], [step_s / 2, 1]])
-        self.covariance[:, :2, :2] += (jolt * span_s)[:, None, None] * shape
+        self.covariance[:, :2, :2] += (growth * span_s)[:, None, None] * shape
         self.covariance[:, 2, 2] += self._spread**2 * span_s
         self.covariance[1, ::2, ::2] += _ROW_DRIFT * self._response.free[1] * span_s
 
@@ -71,10 +78,11 @@ class Fix:
         """Take in the track's newest box, first changing track if this one ended or strays."""
         self.advance(ranking.time_s)
         row = ranking.row_of(self.track)
-        speed_doubt = float(np.sqrt(self.covariance[0, 1, 1]))
-        costs = ranking.disagreement(self.place, self.variance, self.velocity, speed_doubt)
+        speed_variance = float(self.covariance[0, 1, 1])
+        costs = ranking.disagreement(self.place, self.variance, self.velocity, speed_variance)
         least = costs.min(initial=np.inf)
-        self._outdone = self._outdone + 1 if row is not None and least + 5 < costs[row] else 0
+        outdone = row is not None and least + _RIVAL_MARGIN < costs[row]
+        self._outdone = self._outdone + 1 if outdone else 0
         if row is None or (heard and self._outdone >= _RIVAL_FRAMES):
             self.track = None
             # The nearest box to a radio that is not heard is most likely what hides it.
@@ -94,8 +102,8 @@ class Fix:
         self.covariance[:, :, 2] = self.covariance[:, :, 0]
         self.covariance[:, 2, 2] += (_JITTER * self._spread) ** 2
         known = np.isfinite(ranking.features[row, 4])
-        doubt = (0.3 if known else 1.0) * abs(ranking.velocities[row]) + 0.1 * _UNKNOWN_SPEED
-        self._measure(np.array([0, 1.0, 0]), ranking.velocities[row], doubt**2)
+        sd = (_SPEED_ERROR if known else 1.0) * abs(ranking.velocities[row]) + 0.1 * _UNKNOWN_SPEED
+        self._measure(np.array([0, 1.0, 0]), ranking.velocities[row], sd**2)
 
     def _remember(self, ranking: Ranking, row: int) -> None:
         self._spread, self._relearned = ranking.spreads[row], ranking.relearned[row]
@@ -105,15 +113,12 @@ class Fix:
         jitter = (_JITTER * self._spread) ** 2
         miss = place - self.state @ _SEEN
         # Objects do not jump, but boxes do: when one is cut off, or when the camera is knocked.
-        jumped = miss**2 > 6 * (self.covariance @ _SEEN @ _SEEN + jitter)
+        jumped = miss**2 > _JUMP * (self.covariance @ _SEEN @ _SEEN + jitter)
         self.covariance[:, 2, 2] += jumped * 4 * miss**2
         self._measure(_SEEN, place, jitter)
 
-    def _measure(self, what: np.ndarray, value: np.ndarray, variance: np.ndarray) -> None:
-        lever = self.covariance @ what
-        total = (lever @ what + variance)[:, None]
-        self.state += lever / total * (value - self.state @ what)[:, None]
-        self.covariance -= lever[:, :, None] * (lever / total)[:, None, :]
+    def _measure(self, row: np.ndarray, value: np.ndarray, variance: np.ndarray) -> None:
+        kalman_update(self.state, self.covariance, row, value, variance)
 
     def settle(self, place: np.ndarray, variance: np.ndarray, wobble: np.ndarray) -> None:
         """Adopt what the probes made of the prior `self.variance + wobble`."""

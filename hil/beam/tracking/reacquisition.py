@@ -9,8 +9,8 @@ from collections import deque
 import numpy as np
 
 from hil.beam.pipeline.ranking import Key, Ranking
-from hil.beam.predictor.response import Response
-from hil.beam.probing.grid_posterior import Guess
+from hil.beam.predictor.response import BeamResponse
+from hil.beam.probing.grid_posterior import Hypothesis
 
 # Chances that the radio turns up in one frame: on any track, at any entrance, on a new suspect.
 _TRACK_CHANCE, _ENTRANCE_CHANCE, _NEW_CHANCE = 0.012, 0.01, 0.01
@@ -23,14 +23,14 @@ _ENTRANCE_WIDTH = 4  # beams
 _ENTRANCE_SPREAD = np.array([0.8, 0.6])
 
 
-class Suspects:
-    def __init__(self, response: Response) -> None:
+class Reacquisition:
+    def __init__(self, response: BeamResponse) -> None:
         self._response = response
         self._rng = np.random.default_rng(0)
         self._chances: dict[Key, float] = {}
         self._entrances: deque[np.ndarray] = deque(maxlen=32)  # place, then velocity
 
-    def guesses(self, ranking: Ranking, time_s: float, missed: int) -> dict[Key, Guess]:
+    def guesses(self, ranking: Ranking, time_s: float, missed: int) -> dict[Key, Hypothesis]:
         """After `missed` frames without a good signal: 0 if it is good, but fits no track."""
         patience = 1 / (1 + missed / _PATIENCE) if missed else 0.3
         found = self._on_tracks(ranking, time_s) | (self._at_entrances() if missed else {})
@@ -52,15 +52,15 @@ class Suspects:
 
     def _guess(
         self, chance: float, place: np.ndarray, spread: np.ndarray, velocity: np.ndarray
-    ) -> Guess:
+    ) -> Hypothesis:
         spread = spread * self._response.free + 1e-3
         # One probe cannot clear a wide guess, so each frame tries another part of it.
         beyond = np.sqrt(np.maximum(spread**2 - _BEAM_REACH**2, 0))
         place = place + beyond * self._rng.normal(size=2)
         place = place.clip(-0.5, np.array(self._response.shape[::-1]) - 0.5) * self._response.free
-        return Guess(chance, place, np.minimum(spread, _BEAM_REACH), velocity, 0.9, 0.4, 9)
+        return Hypothesis(chance, place, np.minimum(spread, _BEAM_REACH), velocity, 0.9, 0.4, 9)
 
-    def _on_tracks(self, ranking: Ranking, time_s: float) -> dict[Key, Guess]:
+    def _on_tracks(self, ranking: Ranking, time_s: float) -> dict[Key, Hypothesis]:
         rows = np.flatnonzero(self._response.reaches(ranking.places, 3.0))
         places = ranking.places + ranking.velocities * (time_s - ranking.time_s)
         entrances = np.reshape(self._entrances, (-1, 4))
@@ -76,7 +76,7 @@ class Suspects:
             for row, chance in zip(rows.tolist(), chances.tolist(), strict=True)
         }
 
-    def _at_entrances(self) -> dict[Key, Guess]:
+    def _at_entrances(self) -> dict[Key, Hypothesis]:
         """A radio can be heard before the camera has a box for it."""
         entrances, guesses = np.reshape(self._entrances, (-1, 4)), {}
         while len(entrances):

@@ -8,6 +8,8 @@ MAX_TRACKS = 128
 _MEMORY_S = 0.15  # of the velocity
 _SIZE_MEMORY_S = 0.3
 _UNKNOWN_SPEED = 0.6  # images per second that a new object may cross
+_LEAST_SLIP, _SLIP_SHARE = 0.05, 0.4  # error of a known speed: images per second, and its share
+_RESIZE_COST, _CLASS_COST, _GATE = 0.7, 0.2, 1.5  # in squared reaches; no match past the gate
 _TRACK = np.dtype(
     [
         ("id", "i8"),
@@ -71,13 +73,13 @@ class Tracker:
     def _match(self, boxes: np.ndarray, captured_s: float) -> tuple[np.ndarray, np.ndarray]:
         expected = self.features(captured_s)
         speed = np.hypot(expected[:, 4], expected[:, 5])
-        doubt = np.where(np.isnan(speed), _UNKNOWN_SPEED, 0.05 + 0.4 * speed)
-        doubt *= captured_s - self.tracks["seen_s"]
-        reach = (0.5 * expected[:, 2:4] + 0.01 + doubt[:, None] * (1, 0.5))[:, None]
+        strayed = np.where(np.isnan(speed), _UNKNOWN_SPEED, _LEAST_SLIP + _SLIP_SHARE * speed)
+        strayed *= captured_s - self.tracks["seen_s"]
+        reach = (0.5 * expected[:, 2:4] + 0.01 + strayed[:, None] * (1, 0.5))[:, None]
         apart = (((boxes[:, :2] - expected[:, None, :2]) / reach) ** 2).sum(axis=2)
         resized = np.log((boxes[:, 2:4] + 0.01) / (expected[:, None, 2:4] + 0.01)) ** 2
         other_class = boxes[:, 5] != self.tracks["class"][:, None]
-        cost = apart + 0.7 * resized.sum(axis=2) + 0.2 * other_class
-        rows, found = linear_sum_assignment(np.minimum(cost, 1.5))
-        close = cost[rows, found] < 1.5
+        cost = apart + _RESIZE_COST * resized.sum(axis=2) + _CLASS_COST * other_class
+        rows, found = linear_sum_assignment(np.minimum(cost, _GATE))
+        close = cost[rows, found] < _GATE
         return rows[close], found[close]

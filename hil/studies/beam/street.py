@@ -33,7 +33,7 @@ _RATE_POINTS = 16  # subcarriers on which the true rate is worked out, for each 
 
 
 @dataclass(frozen=True)
-class Truth:
+class StreetTruth:
     """For every camera frame of a run, those that the loop was too busy to see included."""
 
     shape: tuple[int, int]
@@ -101,7 +101,7 @@ class Truth:
         }
 
 
-class Trial:
+class StreetTrial:
     """Writes a street's bench and campaign files in a folder, and runs them."""
 
     def __init__(
@@ -136,7 +136,7 @@ class Trial:
 
     def run(
         self, frames: int, name: str = "beam", changes: Mapping[str, Any] = {}, **keys: Any
-    ) -> Truth:
+    ) -> StreetTruth:
         """On virtual time, an hour later. `changes` to the bench hold for this run alone."""
         table = self._job | {"model": "beam-calibration.h5", "frames": frames} | keys
         campaign = self._write(name, {"beam": {k: v for k, v in table.items() if v is not None}})
@@ -157,7 +157,7 @@ def _merged(table: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, A
     return {**table, **changes, **inner}
 
 
-def truth_of(run_file: Path, campaign: Path, bench: Bench) -> Truth:
+def truth_of(run_file: Path, campaign: Path, bench: Bench) -> StreetTruth:
     """`bench` is the simulated one on which the run was made."""
     simulation: Any = bench.stand_in
     codebook, users = load_codebook(campaign, bench), simulation.scene.settings.users
@@ -180,7 +180,7 @@ def truth_of(run_file: Path, campaign: Path, bench: Bench) -> Truth:
         for frame in moments
     ]
     held = [[-1 if beam is None else beam for _, beam in frame] for frame in moments]
-    return Truth(codebook.shape, np.array(rates), np.array(held), probes)
+    return StreetTruth(codebook.shape, np.array(rates), np.array(held), probes)
 
 
 def _moments(decisions: list[dict[str, Any]], period_s: float) -> list[list[tuple[float, Any]]]:

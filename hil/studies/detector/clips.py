@@ -14,7 +14,7 @@ from hil.beam.detectors.settings import DetectorSettings
 from hil.errors import InputError
 from hil.files.output import new_file
 from hil.studies.detector.examples import clip_frames, open_clip
-from hil.studies.detector.training import progress_bars
+from hil.studies.detector.train_and_score import progress_bars
 
 
 def detect_in_clip(

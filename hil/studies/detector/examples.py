@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from hil.beam.detectors.boxes import SCORE, Detector
-from hil.beam.detectors.labels import Example
 from hil.bench.file import Geometry
 from hil.devices import Camera, Context, Frame
 from hil.drivers.camera.base import CameraSettings
@@ -19,6 +18,7 @@ from hil.rf.surface import SurfaceModel
 from hil.sim.clock import VirtualClock
 from hil.sim.scenes.base import Stage
 from hil.sim.scenes.street.scene import Street, StreetSettings
+from hil.studies.detector.labels import LabelledPicture
 
 _FIRST_SEED = 1_000_000  # benches use small seeds, so their streets stay unseen
 _FRAMES_PER_STREET = 30
@@ -37,11 +37,11 @@ def clip_frames(camera: Camera, every: int = 1, limit: int | None = None) -> Ite
     return islice(islice(iter(camera.read, None), 0, None, every), limit)
 
 
-def taught_examples(frames: Iterator[Frame], teacher: Detector) -> Iterator[Example]:
+def taught_examples(frames: Iterator[Frame], teacher: Detector) -> Iterator[LabelledPicture]:
     for frame in frames:
         boxes = teacher.detect(frame).boxes.copy()
         boxes[:, SCORE] = 1
-        yield Example(frame.image, boxes)
+        yield LabelledPicture(frame.image, boxes)
 
 
 def lone_street(seed: int, model: SurfaceModel | None = None, **keys: Any) -> Street:
@@ -50,7 +50,7 @@ def lone_street(seed: int, model: SurfaceModel | None = None, **keys: Any) -> St
     return Street(StreetSettings(**keys), Stage(model, Geometry(), seed, Place(Path("street"))))
 
 
-def street_examples(count: int, seed: int = 0) -> Iterator[Example]:
+def street_examples(count: int, seed: int = 0) -> Iterator[LabelledPicture]:
     """All three views of many streets, each with its own houses, traffic, light and noise."""
     rng = np.random.default_rng(seed)
     for index in range(count):
@@ -62,4 +62,4 @@ def street_examples(count: int, seed: int = 0) -> Iterator[Example]:
                 pixel_noise=rng.uniform(0, 8),
             )
         camera, time_s = index % street.camera_count, rng.uniform(0, 600)
-        yield Example(street.render(camera, time_s), street.boxes(camera, time_s)[0])
+        yield LabelledPicture(street.render(camera, time_s), street.boxes(camera, time_s)[0])

@@ -1,97 +1,115 @@
-"""Train the small detector for a fixed camera, and score it on pictures that it has not seen."""
+"""Train the small detector on labelled pictures. Needs torch."""
 
-from collections.abc import Iterable, Mapping
-from contextlib import closing
-from importlib.util import find_spec
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
-from rich.console import Console
-from rich.progress import Progress
+import cv2
+import numpy as np
+import torch
 
-from hil.beam.detectors.boxes import CLASS, SCORE
-from hil.beam.detectors.create import create_detector
-from hil.beam.detectors.labels import Example, shrunk
-from hil.beam.detectors.scores import FAIR_SCORE, match_scores
-from hil.beam.detectors.settings import DetectorSettings
-from hil.devices import Frame
-from hil.errors import InputError
-from hil.files.output import check_new, new_file
+from hil.beam.detectors.boxes import CLASS, corners
+from hil.beam.detectors.layouts import LETTERBOX_GREY, Size
+from hil.beam.detectors.onnx_model import FORMAT, FORMAT_KEY
+from hil.files.onnx_models import to_onnx
+from hil.studies.detector.labels import LabelledPicture
+from hil.studies.detector.network import STRIDE, CentreNetwork, Decoded, loss
 
-MAX_PIXEL_BYTES = 4_000_000_000
-HELD_OUT = 0.2  # the last part, since neighbouring frames of a clip are nearly the same
-
-
-def require_torch() -> None:
-    if not (find_spec("torch") and find_spec("onnx")):
-        raise InputError('Training needs torch. Install it with: pip install "ris-hil[train]"')
+_BATCH = 12
+_PEAK_RATE = 6e-3
+_SIDE_STEP = 16  # the network halves its input four times
 
 
-def progress_bars() -> Progress:
-    console = Console(stderr=True)
-    return Progress(console=console, disable=not console.is_terminal, transient=True)
+def input_size(examples: Sequence[LabelledPicture]) -> Size:
+    height, width = np.max([example.image.shape[:2] for example in examples], axis=0)
+    return _rounded_up(width), _rounded_up(height)
 
 
-def train_detector(
-    examples: Iterable[Example],
+def _rounded_up(pixels: float) -> int:
+    return int(-(-pixels // _SIDE_STEP) * _SIDE_STEP)
+
+
+def train_network(
+    examples: Sequence[LabelledPicture],
     names: Mapping[int, str],
     out: Path,
-    *,
-    size: int = 320,
-    steps: int = 2000,
+    steps: int,
     seed: int = 0,
-    overwrite: bool = False,
-) -> dict[str, Any]:
-    """Write an ONNX model whose input's longest side is `size`; returns its held-out scores."""
-    check_new(out, overwrite)
-    require_torch()
-    from hil.beam.detectors.training import train_network
-
-    with progress_bars() as bars:
-        kept = _gather(bars.track(examples, description="Labelling"), size)
-        split = len(kept) - max(1, round(HELD_OUT * len(kept)))
-        taught = [e._replace(boxes=e.boxes[e.boxes[:, SCORE] >= FAIR_SCORE]) for e in kept[:split]]
-        if not any(len(example.boxes) for example in taught):
-            raise InputError(
-                f"There is no box to learn from in the first {max(split, 0)} of {len(kept)} "
-                "pictures (the rest are for scoring). Check the labels, or give more pictures."
-            )
-        used = _renumber_classes(kept + taught, names)
-        task = bars.add_task("Training", total=steps)
-        with new_file(out, overwrite) as scratch:
-            train_network(taught, used, scratch, steps, seed, lambda: bars.advance(task))
-    return {
-        "model": out,
-        "bytes": out.stat().st_size,
-        "pictures": {"training": split, "held_out": len(kept) - split},
-        "held_out": score_detector(DetectorSettings(model=out), kept[split:]),
-    }
-
-
-def score_detector(settings: DetectorSettings, examples: Iterable[Example]) -> dict[str, float]:
-    with closing(create_detector(settings)) as detector:
-        return match_scores(
-            (detector.detect(Frame(image, 0.0, index)).boxes, boxes)
-            for index, (image, boxes) in enumerate(examples)
-        )
+    advance: Callable[[], object] = lambda: None,
+) -> None:
+    """Classes count from 0 without gaps. Pictures are used at the size they have."""
+    rng = np.random.default_rng(seed)
+    torch.manual_seed(seed)
+    size, crop = input_size(examples), _crop_size(examples)
+    # Rows of whole pixels are the order in memory that CPUs convolve fastest.
+    network = CentreNetwork(len(names)).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.02)
+    # The schedule divides by the length of its warm-up, which must be over one step.
+    schedule = torch.optim.lr_scheduler.OneCycleLR(
+        optimiser, _PEAK_RATE, max(steps, 20), pct_start=0.1
+    )
+    for _ in range(steps):
+        crops = [_random_crop(examples[i], crop, rng) for i in rng.choice(len(examples), _BATCH)]
+        images, *targets = (torch.from_numpy(np.stack(part)) for part in zip(*crops, strict=True))
+        maps = network(images.permute(0, 3, 1, 2) / 255)
+        optimiser.zero_grad()
+        loss(maps, *targets).backward()
+        torch.nn.utils.clip_grad_norm_(network.parameters(), 5.0)
+        optimiser.step()
+        schedule.step()
+        advance()
+    metadata = {"names": repr(dict(names)), FORMAT_KEY: FORMAT}
+    example = torch.zeros(1, 3, *size[::-1])
+    model = to_onnx(Decoded(network), {"images": example}, ["output0"], metadata)
+    out.write_bytes(model.SerializeToString())
 
 
-def _gather(examples: Iterable[Example], size: int) -> list[Example]:
-    kept, held_bytes = [], 0
-    for example in examples:
-        kept.append(shrunk(example, size))
-        held_bytes += kept[-1].image.nbytes
-        if held_bytes > MAX_PIXEL_BYTES:
-            raise InputError(
-                f"More than {len(kept) - 1} pictures of this size are past the limit of "
-                f"{MAX_PIXEL_BYTES / 1e9:g} GB. Use fewer, or a smaller --size."
-            )
-    return kept
+def _crop_size(examples: Sequence[LabelledPicture]) -> Size:
+    """Most of a fixed camera's view is background, so small crops teach more for their cost."""
+    sides = np.vstack([e.boxes[:, 2:4] * e.image.shape[1::-1] for e in examples])
+    wanted = np.maximum(1.2 * np.percentile(sides, 99, axis=0), 96)
+    width, height = np.minimum(wanted, input_size(examples))
+    return _rounded_up(width), _rounded_up(height)
 
 
-def _renumber_classes(examples: list[Example], names: Mapping[int, str]) -> dict[int, str]:
-    """Keep only the classes that occur, in their order, as a teacher may know a hundred."""
-    used = sorted({int(kind) for example in examples for kind in example.boxes[:, CLASS]})
-    for example in examples:
-        example.boxes[:, CLASS] = [used.index(kind) for kind in example.boxes[:, CLASS]]
-    return {new: names.get(old) or str(old) for new, old in enumerate(used)}
+def _random_crop(
+    example: LabelledPicture, crop: Size, rng: np.random.Generator
+) -> tuple[np.ndarray, ...]:
+    """A zoomed, tinted and perhaps mirrored RGB crop, usually near an object, and its targets."""
+    zoom = rng.uniform(0.85, 1.15)
+    whole, window = zoom * np.array(example.image.shape[1::-1]), np.array(crop)
+    edges = corners(example.boxes) * np.tile(whole, 2)
+    focus = rng.random(2) * whole
+    if len(edges) and rng.random() < 0.8:
+        focus = rng.choice(example.boxes)[:2] * whole + rng.uniform(-0.35, 0.35, 2) * window
+    # The letterbox's grey margin may show, as it does in use.
+    margin = _SIDE_STEP / 2
+    origin = np.maximum(np.minimum(focus - window / 2, whole - window + margin), [0, -margin])
+    warp = np.column_stack([zoom * np.eye(2), (zoom - 1) / 2 - origin])
+    image = cv2.warpAffine(example.image, warp, crop, borderValue=(LETTERBOX_GREY,) * 3)
+    tint = rng.uniform(0.7, 1.3) * rng.uniform(0.9, 1.1, 3) * np.eye(3)[::-1]
+    image = cv2.transform(image, np.column_stack([tint, np.full(3, rng.uniform(-12, 12))]))
+    edges = (edges - np.tile(origin, 2)).clip(0, np.tile(window, 2))
+    if rng.random() < 0.5:
+        image = image[:, ::-1]
+        edges[:, [0, 2]] = crop[0] - edges[:, [2, 0]]
+    return image, *_targets(edges, example.boxes[:, CLASS], crop)
+
+
+def _targets(edges: np.ndarray, classes: np.ndarray, crop: Size) -> tuple[np.ndarray, ...]:
+    """For each cell: nearness to a centre, and the box, class and weight that it must learn."""
+    x, y = ((np.arange(side // STRIDE, dtype=np.float32) + 0.5) * STRIDE for side in crop)
+    heat, weights = np.zeros((2, len(y), len(x)), np.float32)
+    wanted, kinds = np.zeros((*heat.shape, 4), np.float32), np.zeros(heat.shape, np.int64)
+    sides = edges[:, 2:] - edges[:, :2]
+    for index in np.argsort(-sides.prod(axis=1)):  # small boxes win the cells that they share
+        if sides[index].min() < 3:
+            continue
+        centre, spread = edges[index, :2] + sides[index] / 2, np.maximum(sides[index] / 8, 1.5)
+        across, down = ((axis - c) / s for axis, c, s in zip((x, y), centre, spread, strict=True))
+        bump = np.exp(-(across**2 + down[:, None] ** 2) / 2)
+        bump /= bump.max()
+        near = (bump > 0.1) & (bump >= heat)
+        heat = np.maximum(heat, bump, dtype=np.float32)
+        wanted[near], kinds[near] = edges[index], classes[index]
+        weights[near] = bump[near] / bump[near].sum()
+    return heat, wanted, kinds, weights

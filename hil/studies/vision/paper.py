@@ -7,7 +7,7 @@ from typing import Any
 from hil.files.jsontext import to_json
 from hil.files.onnx_models import open_session
 from hil.files.output import check_new, new_file
-from hil.studies.detector.training import progress_bars, require_torch
+from hil.studies.detector.train_and_score import progress_bars, require_torch
 from hil.studies.vision.scenes import CAMERAS, make_scenes
 from hil.studies.vision.scores import nearest_to_paper, score_baselines, score_ranking
 

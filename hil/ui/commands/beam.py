@@ -99,9 +99,9 @@ def street(
     as_json: AsJson = False,
 ) -> None:
     """Calibrate and run on the simulated street; score the rate beside the baselines."""
-    from hil.studies.beam.street import Trial
+    from hil.studies.beam.street import StreetTrial
 
-    trial = Trial(out, seed, cameras, users, overwrite=overwrite)
+    trial = StreetTrial(out, seed, cameras, users, overwrite=overwrite)
     trial.calibrate(sweeps)
     show(trial.run(frames).summary(), as_json)
 

@@ -81,10 +81,10 @@ def train(
     from itertools import islice
 
     from hil.beam.detectors.create import create_detector
-    from hil.beam.detectors.labels import read_class_names, read_labelled_folder
     from hil.sim.scenes.street.traffic import KINDS
     from hil.studies.detector import examples as sources
-    from hil.studies.detector.training import train_detector
+    from hil.studies.detector.labels import read_class_names, read_labelled_folder
+    from hil.studies.detector.train_and_score import train_detector
 
     with ExitStack() as stack:
         if clip and teacher:

@@ -21,7 +21,8 @@ STATES = {
 }
 _LEGEND = (
     " States: camera, a track moves with the radio; coast, it is followed by probes alone; search, "
-    "it is not heard, so likely places are probed; sweep, the whole codebook is searched too."
+    "it is not heard, so likely places are probed; sweep, the whole codebook is searched too; "
+    "steered, the beam follows a box, whatever is heard."
 )
 _PICTURES = 4
 _PLOTTED = 3000  # decisions
@@ -45,10 +46,10 @@ def sections(run: Run) -> list[Section]:
             decisions, step = decisions[::2], 2 * step
     if codebook is None or not decisions:
         return [Section("Beam selection", "No frame was served.")]
-    columns = codebook.summary["shape"][1]
+    warning = run.summaries.get("beam", {}).get("warning", "")
     text = (
         "Each frame, the cameras' tracks suggest beams, a few are probed, and the best is held. "
-        "In the pictures a green box is the object that the probes found to carry the radio; the "
+        "In the pictures a green box is the object that is served; the "
         "strip below is the codebook, with the probed beams in orange and the held one in green."
         if pictured
         else "No images were stored. Set image_every in the campaign to see beams over frames."
@@ -56,9 +57,10 @@ def sections(run: Run) -> list[Section]:
     return [
         Section(
             "Beam selection",
-            text + _LEGEND + (f" The plots show every {step}th frame." if step > 1 else ""),
+            f"{warning} {text}{_LEGEND}".strip()
+            + (f" The plots show one frame in {step}." if step > 1 else ""),
             _facts(run.summaries.get("beam")),
-            [outages.shade(_beams(decisions, columns)), outages.shade(_probes(decisions))],
+            [outages.shade(_beams(decisions, codebook.summary)), outages.shade(_probes(decisions))],
             _pictures(run, pictured, codebook.summary["shape"]),
             outages.tables(),
         )
@@ -78,22 +80,31 @@ def _facts(summary: dict[str, Any] | None) -> dict[str, str]:
     return facts
 
 
-def _beams(decisions: list[dict[str, Any]], columns: int) -> go.Figure:
-    figure = go.Figure()
+def azimuth_axis(codebook: dict[str, Any]) -> tuple[str, np.ndarray]:
+    """A title, and a value for each column of the codebook."""
+    columns = codebook["shape"][1]
+    if "azimuth_deg" not in codebook:
+        return "Beam, in the file's order", np.arange(columns)
+    first, last = np.sin(np.radians(codebook["azimuth_deg"]))
+    return "Azimuth (°)", np.degrees(np.arcsin(np.linspace(first, last, columns)))
+
+
+def _beams(decisions: list[dict[str, Any]], codebook: dict[str, Any]) -> go.Figure:
+    figure, (title, azimuths) = go.Figure(), azimuth_axis(codebook)
     held = [(d["time_s"], u) for d in decisions for u in d["users"] if u["beam"] is not None]
     for state, colour in STATES.items():
         if some := [(time_s, user["beam"]) for time_s, user in held if user["state"] == state]:
             times_s, beams = np.array(some).T
             figure.add_scatter(
                 x=times_s,
-                y=beams % columns,
+                y=azimuths[beams.astype(int) % len(azimuths)],
                 text=[f"beam {beam:.0f}" for beam in beams],
                 name=state,
                 mode="markers",
                 marker={"color": colour, "size": 4},
             )
     return figure.update_layout(
-        title="Beam held", xaxis_title="Time (s)", yaxis_title="Azimuth index", showlegend=True
+        title="Beam held", xaxis_title="Time (s)", yaxis_title=title, showlegend=True
     )
 
 
@@ -137,6 +148,8 @@ def _pictures(run: Run, decisions: list[dict[str, Any]], shape: list[int]) -> li
         camera = next((u["camera"] for u in decision["users"] if _is_seen(u)), 0)
         if (name := image_name(camera, decision["frame"])) in run.image_names:
             caption = f"Camera {camera} at {decision['time_s']:.1f} s; probes: {decision['probes']}"
+            if any(user["state"] == "steered" for user in decision["users"]):
+                caption += "; steered to this box, not found by probes"
             pictures.append(Picture(draw(run.image(name), decision, camera, shape), caption))
     return pictures
 

@@ -1,18 +1,21 @@
 """The report of a [beam_calibrate] run."""
 
+from typing import Any
+
 import numpy as np
 import plotly.graph_objects as go
 
 from hil.beam.coverage import COLUMNS, ROWS, Coverage
-from hil.beam.sweeps import Sweep
+from hil.beam.sweeps import CalibrationSweep
 from hil.campaign.store.runfile import Run
+from hil.ui.report.beam import azimuth_axis
 from hil.ui.report.page import Section, Table
 
 _PLOTTED_BOXES = 3000
 
 
 def sections(run: Run) -> list[Section]:
-    sweeps = [Sweep.from_note(note) for note in run.notes("sweep")]
+    sweeps = [CalibrationSweep.from_note(note) for note in run.notes("sweep")]
     if not sweeps:
         return [Section("Beam calibration", "No sweep was finished.")]
     coverage = Coverage.of(sweeps)
@@ -34,11 +37,11 @@ def sections(run: Run) -> list[Section]:
         )
         for n in cameras
     ]
-    figures = [_view(coverage, camera) for camera in cameras]
+    figures = [_view(coverage, camera, run.summaries["codebook"]) for camera in cameras]
     return [Section("Beam calibration", summary["advice"], facts, figures, tables=tables)]
 
 
-def _view(coverage: Coverage, camera: int) -> go.Figure:
+def _view(coverage: Coverage, camera: int, codebook: dict[str, Any]) -> go.Figure:
     boxes = np.concatenate([s.features[s.keys[:, 0] == camera] for s in coverage.sweeps])
     cx, cy = boxes[:: len(boxes) // _PLOTTED_BOXES + 1, :2].T
     marker = {"color": "#c5ccd3", "size": 4}
@@ -46,13 +49,15 @@ def _view(coverage: Coverage, camera: int) -> go.Figure:
     if coverage.samples is not None:
         own = coverage.samples[coverage.samples.camera_of == camera]
         assert own.places is not None
-        bar = {"title": "Azimuth index", "thickness": 12}
-        marker = {"color": own.places[:, 0], "colorscale": "Turbo", "size": 9, "colorbar": bar}
+        title, azimuths = azimuth_axis(codebook)
+        colours = np.interp(own.places[:, 0], np.arange(len(azimuths)), azimuths)
+        bar = {"title": title, "thickness": 12}
+        marker = {"color": colours, "colorscale": "Turbo", "size": 9, "colorbar": bar}
         cx, cy = own.boxes[:, :2].T
         figure.add_scatter(x=cx, y=cy, name="carrying a radio", mode="markers", marker=marker)
     return figure.update_layout(
         title=f"Camera {camera}: where the sweeps are",
-        xaxis={"title": "cx", "range": [0, 1]},
-        yaxis={"title": "cy", "range": [1, 0]},
+        xaxis={"title": "Across the picture", "tickformat": ".0%", "range": [0, 1]},
+        yaxis={"title": "Down the picture", "tickformat": ".0%", "range": [1, 0]},
         legend={"orientation": "h", "y": 1.12, "x": 1, "xanchor": "right"},
     )

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from hil.beam.codebook import beam_places
-from hil.beam.predictor.response import Response
-from hil.beam.probing.grid_posterior import Floor
-from hil.beam.probing.radio import Radio
+from hil.beam.predictor.response import BeamResponse
+from hil.beam.probing.grid_posterior import NoiseFloor
+from hil.beam.probing.radio import BeamRadio
 from hil.beam.probing.user import User
 
 _PATIENCE_S = (0.1, 1.5)  # before sweeping: with no help from a camera, and with it
@@ -16,19 +16,19 @@ _TRICKLE = 3  # probes a frame, for a sweep that only backs up the cameras
 _ENOUGH = 0.7  # of the usual amplitude, to end a sweep early
 
 
-def floor_of(amplitudes: np.ndarray) -> Floor:
+def floor_of(amplitudes: np.ndarray) -> NoiseFloor:
     """From a sweep, most of whose beams point at nobody."""
     low, middle = np.quantile(amplitudes, [0.08, 0.35]).tolist()
     middle = max(middle, 1e-3 * float(amplitudes.max()), 1e-15)
-    return Floor(middle, max(middle - low, 0.03 * middle))
+    return NoiseFloor(middle, max(middle - low, 0.03 * middle))
 
 
-def stands_out(amplitude: float, floor: Floor) -> bool:
+def stands_out(amplitude: float, floor: NoiseFloor) -> bool:
     return amplitude > floor.amplitude + min(8 * floor.spread, floor.amplitude)
 
 
-class Search:
-    def __init__(self, radio: Radio, response: Response) -> None:
+class RecoverySweep:
+    def __init__(self, radio: BeamRadio, response: BeamResponse) -> None:
         self._radio, self._cover = radio, response.cover
         self._grid = beam_places(response.shape)
         self._left: list[int] = []

@@ -59,7 +59,7 @@ class Decoded(nn.Module):
         maps = self.network(images)
         centre, kinds, edges = maps[:, :1], maps[:, 5:], cell_edges(maps)
         score = centre.sigmoid() * (centre >= functional.max_pool2d(centre, 3, 1, 1))
-        # Doubt about the class should not hide the object, so the best class gets the whole score.
+        # An unsure class should not hide the object, so the best class gets the whole score.
         scores = score * (kinds - kinds.amax(dim=1, keepdim=True)).exp()
         low, high = edges[:, :2], edges[:, 2:]
         return torch.cat([(low + high) / 2, high - low, scores], dim=1).flatten(2)

@@ -18,16 +18,16 @@ _IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff"}
 _NAME_FILES = ("classes.txt", "obj.names", "labels/classes.txt")
 
 
-class Example(NamedTuple):
+class LabelledPicture(NamedTuple):
     image: np.ndarray  # BGR
     boxes: np.ndarray  # (N, 6), as a detector gives them
 
 
-def shrunk(example: Example, longest_side: int) -> Example:
+def shrunk(example: LabelledPicture, longest_side: int) -> LabelledPicture:
     """Scaled as `fit_image` will scale a frame in use."""
     scale = longest_side / max(example.image.shape[:2])
     size = [max(1, round(scale * side)) for side in example.image.shape[1::-1]]
-    return Example(cv2.resize(example.image, size), example.boxes.copy())
+    return LabelledPicture(cv2.resize(example.image, size), example.boxes.copy())
 
 
 def read_label_file(path: Path) -> np.ndarray:
@@ -64,7 +64,7 @@ def read_class_names(folder: Path) -> dict[int, str]:
     return {}
 
 
-def read_labelled_folder(folder: Path) -> Iterator[Example]:
+def read_labelled_folder(folder: Path) -> Iterator[LabelledPicture]:
     """In the order of their names. A picture with no label file shows nothing of interest."""
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder.")
@@ -82,7 +82,9 @@ def read_labelled_folder(folder: Path) -> Iterator[Example]:
         parts = ("labels" if p.lower() == "images" else p for p in path.relative_to(folder).parts)
         places = [place.with_suffix(".txt") for place in (path, folder.joinpath(*parts))]
         label = next(filter(Path.is_file, places), None)
-        yield Example(image, read_label_file(label) if label else np.zeros((0, 6), np.float32))
+        yield LabelledPicture(
+            image, read_label_file(label) if label else np.zeros((0, 6), np.float32)
+        )
 
 
 def _natural_order(path: Path) -> str:

@@ -12,7 +12,7 @@ _WAIT_SHARE = 0.5  # of a frame period: a detector quicker than this is waited f
 _LATE_FRAMES = 3  # after which a camera counts as lost
 
 
-class Pace:
+class RankingScheduler:
     def __init__(self, ranker: Ranker, periods_s: list[float], live: bool, clock: Clock) -> None:
         self.ended, self._periods_s = False, periods_s
         cameras, period_s = len(periods_s), periods_s[0]
@@ -89,6 +89,8 @@ class Pace:
         for message in self._boxes:
             tracker = self._ranker.trackers[message.body["camera"]]
             tracker.update(message.arrays["boxes"], message.body["captured_s"])
+            if message.body.get("jolted"):
+                self._ranker.jolted.add(message.body["camera"])
         time_s = self._now() if self._frame_s is None else self._frame_s
         alive = [self._is_alive(camera) for camera in range(len(self._ticks))]
         blind = tuple(
