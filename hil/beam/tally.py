@@ -10,8 +10,8 @@ from hil.beam.codebook import beam_places
 from hil.beam.predictor.response import BeamResponse
 
 _LATENCY_EDGES_S = np.geomspace(1e-4, 100, 1400)  # 1% apart
-_SAME_LOBE = 0.7  # of the best amplitude, at which one user's beam would serve another
-_ALIKE_FRAMES, _ALIKE_SHARE = 10, 0.9  # in which two users were heard, and shared a lobe
+_SAME_LOBE = 0.5  # of the best amplitude, at which one user's beam would serve another
+_ALIKE_FRAMES, _ALIKE_SHARE = 10, 0.8  # in which two users were heard, and shared a lobe
 
 
 class Tally:

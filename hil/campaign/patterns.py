@@ -34,7 +34,7 @@ class PatternSource:
 def from_file(path: Path, model: SurfaceModel, states_from: int | None = None) -> PatternSource:
     """Every pattern is checked against the board's states and wiring before any is used."""
     listed: PatternList = read_patterns(
-        path, model.pattern_shape, model.state_count, (), states_from
+        path, model.pattern_shape, model.state_count, model.board_elements or (), states_from
     )
     source = PatternSource(model, len(listed), lambda start, stop: listed[start:stop])
     if problem := source.first_problem():

@@ -40,7 +40,8 @@ def import_touchstone(
     described.close()
     model = described.model
     source = from_file(Path(patterns), model, states_from)
-    columns = other_columns(Path(patterns), Codec(model.pattern_shape, model.state_count))
+    codec = Codec(model.pattern_shape, model.state_count)
+    columns = other_columns(Path(patterns), codec, model.board_elements or ())
     files = paired_files(Path(folder), Path(patterns), columns, source.count)
     first = read_trace(files[0], parameter)
     if not first.values.any():

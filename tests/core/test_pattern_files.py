@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.io import loadmat, savemat
 
+import hil
 from hil.errors import InputError
 from hil.files.pattern_codec import Codec
 from hil.files.patterns import read_patterns, write_patterns
@@ -186,9 +187,9 @@ def test_a_labs_matlab_file_with_states_from_1_and_skipped_pages(data):
 
 
 def test_a_labs_number_for_each_of_two_boards(data):
-    path, numbers = data / "lab-files" / "two-boards.txt", np.arange(512).reshape(16, 32)
-    boards = [numbers[:, :16].ravel(), numbers[:, 16:].ravel()[::-1]]  # the second upside down
-    patterns = read_patterns(path, (16, 32), 2, boards)[:]
+    path, board = data / "lab-files" / "two-boards.txt", {"profile": "open-source-ris"}
+    with hil.load_bench({"surface": [board, board | {"rotation": 180}], "simulation": {}}) as bench:
+        patterns = hil.load_patterns(path, bench.model)
     assert len(patterns) == 9
     assert "".join(map(str, patterns[0, 0])) == f"{0xFFF0:016b}" + f"{0x0F00:016b}"[::-1]
     with pytest.raises(InputError, match="line 1: 2 hex numbers, as for 2 boards"):

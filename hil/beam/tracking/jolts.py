@@ -6,13 +6,14 @@ import cv2
 import numpy as np
 
 # Checked on the simulated street and on the PETS 2009 clip.
-_THUMBNAIL = 128, 72  # pixels, of which a shift of half a one shows
+_THUMBNAIL = 128, 72  # pixels
+_STILL_SHARE = 0.4  # of the highest peak, that a still background keeps beside a passing lorry
 _CHECK_S = 0.1  # between comparisons
 _REFERENCE_S = 2.0  # how long a picture is compared with, so that a slow slip shows too
 
 
 class JoltDetector:
-    """Traffic changes parts of a picture, but leaves the correlation's peak at no shift."""
+    """Traffic changes parts of a picture, but leaves a peak of the correlation at no shift."""
 
     def __init__(self) -> None:
         self._window = cv2.createHanningWindow(_THUMBNAIL, cv2.CV_32F)
@@ -27,10 +28,10 @@ class JoltDetector:
         thumbnail = cv2.resize(green, _THUMBNAIL, interpolation=cv2.INTER_AREA)
         spectrum = np.fft.rfft2((thumbnail - thumbnail.mean()) * self._window)
         spectrum /= abs(spectrum) + 1e-9
-        # The correlation's first entry is for no shift.
-        moved = self._reference is not None and bool(
-            np.fft.irfft2(spectrum * self._reference.conj()).argmax()
-        )
+        moved = False
+        if self._reference is not None:
+            correlation = np.fft.irfft2(spectrum * self._reference.conj())
+            moved = bool(correlation[0, 0] < _STILL_SHARE * correlation.max())
         if moved or captured_s - self._reference_s > _REFERENCE_S:
             self._reference, self._reference_s = spectrum, captured_s
         return moved
