@@ -14,12 +14,15 @@ if TYPE_CHECKING:  # for editors and type checkers
     from hil.campaign.recording import record as record
     from hil.campaign.runner import resume as resume
     from hil.campaign.runner import run_campaign as run_campaign
+    from hil.campaign.store.catalogue import list_runs as list_runs
+    from hil.campaign.store.catalogue import run_info as run_info
     from hil.campaign.store.runfile import open_run as open_run
     from hil.control import Control as Control
     from hil.errors import HilError as HilError
     from hil.exchange.export import export as export
     from hil.exchange.touchstone_import import import_touchstone as import_touchstone
     from hil.ui.report.build import write_report as write_report
+    from hil.ui.report.comparison import write_comparison as write_comparison
 
 _HOMES = {
     "load_bench": "hil.bench.bench",
@@ -32,6 +35,9 @@ _HOMES = {
     "export": "hil.exchange.export",
     "import_touchstone": "hil.exchange.touchstone_import",
     "write_report": "hil.ui.report.build",
+    "write_comparison": "hil.ui.report.comparison",
+    "list_runs": "hil.campaign.store.catalogue",
+    "run_info": "hil.campaign.store.catalogue",
     "doctor": "hil.campaign.doctor",
     "Control": "hil.control",
     "HilError": "hil.errors",

@@ -109,7 +109,7 @@ def describe_job(campaign: Campaign | None, total: int | None) -> dict[str, Any]
 
 def differences(header: dict[str, Any], bench: Bench) -> list[str]:
     """How the bench differs from the one that began the run. A new port or address is no change."""
-    then, now = _comparable(header), _comparable(describe_bench(bench))
+    then, now = comparable(header), comparable(describe_bench(bench))
     return [
         f"{key} was {str(then.get(key))[:80]}, and is now {str(now.get(key))[:80]}"
         # Only what was recorded: a later release may read more settings back.
@@ -118,7 +118,8 @@ def differences(header: dict[str, Any], bench: Bench) -> list[str]:
     ]
 
 
-def _comparable(description: dict[str, Any]) -> dict[str, Any]:
+def comparable(description: dict[str, Any]) -> dict[str, Any]:
+    """Whatever about a bench could change a reading, each under a name that a user can read."""
     groups = {name: matching_part(device) for name, device in description["devices"].items()}
     groups |= {"geometry": description["geometry"], "stand-in": description["stand_in"] or {}}
     flat = {
@@ -126,10 +127,10 @@ def _comparable(description: dict[str, Any]) -> dict[str, Any]:
     }
     for name, surface in description["surfaces"].items():
         flat[f"the layout and calibration of {name}"] = surface["digest"]
-    # In order, since that is how a point holds them.
     for kind in ("poses", "antennas", "mounts"):
         flat |= {f"the placing of {n}": where for n, where in description.get(kind, {}).items()}
     flat["the list of devices"] = sorted(description["devices"])
     flat["the stand-in"] = (description["stand_in"] or {}).get("kind")
+    # In order, since that is how a point holds them.
     flat |= {f"the list of {kind}": list(description[kind]) for kind in _LISTS}
     return flat | {"the list of frequencies": description["frequencies_hz"]}

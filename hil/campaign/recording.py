@@ -25,6 +25,7 @@ def record(
     *,
     resume: bool = False,
     overwrite: bool = False,
+    note: str = "",
     total: int | None = None,
     campaign: Campaign | None = None,
     control: Control | None = None,
@@ -37,6 +38,7 @@ def record(
         out: The run file to write.
         resume: Carry on an interrupted run of the same script, if there is one.
         overwrite: Replace an existing run.
+        note: The operator's words, by which `hil list` finds the run.
         total: How many points to expect, for whoever watches.
         campaign: The campaign that the session serves, if it is not a script's.
         control: Lets other threads pause and stop the run.
@@ -54,7 +56,7 @@ def record(
         else:
             storage.check_unused(out, overwrite)
             _spare_the_inputs(out, bench, campaign)
-            header = describe_bench(bench) | describe_job(campaign, total)
+            header = describe_bench(bench) | describe_job(campaign, total) | {"note": note}
             journal = storage.begin(out, header, bench, campaign)
         assert journal is not None
         end = {"status": "failed", "cause": ""}

@@ -5,7 +5,6 @@ import shutil
 import sys
 import tempfile
 import zlib
-from collections import Counter
 from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
@@ -18,6 +17,7 @@ from hil.campaign.job import Campaign, Plan
 from hil.campaign.recording import record
 from hil.campaign.schema import Schema
 from hil.campaign.store import records
+from hil.campaign.store.catalogue import summary_of
 from hil.campaign.store.journal import JournalReader, journal_path, run_path
 from hil.campaign.store.recorder import Listener
 from hil.campaign.store.runfile import open_run
@@ -59,10 +59,21 @@ def run_campaign(
     out: PathLike,
     *,
     overwrite: bool = False,
+    note: str = "",
     control: Control | None = None,
     listeners: Iterable[Listener] = (),
 ) -> dict[str, Any]:
-    """Run a campaign file on a bench or its file. Returns the run's summary."""
+    """Run a campaign, and return the run's summary.
+
+    Args:
+        campaign: A campaign file, or its table as a dict.
+        bench: A bench, its file, or its tables as a dict.
+        out: The run file to write.
+        overwrite: Replace an existing run.
+        note: The operator's words, by which `hil list` finds the run.
+        control: Lets other threads pause and stop the run.
+        listeners: Each is called with every live message, in the measuring thread.
+    """
     out = Path(out)
     loaded = Campaign.load(campaign)
     check_unused(out, overwrite)
@@ -73,6 +84,7 @@ def run_campaign(
             bench,
             out,
             overwrite=overwrite,
+            note=note,
             total=plan.points,
             campaign=loaded,
             control=control,
@@ -86,10 +98,20 @@ def resume(
     run: PathLike,
     bench: Bench | FileOrDict | None = None,
     *,
+    campaign: FileOrDict | None = None,
     control: Control | None = None,
     listeners: Iterable[Listener] = (),
 ) -> dict[str, Any]:
-    """Finish an interrupted run, by default on the bench file that began it."""
+    """Finish an interrupted run, and return its summary.
+
+    Args:
+        run: The run file.
+        bench: By default the bench file or dict that began it.
+        campaign: The dict that began it, if that held functions or classes, which a run cannot
+            keep. Only those are taken from it.
+        control: Lets other threads pause and stop the run.
+        listeners: Each is called with every live message, in the measuring thread.
+    """
     out = run_path(run)
     journal = journal_path(out)
     survey = None
@@ -106,14 +128,14 @@ def resume(
         raise InputError(f"{out}: a script began this run. Run it again with record(resume=True).")
     with ExitStack() as cleanup:
         inputs = _unpack_inputs(journal, Path(cleanup.enter_context(tempfile.TemporaryDirectory())))
-        campaign = Campaign.parse(
-            Place(Path(header["campaign_path"]), header["campaign"], (), inputs)
-        )
+        objects = Place.of(campaign, "campaign").objects if campaign else {}
+        path, text = Path(header["campaign_path"]), header["campaign"]
+        loaded = Campaign.parse(Place(path, text, (), inputs, objects=objects))
         if bench is None and not Path(header["bench_path"]).exists():
             bench = Bench(BenchFile.parse(header["bench"], Path(header["bench_path"])))
         bench = cleanup.enter_context(opened(bench or header["bench_path"]))
         with record(bench, out, resume=True, control=control, listeners=listeners) as session:
-            campaign.job.prepare(bench, campaign.place).run(session)
+            loaded.job.prepare(bench, loaded.place).run(session)
     return summarise(out)
 
 
@@ -133,14 +155,4 @@ def _unpack_inputs(journal: Path, folder: Path) -> dict[str, Path]:
 
 def summarise(path: Path) -> dict[str, Any]:
     with open_run(path) as run:
-        events = run.events
-        summary = {
-            "run": str(path),
-            "job": run.job,
-            "status": run.status,
-            "points": len(run),
-            "faults": Counter(event["kind"] for event in events)["fault"],
-            "results": run.summaries,
-        }
-        mended = [event["text"] for event in events if event["kind"] == records.DAMAGE]
-        return summary | ({"warnings": mended + run.warnings} if mended or run.warnings else {})
+        return summary_of(run)

@@ -25,6 +25,10 @@ if TYPE_CHECKING:
     import xarray
 
 
+class NotARun(InputError):
+    """Somebody else's HDF5 file."""
+
+
 class Result(NamedTuple):
     summary: dict[str, Any]
     arrays: dict[str, np.ndarray]
@@ -70,7 +74,7 @@ class Run:
 
     def _read(self, file: h5py.File) -> None:
         if file.attrs.get("format") != FORMAT:
-            raise InputError(f"{self.path}: this HDF5 file is not a ris-hil run.")
+            raise NotARun(f"{self.path}: this HDF5 file is not a ris-hil run.")
         check_version(self.path, file.attrs["format_version"], FORMAT_VERSION)
         self.file = file
         self.frequencies: np.ndarray = file["frequencies"][:]  # Hz, of the first reading

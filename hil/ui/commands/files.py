@@ -1,5 +1,7 @@
 """Reports, and runs to and from other formats."""
 
+import sys
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
@@ -10,10 +12,59 @@ from hil.ui.commands.common import AsJson, BenchOption, Overwrite, RunArgument, 
 
 commands = typer.Typer()
 
+Day = Annotated[datetime | None, typer.Option(formats=["%Y-%m-%d"], help="By the day it began.")]
+
+
+@commands.command("list")
+def list_runs(
+    folder: Annotated[Path, typer.Argument(help="Searched with its subfolders.")] = Path(),
+    job: Annotated[str, typer.Option(help="Such as sweep.")] = "",
+    board: Annotated[str, typer.Option(help="Part of a board's name.")] = "",
+    note: Annotated[str, typer.Option(help="Part of the operator's note.")] = "",
+    since: Day = None,
+    until: Day = None,
+    as_json: AsJson = False,
+) -> None:
+    """Find runs by job, board, date or note."""
+    days = {"since": since and since.date(), "until": until and until.date()}
+    found = hil.list_runs(folder, job=job, board=board, note=note, **days)
+    if as_json:
+        show(found, as_json)
+        return
+    rows = [
+        [
+            r["run"],
+            r["started"][:16],
+            r["job"],
+            r["status"],
+            str(r["points"]),
+            ", ".join(r["boards"]),
+            r["note"] or "",
+        ]
+        for r in found["runs"]
+    ]
+    heading = ["run", "started", "job", "status", "points", "board", "note"]
+    widths = [max(map(len, column)) for column in zip(heading, *rows, strict=True)]
+    for row in [heading, *rows] if rows else [["No run was found."]]:
+        print(
+            "  ".join(
+                " ".join(c.split()).ljust(w) for c, w in zip(row, widths, strict=False)
+            ).rstrip()
+        )
+    for sentence in found["unreadable"]:
+        print(sentence, file=sys.stderr)
+
+
+@commands.command()
+def info(run: RunArgument, as_json: AsJson = False) -> None:
+    """Print what a run holds and found."""
+    show(hil.run_info(run), as_json)
+
 
 @commands.command()
 def report(
     run: RunArgument,
+    other: Annotated[Path | None, typer.Argument(help="A second run, to overlay.")] = None,
     out: Annotated[Path | None, typer.Option(help="By default the run's name with .html.")] = None,
     sections: Annotated[
         str | None, typer.Option(help='Your own report on the job, as "module:function".')
@@ -21,8 +72,13 @@ def report(
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
-    """Write one self-contained HTML page about a run."""
-    page = hil.write_report(run, out, overwrite=overwrite, sections=sections)
+    """Write one self-contained HTML page about a run, or about two."""
+    if other is None:
+        page = hil.write_report(run, out, overwrite=overwrite, sections=sections)
+    elif sections:
+        raise typer.BadParameter("it is for a report on one run", param_hint="--sections")
+    else:
+        page = hil.write_comparison(run, other, out, overwrite=overwrite)
     show({"report": str(page)}, as_json)
 
 

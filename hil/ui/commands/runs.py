@@ -19,6 +19,7 @@ def run(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Check, and predict time and size. RF stays off.")
     ] = False,
+    note: Annotated[str, typer.Option(help="Your words, by which `hil list` finds the run.")] = "",
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
@@ -31,7 +32,9 @@ def run(
     from hil.ui.progress import watching
 
     with watching(out) as progress:
-        summary = hil.run_campaign(campaign, bench, out, overwrite=overwrite, listeners=[progress])
+        summary = hil.run_campaign(
+            campaign, bench, out, overwrite=overwrite, note=note, listeners=[progress]
+        )
     show(summary, as_json)
 
 

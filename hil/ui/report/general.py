@@ -11,7 +11,6 @@ import plotly.graph_objects as go
 
 from hil.campaign.store.records import DAMAGE
 from hil.campaign.store.runfile import Run
-from hil.rf.decibels import amplitude_db
 from hil.rf.drift import REFERENCE
 from hil.ui.report import plots
 from hil.ui.report.curves import Sweeps, drift
@@ -20,16 +19,17 @@ from hil.ui.report.page import Picture, Section, Table
 
 _MAX_MARKERS = 4000
 _MAX_TRACES = 24
-_MAX_TRACE_VALUES = 1000
 _MAX_EVENTS = 200
 _MAX_STILLS = 4
 _BREAKS = ("fault", "pause", "resume")
 _ENDINGS = {"stopped": "was stopped", "failed": "failed", "unfinished": "is going on or was killed"}
 
 
-def _standing(run: Run) -> list[str]:
+def standing(run: Run) -> list[str]:
     """Whether the run is whole and sound, and what to do if it is not."""
     sentences = [*run.warnings, *(e["text"] for e in run.events if e["kind"] == DAMAGE)]
+    if checked := run.summaries.get("pairing", {}).get("checked"):
+        sentences.append(f"Pairing of traces with patterns: {checked}")
     if run.status == "finished":
         return ["The run finished.", *sentences]
     total = f" of its {total:,}" if (total := run.header["total"]) else ""
@@ -38,7 +38,7 @@ def _standing(run: Run) -> list[str]:
         carry_on = "run its script again with resume=True."
     return [
         f"This run is partial: it {_ENDINGS.get(run.status, run.status)} after {len(run):,}{total} "
-        "points, and everything below describes those alone.",
+        f"point{'s' * (bool(total) or len(run) != 1)}, and everything below describes those alone.",
         *sentences,
         *([run.cause, f"Put that right, then {carry_on}"] if run.cause else []),
         *([] if run.cause else [f"To finish it, {carry_on}"]),
@@ -60,12 +60,14 @@ def overview(run: Run) -> Section:
             f"{span_s:.3g} s" if span_s < 60 else str(timedelta(seconds=int(span_s)))
         )
         facts["Rate"] = f"{(len(run) - 1) / span_s:,.1f} points/s"
+    if note := run.header.get("note"):
+        facts["Note"] = note
     if "held_point" in run.names:
         facts["Patterns held"] = f"{len(run.held_point):,}"
     rows = [(e["point"], f"{e['time_s']:.1f}", e["kind"], e["text"]) for e in events[:_MAX_EVENTS]]
     caption = "Events" if len(rows) == len(events) else f"First {len(rows)} of {len(events)} events"
     tables = [Table(("Point", "Time (s)", "Kind", "What happened"), rows, caption)] if rows else []
-    return Section("Run", " ".join(_standing(run)), facts, tables=tables)
+    return Section("Run", " ".join(standing(run)), facts, tables=tables)
 
 
 def measurements(run: Run) -> list[Section]:
@@ -143,19 +145,15 @@ def _levels(run: Run, levels: Levels) -> go.Figure:
 
 
 def _traces(run: Run, levels: Levels, best: int) -> go.Figure:
-    traces, reading = run[levels.field.name], run.schema.described[levels.field.of]
-    values, rate_hz = spread(traces.shape[1], _MAX_TRACE_VALUES), reading["sample_rate_hz"]
-    x = values / rate_hz * 1e3 if rate_hz else np.take(reading["frequencies_hz"], values) / 1e9
     rows = [row for row in spread(len(run), _MAX_TRACES) if row != best]
-    x_title = "Time (ms)" if rate_hz else "Frequency (GHz)"
-    figure = plots.figure(f"The strongest trace and {len(rows)} others", x_title, levels.axis_title)
+    figure = plots.figure(f"The strongest trace and {len(rows)} others", "", levels.axis_title)
     for row in (*rows, best):
         line = (
             {"width": 2.5, "color": "#1f6feb"} if row == best else {"width": 1, "color": "#b6bfc9"}
         )
-        y = amplitude_db(traces[row][values])
+        x_title, x, y = levels.trace(run, row)
         figure.add_scatter(x=x, y=y, mode="lines", line=line, name=f"point {row}", showlegend=False)
-    return figure
+    return figure.update_xaxes(title=x_title)
 
 
 def _settings(settings: dict[str, Any]) -> str:

@@ -8,8 +8,10 @@ import numpy as np
 from hil.campaign.schema import Field
 from hil.campaign.store.runfile import Run
 from hil.exchange.points import blocks
-from hil.rf.decibels import power_db
+from hil.rf.decibels import amplitude_db, power_db
 from hil.ui.report.plots import LEVEL_UNITS
+
+_MAX_VALUES = 1000  # of a trace
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,17 @@ class Levels:
     @property
     def axis_title(self) -> str:
         return f"{'Level' if self.field.dimensions else 'Reading'} ({html.escape(self.unit)})"
+
+    def trace(self, run: Run, row: int) -> tuple[str, np.ndarray, np.ndarray]:
+        """The title of its horizontal axis, and x and y."""
+        reading, shown = (
+            run.schema.described[self.field.of],
+            spread(self.field.shape[0], _MAX_VALUES),
+        )
+        level_db = amplitude_db(run[self.field.name][row][shown])
+        if rate_hz := reading["sample_rate_hz"]:
+            return "Time (ms)", shown / rate_hz * 1e3, level_db
+        return "Frequency (GHz)", np.take(reading["frequencies_hz"], shown) / 1e9, level_db
 
     def text(self, value: float) -> str:
         return f"{value:{'.1f' if self.unit.startswith('dB') else '.4g'}} {self.unit}"
