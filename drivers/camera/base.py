@@ -24,7 +24,7 @@ class CameraSettings(Settings):
     frame_rate: Hertz | None = Field(None, le=1000)
     timeout: Seconds = Field(2.0, gt=0, le=600)  # without a new picture
     delay: Seconds = 0.0  # from exposure to arrival, where it is known
-    allow_repeats: bool = False  # for a live source whose pictures may be identical
+    allow_repeats: bool = False  # for a USB camera whose pictures may be identical
     loop: bool = False  # a file starts again at its end
     real_time: bool = False  # a file plays as a live camera would
 
@@ -76,7 +76,7 @@ class BaseCamera:
             "the picture is frozen. Restart the camera, or set allow_repeats = true if it may "
             "send identical frames"
             if frozen
-            else "no frame came. Check the camera's power and cable, or raise its timeout"
+            else "no frame came. Check that it is connected and not frozen, or raise its timeout"
         )
         return DeviceFault(
             f"{self.name} ({self.address}): in {self.settings.timeout:g} s, {cause}."

@@ -94,12 +94,14 @@ class LiveCamera(BaseCamera):
 
     def _read_until_lost(self, capture: cv2.VideoCapture, closing: threading.Event) -> None:
         warm_s, previous = self.clock.now() + _WARM_UP_S, None
+        # A stream's encoder drops the sensor's noise, so a still scene gives identical frames.
+        encoded = source_kind(self.settings.source) == "stream"
         while capture.grab() and not closing.is_set():
             arrived_s = self.clock.now()  # before the colour conversion, which takes time
             if arrived_s < warm_s:
                 continue
             found, image = capture.retrieve()
-            self._frozen = found and self._is_repeat(image, previous)
+            self._frozen = found and not encoded and self._is_repeat(image, previous)
             if found and not self._frozen:
                 previous, self._sequence = image, self._sequence + 1
                 frame = Frame(self._sized(image), arrived_s - self.settings.delay, self._sequence)

@@ -19,6 +19,12 @@ class Sensor:
         self._last: np.ndarray | None = None
         self._frozen = False
 
+    def streamed(self, time_s: float) -> np.ndarray | None:
+        """An encoder leaves no noise, so a still scene repeats. A frozen one sends nothing."""
+        world = self.rig.world
+        self._frozen = self._frozen or self.rig.faults.strikes("frozen", self.name)
+        return None if self._frozen else world.scene.render(self.view, time_s - world.began_s)
+
     def __call__(self, time_s: float) -> np.ndarray:
         world = self.rig.world
         self._frozen = self._frozen or self.rig.faults.strikes("frozen", self.name)
@@ -42,7 +48,7 @@ def attach(table: dict[str, Any], context: Context, rig: Rig) -> dict[str, Any]:
         address = rig.route.offer_object(name, lambda: Sensor(name, view, rig))
     else:
         server = RtspServer(
-            lambda: Sensor(name, view, rig),
+            lambda: Sensor(name, view, rig).streamed,
             rate_hz,
             context.clock,
             drops=lambda: rig.faults.strikes("drop", name),

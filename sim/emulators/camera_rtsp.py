@@ -12,9 +12,10 @@ import cv2
 import numpy as np
 
 from hil.clock import Clock
-from hil.drivers.camera.memory import Connect
 
 _JPEG_PAYLOAD, _TICKS_PER_S, _PACKET_BYTES = 26, 90_000, 8000
+# Called for each client. It gives the picture at any time, or None to send no frame.
+Feed = Callable[[], Callable[[float], np.ndarray | None]]
 
 
 def rtp_payloads(image: np.ndarray) -> Iterator[tuple[bytes, bool]]:
@@ -38,7 +39,7 @@ def rtp_payloads(image: np.ndarray) -> Iterator[tuple[bytes, bool]]:
 
 class RtspServer(socketserver.ThreadingTCPServer):
     def __init__(
-        self, connect: Connect, rate_hz: float, clock: Clock, drops: Callable[[], bool]
+        self, connect: Feed, rate_hz: float, clock: Clock, drops: Callable[[], bool]
     ) -> None:
         super().__init__(("127.0.0.1", 0), _Client)
         self.connect, self.rate_hz, self.clock, self.drops = connect, rate_hz, clock, drops
@@ -92,7 +93,8 @@ class _Client(socketserver.StreamRequestHandler):
             due_s = (int(server.clock.now() * server.rate_hz) + 1) / server.rate_hz
             # Made ahead, so that it arrives at the moment that it shows.
             ticks, packets = round(due_s * _TICKS_PER_S) % 2**32, []
-            for payload, last in rtp_payloads(picture(due_s)):
+            image = picture(due_s)
+            for payload, last in () if image is None else rtp_payloads(image):
                 kind, count = last << 7 | _JPEG_PAYLOAD, (count + 1) % 2**16
                 packet = struct.pack(">BBHII", 0x80, kind, count, ticks, 1) + payload
                 packets.append(struct.pack(">cxH", b"$", len(packet)) + packet)
