@@ -1,18 +1,32 @@
 """The keys with which every network analyser's table gives its sweep."""
 
-from typing import Annotated, Self
+import re
+from collections.abc import Iterable
+from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import BeforeValidator, Field, StringConstraints, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from hil.files.settings import Settings
 from hil.files.units import RadioHertz
 
 MAX_POINTS = 100_001
 
-Parameter = Annotated[
-    str, StringConstraints(pattern=r"^S[1-9][1-9]$"), BeforeValidator(lambda v: str(v).upper())
-]
+MAX_PARAMETERS = 16  # all of four ports
+
+
+def _parameters(given: Any) -> tuple[str, ...]:
+    listed = given if isinstance(given, list | tuple) else [given]
+    names = tuple(str(name).strip().upper() for name in listed)
+    if not names or not all(re.fullmatch("S[1-9][1-9]", name) for name in names):
+        raise ValueError('name a parameter, as in "S21", or list several, as in ["S21", "S11"]')
+    if len(set(names)) < len(names) or len(names) > MAX_PARAMETERS:
+        raise ValueError(f"list each parameter once, and at most {MAX_PARAMETERS}")
+    return names
+
+
+def source_ports(parameters: Iterable[str]) -> set[int]:
+    return {int(parameter[2]) for parameter in parameters}
 
 
 class SweepSettings(Settings):
@@ -20,7 +34,7 @@ class SweepSettings(Settings):
     stop: RadioHertz | None = None
     points: int | None = Field(None, ge=1, le=MAX_POINTS)
     frequency: RadioHertz | None = None  # one point, instead of the three above
-    parameter: Parameter = "S21"
+    parameter: Annotated[tuple[str, ...], BeforeValidator(_parameters)] = ("S21",)
 
     @model_validator(mode="after")
     def _one_sweep(self) -> Self:
@@ -39,7 +53,16 @@ class SweepSettings(Settings):
             return self.frequency or self.start
         return self.frequency
 
+    @property
+    def described_parameter(self) -> str | list[str]:
+        return list(self.parameter) if len(self.parameter) > 1 else self.parameter[0]
+
+
+def as_fetched(rows: list[np.ndarray]) -> np.ndarray:
+    """A row for each parameter, where there are several."""
+    return np.array(rows) if len(rows) > 1 else rows[0]
+
 
 def mean_if_single(trace: np.ndarray, frequencies_hz: np.ndarray) -> np.ndarray:
     """Some analysers cannot sweep fewer than two points, even at one frequency."""
-    return trace if len(trace) == len(frequencies_hz) else trace.mean(keepdims=True)
+    return trace if trace.shape[-1] == len(frequencies_hz) else trace.mean(-1, keepdims=True)

@@ -25,7 +25,7 @@ class NanoSettings(SweepSettings):
             raise ValueError('give either port, as in port = "/dev/ttyACM0", or usb_serial')
         if not self.single_hz and not (self.start and self.stop):
             raise ValueError("give start and stop, or frequency")
-        if self.parameter not in ("S11", "S21"):
+        if not {*self.parameter} <= {"S11", "S21"}:
             raise ValueError("a NanoVNA measures only S11 and S21")
         return self
 
@@ -49,7 +49,8 @@ class NanoBase:
         link = SerialLink(settings.port, usb_serial=settings.usb_serial)
         hint = "Check the port, and the profile: the NanoVNA V2 and LiteVNA need nanovna-v2."
         self.name, self.wire = context.name, Wire(link, link.address, context, hint)
-        self.timeout_s, self.parameter = settings.timeout, settings.parameter
+        self.timeout_s, self.parameters = settings.timeout, settings.parameter
+        self._parameter = settings.described_parameter
         self.frequencies_hz = np.empty(0)
         self.sweep_time_s = 0.0
         self._asked = settings.model_dump()
@@ -67,7 +68,7 @@ class NanoBase:
             raise
         axis_hz = self.frequencies_hz.tolist()
         sweep = {"start": axis_hz[0], "stop": axis_hz[-1], "points": len(axis_hz)}
-        self._found = sweep | {"parameter": self.parameter} | found
+        self._found = sweep | {"parameter": self._parameter} | found
 
     def close(self) -> None:
         self.wire.close()

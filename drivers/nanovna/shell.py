@@ -10,15 +10,20 @@ from pydantic import Field
 
 from hil.devices import Context
 from hil.drivers.nanovna.base import NanoBase, NanoSettings
+from hil.drivers.sweep import as_fetched
 from hil.errors import DeviceError
 from hil.files.settings import validate
 from hil.files.units import Hertz
 
 PROMPT = b"ch> "
 SCAN_POINTS = 101  # that every model takes; a longer sweep is several scans
-FREQUENCY, BINARY = 1, 128  # bits of a scan's mask. Firmware without binary ignores that bit
-PARAMETERS = {"S11": 2, "S21": 4}
-RECORD = np.dtype([("hz", "<u4"), ("value", "<c8")])
+# Frequency, S11, S21, and binary where the firmware has it. Both are always measured, since
+# "enhanced response" corrects S21 with S11 whether or not that was measured.
+MASK = 1 | 2 | 4 | 128
+CHANNELS = ("S11", "S21")
+RECORD = np.dtype([("hz", "<u4"), ("values", "<c8", 2)])
+# What it applies to every scan, and the command that shows each.
+APPLIED = {"correction": "cal", "delay_ps": "edelay", "s21_offset_db": "s21offset"}
 POINT_S = 0.6e-3  # to retune
 _BANDWIDTH = re.compile(r"bandwidth \d+ \((\d+)Hz\)")
 
@@ -34,7 +39,10 @@ class NanoVna(NanoBase):
         super().__init__(settings, context)
         self.settings = settings
         self.frequencies_hz = settings.axis_hz().round()
-        self._mask = FREQUENCY | PARAMETERS[settings.parameter] | BINARY
+        starts = range(SCAN_POINTS, len(self.frequencies_hz), SCAN_POINTS)
+        self._scans = np.split(self.frequencies_hz, starts)
+        self._begun = False
+        self._watched: dict[str, str] = {}
         self._bandwidth_hz = settings.if_bandwidth
         if self.frequencies_hz[-1] > settings.max_frequency:
             raise context.place.error(
@@ -42,13 +50,28 @@ class NanoVna(NanoBase):
                 "raise max_frequency if this model goes further."
             )
 
+    def begin(self) -> None:
+        self._send(_scan(self._scans[0]))
+        self._begun = True
+
     def acquire(self) -> None:
-        # `data` reads memory, which may be stale. `scan` sweeps afresh and prints as it ends.
-        starts = range(0, len(self.frequencies_hz), SCAN_POINTS)
-        scans = [self._scan(self.frequencies_hz[at : at + SCAN_POINTS]) for at in starts]
-        self._trace = np.concatenate(scans)
+        parts = []
+        for axis_hz in self._scans:
+            if not self._begun:
+                self._send(_scan(axis_hz))
+            self._begun = False
+            parts.append(self._read_scan(axis_hz))
+        rows = np.concatenate(parts).T
+        self._trace = as_fetched([rows[CHANNELS.index(name)].copy() for name in self.parameters])
+
+    def changed_setting(self) -> str | None:
+        for word, expected in self._watched.items():
+            if (found := self._text(word)) != expected:
+                return f'{self.wire.label}: {word} gives "{found}", where it gave "{expected}"'
+        return None
 
     def _greet(self) -> str:
+        self._begun = False
         # An unknown command is echoed too. Whatever comes before that is a banner or an old reply.
         word = f"hil{secrets.token_hex(4)}".encode()
         self.wire.write(b"\r" + word + b"\r")
@@ -72,30 +95,45 @@ class NanoVna(NanoBase):
         self._bandwidth_hz = self._bandwidth_hz or found_hz
         if self.settings.drive is not None:
             self._command(f"power {self.settings.drive}")
-        self.sweep_time_s = len(self.frequencies_hz) * (POINT_S + 1 / (found_hz or 1e3))
-        return {"if_bandwidth": found_hz, "drive": self.settings.drive}
+        self.sweep_time_s = len(self.frequencies_hz) * (POINT_S + 2 / (found_hz or 1e3))
+        self._watched = {word: self._text(word) for word in ("bandwidth", *APPLIED.values())}
+        if "cal'ed" in self._watched["cal"]:
+            self._check_calibrated_span()
+        applied = {key: _setting(self._watched[word]) for key, word in APPLIED.items()}
+        return {"if_bandwidth": found_hz, "drive": self.settings.drive} | applied
+
+    def _check_calibrated_span(self) -> None:
+        """It cannot tell a calibration's span, but recalling one puts that on its screen."""
+        span = re.fullmatch(r"(\d+) (\d+) \d+", self._text("sweep"))
+        low_hz, high_hz = self.frequencies_hz[[0, -1]]
+        if span and not int(span[1]) <= low_hz <= high_hz <= int(span[2]):
+            raise DeviceError(
+                f"{self.wire.label}: its correction is on for {int(span[1]) / 1e6:g} to "
+                f"{int(span[2]) / 1e6:g} MHz, and beyond that it would reuse the last point. "
+                "Calibrate it over the bench file's span, or switch its correction off."
+            )
 
     def _read_bandwidth(self) -> float | None:
         match = _BANDWIDTH.fullmatch(self._text("bandwidth"))
         return float(match[1]) if match else None
 
-    def _scan(self, axis_hz: np.ndarray) -> np.ndarray:
-        wire, points = self.wire, len(axis_hz)
-        command = f"scan {axis_hz[0]:.0f} {axis_hz[-1]:.0f} {points} {self._mask}"
+    def _read_scan(self, axis_hz: np.ndarray) -> np.ndarray:
+        """(points, channels)"""
+        wire, points, command = self.wire, len(axis_hz), _scan(axis_hz)
         timeout_s = self.timeout_s + 4 * self.sweep_time_s
-        self._send(command, timeout_s)
+        self._read_echo(command, timeout_s)
         reply = wire.read_exact(4, timeout_s, command)
-        if reply == struct.pack("<HH", self._mask, points):
+        if reply == struct.pack("<HH", MASK, points):
             reply = wire.read_exact(points * RECORD.itemsize + len(PROMPT), timeout_s, command)
             records = np.frombuffer(reply, RECORD, points)
-            swept_hz, values = records["hz"], records["value"]
+            swept_hz, values = records["hz"], records["values"]
         else:
             reply += wire.read_until(PROMPT, timeout_s, command)
             try:
-                table = np.array(reply.removesuffix(PROMPT).split(), float).reshape(points, 3)
+                table = np.array(reply.removesuffix(PROMPT).split(), float).reshape(points, 5)
             except ValueError:
                 raise wire.fault(f"{command} gave {reply[:60]!r}.") from None
-            swept_hz, values = table[:, 0], table[:, 1] + 1j * table[:, 2]
+            swept_hz, values = table[:, 0], table[:, 1::2] + 1j * table[:, 2::2]
         if not reply.endswith(PROMPT) or not np.abs(swept_hz - axis_hz).max() <= 2:
             raise wire.fault(f"the reply to {command} is damaged, or is of other frequencies.")
         return values
@@ -108,14 +146,31 @@ class NanoVna(NanoBase):
         return " ".join(reply.decode().split())
 
     def _command(self, command: str) -> bytes:
-        self._send(command, self.timeout_s)
+        self._send(command)
+        self._read_echo(command, self.timeout_s)
         return self.wire.read_until(PROMPT, self.timeout_s, command).removesuffix(PROMPT)
 
-    def _send(self, command: str, timeout_s: float) -> None:
+    def _send(self, command: str) -> None:
+        if self._begun:  # a scan that nobody waited for
+            self._begun = False
+            self._read_scan(self._scans[0])
         self.wire.write(command.encode() + b"\r")
+
+    def _read_echo(self, command: str, timeout_s: float) -> None:
         echo = self.wire.read_until(b"\r\n", timeout_s, command)
         if echo != command.encode() + b"\r\n":
             raise self.wire.fault(f"it echoed {echo[:60]!r} for {command}. Did it restart?")
+
+
+def _setting(text: str) -> float | str | None:
+    if text.endswith("?"):  # the firmware lacks the command
+        return None
+    return float(text) if re.fullmatch(r"-?\d+\.\d+", text) else text
+
+
+def _scan(axis_hz: np.ndarray) -> str:
+    # `data` reads memory, which may be stale. `scan` sweeps afresh and prints as it ends.
+    return f"scan {axis_hz[0]:.0f} {axis_hz[-1]:.0f} {len(axis_hz)} {MASK}"
 
 
 def create_receiver(table: dict[str, Any], context: Context) -> NanoVna:

@@ -8,10 +8,11 @@ from pydantic import Field
 
 from hil.devices import Context
 from hil.drivers.nanovna.base import NanoBase, NanoSettings
+from hil.drivers.sweep import as_fetched
 from hil.files.settings import validate
 
 INDICATE, READ, READ_FIFO, WRITE, WRITE2, WRITE8 = 0x0D, 0x10, 0x18, 0x20, 0x21, 0x23
-START, STEP, POINTS, VALUES_PER_FREQUENCY, FIFO = 0x00, 0x10, 0x20, 0x22, 0x30
+START, STEP, POINTS, VALUES_PER_FREQUENCY, MODE, FIFO = 0x00, 0x10, 0x20, 0x22, 0x26, 0x30
 VERSIONS = (0xF0, 0xF2, 0xF3, 0xF4)  # variant, hardware, firmware major and minor
 INDICATION = b"2"
 RECORD = np.dtype(
@@ -63,9 +64,9 @@ class NanoVnaV2(NanoBase):
         order = np.argsort(records["index"])
         if (records["index"][order] != np.arange(points)).any():
             raise self.wire.fault("its readings do not make up one sweep.")
-        forward, wave = (records[name][order] @ [1, 1j] for name in ("forward", self.parameter))
+        forward, *waves = (records[name][order] @ [1, 1j] for name in ("forward", *self.parameters))
         with np.errstate(all="ignore"):
-            self._trace = wave / forward
+            self._trace = as_fetched(waves) / forward
 
     def _greet(self) -> str:
         # Zeros finish any half-sent command. Old readings may come before the indications.
@@ -77,6 +78,8 @@ class NanoVnaV2(NanoBase):
         return f"NanoVNA V2, variant {variant}, hardware {hardware}, firmware {major}.{minor}"
 
     def _configure(self) -> dict[str, Any]:
+        # Another program may have left a LiteVNA applying its own calibration.
+        self.wire.write(bytes([WRITE, MODE, 0]))
         return {"correction": False}
 
     def _ask(self, request: bytes, size: int, what: str) -> bytes:

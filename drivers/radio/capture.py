@@ -26,7 +26,7 @@ class Chunk(NamedTuple):
     follows: bool  # no sample was lost since the previous chunk
 
 
-class Radio(IqReceiver):
+class SoftwareRadio(IqReceiver):
     unit = "full scale"
     no_time_hint: str
 
@@ -56,12 +56,15 @@ class Radio(IqReceiver):
         samples, start_s, _ = self._capture
         if not np.isfinite(samples).all():
             raise self.fault("some samples are not numbers.")
-        if start_s is None and self.phase != "none":
-            raise DeviceError(
-                f"{self.label}: its samples carry no time, so their phase cannot be followed. "
-                f"{self.no_time_hint}"
-            )
+        self._need_time(start_s is not None)
         return self._trace_of(samples, start_s or Fraction(0))
+
+    def _need_time(self, timed: bool) -> None:
+        if not timed and self.phase != "none":
+            raise DeviceError(
+                f"{self.label}: its samples carry no time that runs on between captures, so their "
+                f"phase cannot be followed. {self.no_time_hint}"
+            )
 
     def _fresh_chunks(self) -> Generator[Chunk, None, None]:
         """Only samples taken after this call. A chunk may be empty, to let the deadline pass."""

@@ -10,7 +10,7 @@ import zmq
 from pydantic import AfterValidator, Field
 
 from hil.devices import Context
-from hil.drivers.radio.capture import Chunk, Radio, RadioSettings
+from hil.drivers.radio.capture import Chunk, RadioSettings, SoftwareRadio
 from hil.drivers.radio.gnuradio_frames import parse_frame
 from hil.errors import DeviceError
 from hil.files.settings import validate
@@ -53,13 +53,14 @@ class Subscription:
         self._socket.close()
 
 
-class GnuRadio(Radio):
+class GnuRadio(SoftwareRadio):
     no_time_hint = 'Set "Pass Tags" on the ZMQ PUB sink, or remove locked.'
 
     def __init__(self, settings: GnuRadioSettings, context: Context) -> None:
         super().__init__(settings, settings.address, context)
         self.settings = settings
         self._subscribe = context.in_memory.get(settings.address, Subscription)
+        self._fresh_s: float | None = None
 
     def open(self) -> None:
         settings = self.settings
@@ -71,11 +72,15 @@ class GnuRadio(Radio):
             next(chunks)
 
     def close(self) -> None:
-        """Nothing is held between captures."""
+        self._fresh_s = None
+
+    def begin(self) -> None:
+        self._fresh_s = self.clock.now() + self.settings.latency
 
     def _fresh_chunks(self) -> Generator[Chunk, None, None]:
         # Draining a socket leaves the flowgraph's and the radio's buffers full, so wait them out.
-        self.clock.sleep(self.settings.latency)
+        fresh_s, self._fresh_s = self._fresh_s, None
+        self.clock.sleep(self.settings.latency if fresh_s is None else fresh_s - self.clock.now())
         with closing(self._chunks()) as chunks:
             next(chunks)  # however long messages are, the next was filled after this one
             yield from chunks
@@ -89,7 +94,7 @@ class GnuRadio(Radio):
         with closing(subscription):
             while frames := subscription.receive(settings.timeout):
                 try:
-                    index, samples = parse_frame(frames[-1])
+                    index, samples, restamped = parse_frame(frames[-1])
                 except ValueError as error:
                     raise self.fault(
                         f"cannot read a message: {error}. The sink's type must be complex."
@@ -97,7 +102,10 @@ class GnuRadio(Radio):
                 if index is None:
                     yield Chunk(samples, None, True)
                 else:
-                    yield Chunk(samples, index / Fraction(settings.sample_rate), index == expected)
+                    # A radio that has dropped samples leaves no gap in the index, only a new time.
+                    cut = max(restamped, default=0)
+                    start_s = (index + cut) / Fraction(settings.sample_rate)
+                    yield Chunk(samples[cut:], start_s, index == expected and not restamped)
                     expected = index + len(samples)
         raise self.fault(
             f"no samples within {settings.timeout:.3g} s. Check that the flowgraph runs, and "

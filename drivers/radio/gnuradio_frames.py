@@ -1,6 +1,7 @@
 """The messages of GNU Radio's ZMQ PUB sink: complex samples, with or without a header of tags."""
 
 import struct
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,22 +14,32 @@ _FIXED_BYTES = {0x00: 0, 0x01: 0, 0x06: 0, 0x03: 4, 0x04: 8, 0x0B: 8, 0x0D: 8, 0
 _SYMBOL, _UNIFORM_VECTOR = 0x02, 0x0A
 _PAIRS, _SEQUENCES = (0x07, 0x09), (0x08, 0x0C)
 _ELEMENT_BYTES = (1, 1, 2, 2, 4, 4, 8, 8, 4, 8, 8, 16)
+_RX_TIME = b"\x02\x00\x07rx_time"
 
 
-def parse_frame(frame: bytes) -> tuple[int | None, np.ndarray]:
-    """The index of the first sample, if there is a header, and the samples. Raises ValueError."""
-    index, at = None, 0
+class SinkMessage(NamedTuple):
+    first: int | None  # the index of the first sample, if there is a header
+    samples: np.ndarray
+    restamped: list[int]  # places in `samples` that are tagged with the radio's time
+
+
+def parse_frame(frame: bytes) -> SinkMessage:
+    """Raises ValueError."""
+    index, at, restamped = None, 0, []
     if frame.startswith(_START):
         try:
             _, _, index, tags = HEADER.unpack_from(frame)
             at = HEADER.size
             for _ in range(tags):
+                if frame.startswith(_RX_TIME, at + 8):
+                    restamped.append(struct.unpack_from("<Q", frame, at)[0] - index)
                 at = _skip(frame, at + 8, 3)  # an offset, then key, value and source
         except (struct.error, IndexError):
             raise ValueError("its tags are cut short") from None
     if at > len(frame) or (len(frame) - at) % 8:
         raise ValueError("it does not hold whole complex samples")
-    return index, np.frombuffer(frame, "<c8", offset=at)
+    samples = np.frombuffer(frame, "<c8", offset=at)
+    return SinkMessage(index, samples, [place for place in restamped if 0 <= place < len(samples)])
 
 
 def _skip(frame: bytes, at: int, values: int) -> int:

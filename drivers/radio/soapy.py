@@ -11,18 +11,19 @@ import numpy as np
 from pydantic import AfterValidator, Field
 
 from hil.devices import Context
-from hil.drivers.radio.capture import Chunk, Radio, RadioSettings
+from hil.drivers.radio.capture import Chunk, RadioSettings, SoftwareRadio
 from hil.errors import DeviceError
 from hil.files.settings import validate
 from hil.files.units import Decibels, Seconds
 
 # From SoapySDR's Constants.h and Errors.h, so that the library is needed only to open a radio.
-RX, HAS_TIME = 1, 4
+RX, HAS_TIME, MORE_FRAGMENTS = 1, 4, 32
 TIMEOUT, OVERFLOW = -1, -4
 READ_SAMPLES = 16384
 READ_TIMEOUT_US = 100_000
 FILTER_SAMPLES = 64  # a sample still holds some of what came this long before its time
 CLIPPED = 0.99
+CLOCK_TEST_S, CLOCK_SLACK_S = 0.03, 0.002
 
 
 def _names_driver(text: str) -> str:
@@ -41,7 +42,7 @@ class SoapySettings(RadioSettings):
     latency: Seconds = Field(0.02, le=60)  # the most that a radio without a clock holds back
 
 
-class SoapyRadio(Radio):
+class SoapyRadio(SoftwareRadio):
     no_time_hint = "Remove locked, and work with amplitude alone."
 
     def __init__(self, settings: SoapySettings, context: Context) -> None:
@@ -55,7 +56,7 @@ class SoapyRadio(Radio):
             )
         self._radio: Any = None
         self._stream: Any = None
-        self._timed = False
+        self._timed = self._mid_buffer = False
         self._buffer = np.empty(READ_SAMPLES, np.complex64)
 
     def open(self) -> None:
@@ -111,39 +112,71 @@ class SoapyRadio(Radio):
             radio.setAntenna(*where, settings.antenna)
         radio.setSampleRate(*where, settings.sample_rate)
         radio.setFrequency(*where, settings.frequency - settings.radio_offset_hz())
-        radio.setGainMode(*where, False)  # automatic gain would undo what the surface does
+        try:
+            radio.setGainMode(*where, False)  # automatic gain would undo what the surface does
+        except RuntimeError:
+            # Asked only now, since some modules have the setting and do not say so.
+            if radio.hasGainMode(*where):
+                raise
         radio.setGain(*where, settings.gain)
         self._found = self.tuned(settings, radio.getFrequency(*where), radio.getSampleRate(*where))
         self._found |= {"gain": radio.getGain(*where), "antenna": radio.getAntenna(*where)}
         serial = dict(radio.getHardwareInfo()).get("serial", "")
         self._identity = f"{radio.getDriverKey()},{radio.getHardwareKey()},{serial}".rstrip(",")
-        self._timed = radio.hasHardwareTime()
-        self.sweep_time_s += 0.0 if self._timed else settings.latency
         self._stream = radio.setupStream(RX, "CF32", [settings.channel])
+        self._timed = radio.hasHardwareTime() and self._clock_runs_on()
+        self._need_time(self._timed)
+        self.sweep_time_s += 0.0 if self._timed else settings.latency
+
+    def _clock_runs_on(self) -> bool:
+        """An RTL-SDR's time counts only delivered samples, and a LimeSDR's restarts."""
+        readings = []
+        for pause_s in (0.0, CLOCK_TEST_S):
+            self.clock.sleep(pause_s)
+            with self._streaming():
+                before_s = self.clock.now()
+                radio_s = Fraction(self._radio.getHardwareTime(), 10**9)
+                readings.append((before_s, radio_s, self.clock.now()))
+                self._read()  # an RTL-SDR hangs if it is stopped before it has started
+        (early_s, first_s, late_s), (before_s, second_s, after_s) = readings
+        passed_s = float(second_s - first_s)
+        return before_s - late_s - CLOCK_SLACK_S <= passed_s <= after_s - early_s + CLOCK_SLACK_S
+
+    @contextmanager
+    def _streaming(self) -> Iterator[None]:
+        if (status := self._radio.activateStream(self._stream)) != 0:
+            raise self.fault(f"its stream would not start (SoapySDR error {status}).")
+        try:
+            yield
+        finally:
+            # Stopped in mid-buffer, SoapyRTLSDR loses its place in its ring and gives old samples.
+            while self._mid_buffer:
+                self._read()
+            self._radio.deactivateStream(self._stream)
+
+    def _read(self) -> Any:
+        self._mid_buffer = False
+        result = self._radio.readStream(
+            self._stream, [self._buffer], READ_SAMPLES, timeoutUs=READ_TIMEOUT_US
+        )
+        self._mid_buffer = result.ret > 0 and bool(result.flags & MORE_FRAGMENTS)
+        return result
 
     def _fresh_chunks(self) -> Generator[Chunk, None, None]:
         """A burst for each capture, less whatever the radio's buffers held from before."""
         if self._stream is None:
             raise self.fault("it is not open.")
-        with self._library_errors("Check the radio's cable."):
-            began_s = self.clock.now()
-            if (status := self._radio.activateStream(self._stream)) != 0:
-                raise self.fault(f"its stream would not start (SoapySDR error {status}).")
-            try:
-                # Asked only now, since a radio may restart its clock with its stream.
-                asked_s = Fraction(self._radio.getHardwareTime(), 10**9) if self._timed else None
-                yield from self._after(asked_s, began_s)
-            finally:
-                self._radio.deactivateStream(self._stream)
+        began_s = self.clock.now()
+        with self._library_errors("Check the radio's cable."), self._streaming():
+            asked_s = Fraction(self._radio.getHardwareTime(), 10**9) if self._timed else None
+            yield from self._after(asked_s, began_s)
 
     def _after(self, asked_s: Fraction | None, began_s: float) -> Iterator[Chunk]:
         rate_hz = self._trace_of.rate_hz
         depth, received, backlog = self.settings.latency * rate_hz, 0, 0.0
         next_s: Fraction | None = None
         while True:
-            result = self._radio.readStream(
-                self._stream, [self._buffer], READ_SAMPLES, timeoutUs=READ_TIMEOUT_US
-            )
+            result = self._read()
             count = max(result.ret, 0)
             if result.ret < 0 and result.ret not in (TIMEOUT, OVERFLOW):
                 raise self.fault(f"its stream failed (SoapySDR error {result.ret}).")

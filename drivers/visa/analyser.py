@@ -17,10 +17,10 @@ SPAN_PER_CHANNEL = 1.5
 
 
 @dataclass(frozen=True)
-class Mode:
+class AnalyserMode:
     prepare: tuple[str, ...]  # may fail, for instance when already done
     enter: tuple[str, ...]
-    single: tuple[str, ...]  # no averaging and no waiting for a trigger; these may fail too
+    single: tuple[str, ...]  # no averaging, holding or waiting, and dBm; these may fail too
     width: str  # the sample rate, or the channel's bandwidth
     extent: str  # the capture's length, or the span
     trigger: str | None  # None where `read` measures too
@@ -28,16 +28,16 @@ class Mode:
 
 
 @dataclass(frozen=True)
-class Dialect:
-    iq: Mode
-    power: Mode
+class AnalyserDialect:
+    iq: AnalyserMode
+    power: AnalyserMode
     sweep_time: str  # of a channel-power sweep
     level: tuple[str, str]  # the bench file's key and the header that set the input range
     impedance: float  # power is |volts|^2 over this
 
 
-FSV = Dialect(
-    iq=Mode(
+FSV = AnalyserDialect(
+    iq=AnalyserMode(
         prepare=(),
         # The order must be set: some models default to all I and then all Q.
         enter=("TRAC:IQ:STAT ON", "INIT:CONT OFF", "FORM REAL,32", "TRAC:IQ:DATA:FORM IQP"),
@@ -47,10 +47,10 @@ FSV = Dialect(
         trigger="INIT:IMM;*OPC?",
         read="TRAC:IQ:DATA:MEM?",
     ),
-    power=Mode(
+    power=AnalyserMode(
         prepare=("TRAC:IQ:STAT OFF",),
         enter=("INIT:CONT OFF", "CALC:MARK:FUNC:POW:SEL CPOW", "DET RMS"),
-        single=("TRIG:SOUR IMM", "SENS:SWE:COUN 1"),
+        single=("TRIG:SOUR IMM", "SENS:SWE:COUN 1", "DISP:TRAC:MODE WRIT", "CALC:UNIT:POW DBM"),
         width="POW:ACH:BWID:CHAN1",
         extent="FREQ:SPAN",
         trigger="INIT;*OPC?",
@@ -65,8 +65,8 @@ FSW = replace(
     iq=replace(FSV.iq, prepare=("INST:CRE:NEW IQ,'ris'", "INST:SEL 'ris'"), enter=FSV.iq.enter[1:]),
     power=replace(FSV.power, prepare=("INST:SEL SAN",)),
 )
-X_SERIES = Dialect(
-    iq=Mode(
+X_SERIES = AnalyserDialect(
+    iq=AnalyserMode(
         prepare=(),
         # CONF resets the measurement's settings, so it comes before them.
         enter=("INST:SEL BASIC", "CONF:WAV", "INIT:CONT OFF", "FORM REAL,32", "FORM:BORD SWAP"),
@@ -76,7 +76,7 @@ X_SERIES = Dialect(
         trigger=None,
         read="READ:WAV0?",
     ),
-    power=Mode(
+    power=AnalyserMode(
         prepare=(),
         enter=("INST:SEL SA", "CONF:CHP", "INIT:CONT OFF", "FORM REAL,32", "FORM:BORD SWAP"),
         single=("CHP:AVER OFF",),
@@ -87,7 +87,7 @@ X_SERIES = Dialect(
     ),
     sweep_time="CHP:SWE:TIME?",
     level=("attenuation", "POW:ATT"),
-    impedance=100.0,
+    impedance=100.0,  # its volts are peak values
 )
 DIALECTS = {"rs-fsw": FSW, "rs-fsv": FSV, "keysight-x-series": X_SERIES}
 
@@ -119,9 +119,14 @@ class Analyser(Instrument, IqReceiver):
                 "captures carry no time, so phase is kept only at the centre. Remove offset."
             )
 
+    def begin(self) -> None:
+        self._has_captured = bool(self._mode.trigger)
+        self.scpi.start(self._mode.trigger or self._mode.read, 4 * self.sweep_time_s)
+
     def acquire(self) -> None:
+        if not self.scpi.started:
+            self.begin()
         if self._mode.trigger:
-            self._has_captured = True
             self.scpi.complete(self._mode.trigger, 4 * self.sweep_time_s)
         else:
             self._read(4 * self.sweep_time_s)

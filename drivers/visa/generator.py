@@ -8,11 +8,13 @@ from hil.drivers.visa.instrument import Transmitter, TransmitterSettings
 from hil.files.settings import validate
 from hil.files.units import Hertz
 
-# Modulators are options, so a generator may not know these.
-MODULATION_OFF = {
-    "rs-generator": ("IQ:STAT OFF", "SOUR:PULM:STAT OFF"),
-    "keysight-generator": ("OUTP:MOD OFF",),
+# Whoever used it last may have left a sweep, a modulation or another unit. Not every model has all.
+_STEADY = ("SOUR:FREQ:MODE CW", "SOUR:POW:MODE FIX", "UNIT:POW DBM")
+PLAIN_TONE = {
+    "rs-generator": (*_STEADY, "SOUR:MOD:ALL:STAT OFF", "IQ:STAT OFF", "SOUR:PULM:STAT OFF"),
+    "keysight-generator": (*_STEADY, "OUTP:MOD OFF"),
 }
+OFFSET = "SOUR:POW:OFFS?"  # the level shown, less the level at the connector
 FREQUENCY = {"rs-generator": "SOUR:FREQ:CW", "keysight-generator": "SOUR:FREQ"}
 REFERENCE = {
     "rs-generator": {"internal": "SOUR:ROSC:SOUR INT", "external": "SOUR:ROSC:SOUR EXT"},
@@ -39,11 +41,19 @@ class Generator(Transmitter):
         self.scpi.complete("*OPC?")  # the level has settled
 
     def _configure(self) -> dict[str, Any]:
-        self.scpi.attempt(*MODULATION_OFF[self.profile])
+        scpi = self.scpi
+        scpi.attempt(*PLAIN_TONE[self.profile])
         if reference := self._wanted("reference"):
-            self.scpi.set(REFERENCE[self.profile][reference])
+            scpi.set(REFERENCE[self.profile][reference])
+            # A Keysight generator falls back on its own reference without a word.
+            if self._watch("SOUR:ROSC:SOUR?") == "INT" and reference == "external":
+                raise scpi.refusal("it finds no external reference. Check the 10 MHz cable.")
+        self._watch("SOUR:FREQ:MODE?")
+        offset_db = scpi.parse_number(OFFSET, self._watch(OFFSET) or "0")
+        self._hidden_db = max(-offset_db, 0.0)
         frequency_hz = self._apply("frequency", FREQUENCY[self.profile])
-        return {"frequency": frequency_hz, "power": self._apply_power(), "reference": reference}
+        found = {"frequency": frequency_hz, "power": self._apply_power(), "reference": reference}
+        return found | ({"level_offset": offset_db} if offset_db else {})
 
 
 def create(table: dict[str, Any], context: Context) -> Generator:

@@ -113,6 +113,12 @@ class Instrument:
         self._watched[query] = reply = self.scpi.query(query)
         return self.scpi.parse_number(query, reply)
 
+    def _watch(self, query: str) -> str | None:
+        """A setting that not every model has, which is watched from now on."""
+        if (reply := self.scpi.optional(query)) is not None:
+            self._watched[query] = reply
+        return reply
+
     def _make_safe(self) -> None:
         """The first thing sent on a new connection."""
 
@@ -146,6 +152,7 @@ class Transmitter(Instrument):
         super().__init__(settings, context)
         self.power_dbm: float | None = settings.power
         self._limit_dbm = context.max_power_dbm
+        self._hidden_db = 0.0  # by which the level at the connector is above the one shown
         self._rf_on = False
         if settings.power is not None and (excess := self._excess(settings.power)):
             raise context.place.within("power").error(f"{excess}. Lower it.")
@@ -216,6 +223,9 @@ class Transmitter(Instrument):
         return power_dbm
 
     def _excess(self, power_dbm: float) -> str | None:
-        if self._limit_dbm is None or power_dbm <= self._limit_dbm:
+        if self._limit_dbm is None or power_dbm + self._hidden_db <= self._limit_dbm:
             return None
-        return f"{round(power_dbm, 2):g} dBm is above this bench's limit of {self._limit_dbm:g} dBm"
+        level = f"{round(power_dbm, 2):g} dBm"
+        if self._hidden_db:
+            level += f", with the {self._hidden_db:g} dB that its level offset hides,"
+        return f"{level} is above this bench's limit of {self._limit_dbm:g} dBm"

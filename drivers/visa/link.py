@@ -120,12 +120,15 @@ class MessageLink(_Session):
             return b""  # reading with nothing to read would queue an error in the instrument
         try:
             self._session.timeout = max(timeout_s * 1000, 1)
-            return bytes(self._session.read_raw(_CHUNK_BYTES))
+            message = bytes(self._session.read_raw(_CHUNK_BYTES))
         except Exception as error:
             timed_out = getattr(error, "error_code", None) == StatusCode.error_timeout
             if timed_out or isinstance(error, TimeoutError):
                 return b""
             raise _lost(error) from None
+        # The link's own END signal may stand in for a line feed. A serial line has no such signal.
+        unended = message[:1] not in b"#" and not message.endswith(b"\n")
+        return message + b"\n" * (unended and not self.resource.upper().startswith("ASRL"))
 
 
 def _lost(cause: object) -> OSError:

@@ -31,23 +31,42 @@ class Scpi:
         self.fault = self.wire.fault
         # False from a query until its whole reply is read: a late one would answer the next query.
         self.in_step = False
+        self._started: tuple[str, float] | None = None  # a query whose reply is left for later
         self._block_ending = b"\n"
         self._unsupported: set[str] = set()
         self._confirmed: dict[str, str] = {}
 
     def open(self) -> None:
         self.wire.open()
-        self.in_step = True
+        self.in_step, self._started = True, None
 
     def close(self) -> None:
-        self.in_step = False
+        self.in_step, self._started = False, None
         self.wire.close()
 
     def refusal(self, cause: str) -> DeviceError:
         return DeviceError(f"{self.wire.label}: {cause}")
 
     def write(self, command: str) -> None:
+        if self._started:
+            self._abandon()
         self.wire.write(command.encode() + b"\n")
+
+    def start(self, query: str, longer_s: float) -> None:
+        """Send a query now. The next call that asks the same only reads its reply."""
+        self._abandon()
+        self._ask(query)
+        self._started = query, longer_s
+
+    @property
+    def started(self) -> bool:
+        return self._started is not None
+
+    def _abandon(self) -> None:
+        """Wait out a started sweep. Started data are left, and the link is then out of step."""
+        if self._started and self._started[0].endswith("*OPC?"):
+            self.complete(*self._started)
+        self._started = None
 
     def query(self, query: str, longer_s: float = 0.0) -> str:
         self._ask(query)
@@ -231,6 +250,11 @@ class Scpi:
         return reply
 
     def _ask(self, query: str) -> None:
+        if self._started:
+            if self._started[0] == query:
+                self._started = None
+                return
+            self._abandon()
         if not self.in_step:
             raise self.fault("an earlier exchange was cut short, so the link must be reopened.")
         self.in_step = False

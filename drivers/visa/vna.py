@@ -7,16 +7,16 @@ import numpy as np
 from pydantic import Field
 
 from hil.devices import Context, Phase
-from hil.drivers.sweep import SweepSettings, mean_if_single
+from hil.drivers.sweep import SweepSettings, as_fetched, mean_if_single, source_ports
 from hil.drivers.visa.instrument import Transmitter, TransmitterSettings
 from hil.drivers.visa.vna_dialects import DIALECTS, Sign
+from hil.drivers.visa.vna_traces import Traces
 from hil.errors import DeviceFault
 from hil.files.settings import validate
 from hil.files.units import Hertz, Seconds
 
 MAX_TRIGGERS = 1601  # the most points that every model offers
-SWEEP_MARGIN = 4  # correction can sweep from each port, and the reported time omits retrace
-REARM_S = 50e-6
+SWEEP_MARGIN = 4  # the reported time omits retrace, and any other channel
 POLL_S = 1e-3
 LAST_POINT_S = 0.5  # from the last pulse until the sweep must have ended
 _ENDS = "SENS1:FREQ:STAR", "SENS1:FREQ:STOP"
@@ -44,7 +44,9 @@ class Vna(Transmitter):
         self.max_triggers = 0
         self._binary = dialect.binary_on_socket or "hislip" in settings.resource.lower()
         self._trigger = dialect.average_trigger if settings.averages > 1 else dialect.trigger
-        self._trace = self._select = ""
+        self.parameters = settings.parameter
+        self._traces = Traces(self.scpi, dialect, self.parameters)
+        self._ports = {1}  # that it drives
         self._points = 0  # that the instrument sweeps for one trace
         self._triggers = 0  # points that it is set up to take from trigger pulses instead
         self._armed: Sign | None = None
@@ -52,11 +54,16 @@ class Vna(Transmitter):
         if settings.single_hz:
             self._asked["frequency"] = settings.single_hz
 
-    def acquire(self) -> None:
+    def begin(self) -> None:
         if self._triggers:
             self._hold()
             self._set_points(self._points)
         self._has_swept = True
+        self.scpi.start(self._trigger, SWEEP_MARGIN * self.sweep_time_s)
+
+    def acquire(self) -> None:
+        if not self.scpi.started:
+            self.begin()
         self.scpi.complete(self._trigger, SWEEP_MARGIN * self.sweep_time_s)
 
     def fetch(self) -> np.ndarray:
@@ -67,10 +74,7 @@ class Vna(Transmitter):
         return self.scpi.held(self.fetch) if self._has_swept and not self._triggers else None
 
     def changed_setting(self) -> str | None:
-        wanted = self.settings.parameter
-        if (found := self._catalogue().get(self._trace, wanted)) != wanted:
-            return f"{self.scpi.wire.label}: its trace {self._trace} shows {found}, not {wanted}"
-        return super().changed_setting()
+        return self._traces.changed() or super().changed_setting()
 
     def arm(self, count: int) -> None:
         dialect = self.dialect
@@ -79,6 +83,7 @@ class Vna(Transmitter):
                 f"cannot await {count} triggers. Stepping needs one frequency and no averaging."
             )
         if count != self._triggers:
+            self._finish_each_point()
             self._triggers = count
             self._set_points(count)
             self.scpi.set(*dialect.external, dialect.per_point)
@@ -114,6 +119,17 @@ class Vna(Transmitter):
         stepping = [self.dialect.per_sweep] if self._triggers else []
         return [*super()._parting(), *stepping, *self.dialect.free_run]
 
+    def _finish_each_point(self) -> None:
+        """One pulse must measure a point from every source port, or the sweep would never end."""
+        command = self.dialect.all_ports_at_each_point
+        in_turn = len(self._ports) > 1 and self.dialect.ports_in_turn
+        if in_turn and (command is None or self.scpi.attempt(command)):
+            raise self.scpi.refusal(
+                f"it sweeps from ports {' and '.join(map(str, sorted(self._ports)))} in turn, for "
+                "its two-port correction or a reverse trace, so one pulse cannot measure a point. "
+                "Use a response calibration and forward traces alone, or remove stepped."
+            )
+
     def _shows(self, sign: Sign) -> bool:
         return bool(re.fullmatch(sign.reply, self.scpi.query(sign.query)))
 
@@ -128,19 +144,24 @@ class Vna(Transmitter):
             self.clock.sleep(POLL_S)
 
     def _read(self, points: int) -> np.ndarray:
-        # Selecting fails after a preset, and undoes a selection made at the front panel.
-        self.scpi.write(self._select)
-        pairs = self.scpi.numbers(self.dialect.read, "<f4", 2 * points)
-        return pairs.astype(np.float32).view(np.complex64)
+        rows = []
+        for selection in self._traces.selections:
+            # Selecting fails after a preset, and undoes a selection made at the front panel.
+            self.scpi.write(selection)
+            pairs = self.scpi.numbers(self.dialect.read, "<f4", 2 * points)
+            rows.append(pairs.astype(np.float32).view(np.complex64))
+        return as_fetched(rows)
 
     def _configure(self) -> dict[str, Any]:
         scpi, dialect, averages = self.scpi, self.dialect, self.settings.averages
         self._hold()
-        self._choose_trace()
+        self._traces.define()
         sweep = self._apply_sweep()
         bandwidth_hz = self._apply("if_bandwidth", dialect.bandwidth)
         averaging = dialect.average_on if averages > 1 else dialect.average_off
         scpi.set(*(command.format(count=averages) for command in averaging))
+        if source_ports(self.parameters) != {1}:
+            scpi.attempt(*dialect.couple_ports)
         power_dbm = self._apply_power()
         if self._binary:
             scpi.set(dialect.float64, "FORM:BORD SWAP")
@@ -149,18 +170,19 @@ class Vna(Transmitter):
         self.frequencies_hz = self._axis(sweep)
         if self._binary:
             scpi.set(dialect.float32)
-        self._estimate_times(bandwidth_hz)
         self.max_triggers = MAX_TRIGGERS if "frequency" in sweep and averages == 1 else 0
-        for query in ("SENS1:SWE:TYPE?", "SENS1:CORR:STAT?", *dialect.watched):
-            if (reply := scpi.optional(query)) is not None:
-                self._watched[query] = reply
-        corrected = self._watched.get("SENS1:CORR:STAT?")
+        self._watch("SENS1:SWE:TYPE?")
+        self._watch(dialect.averaging)
+        reply = self._watch("SENS1:CORR:STAT?")
+        corrected = None if reply is None else scpi.parse_switch("SENS1:CORR:STAT?", reply)
+        self._ports = self._traces.driven_ports(bool(corrected))
+        self._estimate_times(bandwidth_hz)
         return sweep | {
-            "parameter": self.settings.parameter,
+            "parameter": self.settings.described_parameter,
             "if_bandwidth": bandwidth_hz,
             "averages": averages,
             "power": power_dbm,
-            "correction": corrected and scpi.parse_switch("SENS1:CORR:STAT?", corrected),
+            "correction": corrected,
         }
 
     def _hold(self) -> None:
@@ -168,23 +190,6 @@ class Vna(Transmitter):
         self.scpi.attempt("ABOR", self.dialect.per_sweep)
         self.scpi.set(*self.dialect.hold)
         self._triggers = 0
-
-    def _choose_trace(self) -> None:
-        """Use a trace of our own, and leave the operator's as they are."""
-        dialect, parameter, held = self.dialect, self.settings.parameter, self._catalogue()
-        names = ["ris", *(f"ris{number}" for number in range(2, len(held) + 2))]
-        self._trace = next(name for name in names if held.get(name, parameter) == parameter)
-        if self._trace not in held:
-            self.scpi.set(dialect.define.format(trace=self._trace, parameter=parameter))
-        self._select = dialect.select.format(trace=self._trace)
-        self.scpi.set(self._select)
-
-    def _catalogue(self) -> dict[str, str]:
-        """The parameter of each named trace."""
-        if not self.dialect.catalogue:
-            return {}
-        fields = [f.strip("\"' ") for f in self.scpi.text(self.dialect.catalogue).split(",")]
-        return dict(zip(fields[::2], map(str.upper, fields[1::2]), strict=False))
 
     def _apply_sweep(self) -> dict[str, Any]:
         scpi, cw_type = self.scpi, self.dialect.cw_type
@@ -230,9 +235,12 @@ class Vna(Transmitter):
     def _estimate_times(self, bandwidth_hz: float) -> None:
         reported = self.scpi.optional("SENS1:SWE:TIME?")
         reported_s = self.scpi.parse_number("SENS1:SWE:TIME?", reported) if reported else 0.0
-        sweep_s = max(reported_s, self._points / bandwidth_hz)
+        dialect, ports = self.dialect, len(self._ports)
+        reported_s *= ports if dialect.ports_in_turn else 1
+        sweep_s = max(reported_s, ports * self._points / bandwidth_hz)
         self.sweep_time_s = sweep_s * self.settings.averages
-        self.trigger_interval_s = self.settings.trigger_interval or 1.25 / bandwidth_hz + REARM_S
+        point_s = ports * (1.25 / bandwidth_hz + dialect.rearm_s)
+        self.trigger_interval_s = self.settings.trigger_interval or point_s
 
 
 def create(table: dict[str, Any], context: Context) -> Vna:

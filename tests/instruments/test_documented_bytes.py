@@ -37,7 +37,7 @@ def scpi_with(replies):
         ("keysight-pna", SPAN, "SENS1:SWE:MODE SING;*OPC?", "CALC1:DATA? SDATA"),
         ("rs-zva", SPAN, "INIT1:IMM;*OPC?", "CALC1:DATA? SDAT"),
         ("copper-mountain", SPAN, "TRIG:SING;*OPC?", "CALC1:SEL:DATA:SDAT?"),
-        ("librevna", SPAN, "VNA:ACQ:SINGLE TRUE\n*OPC?", "VNA:TRAC:DATA? S21"),
+        ("librevna", SPAN, "VNA:ACQ:STOP\nVNA:ACQ:SINGLE TRUE\n*OPC?", "VNA:TRAC:DATA? S21"),
         ("rs-fsw", TONE, "INIT:IMM;*OPC?", "TRAC:IQ:DATA:MEM?"),
         ("rs-fsv", f'{TONE}\nmeasure = "power"', "INIT;*OPC?", "CALC:MARK:FUNC:POW:RES? CPOW"),
     ],
@@ -165,13 +165,13 @@ def test_an_instrument_that_keeps_silent_about_an_empty_memory_holds_nothing():
 @pytest.mark.parametrize(
     "output",
     [
-        b"1000000 0.25 -0.5 \r\n2000000 1.000000000 0.125 \r\n",
-        struct.pack("<HHIffIff", 133, 2, 1000000, 0.25, -0.5, 2000000, 1, 0.125),
+        b"1000000 9 9 0.25 -0.5 \r\n2000000 9 9 1.000000000 0.125 \r\n",
+        struct.pack("<HHI4fI4f", 135, 2, 1000000, 9, 9, 0.25, -0.5, 2000000, 9, 9, 1, 0.125),
     ],
     ids=["text", "binary"],
 )
 def test_nanovna_scan(output):
-    command = b"scan 1000000 2000000 2 133\r"
+    command = b"scan 1000000 2000000 2 135\r"
     script = Script({command: command + b"\n" + output + b"ch> "})
     table = {
         "profile": "nanovna",
@@ -235,9 +235,9 @@ def test_nanovna_v2_orders_readings_by_index_and_drops_those_under_way():
 
 
 def test_the_recorded_gnu_radio_frame():
-    for frame, first in ((RECORDED, 0), (RECORDED[-16:], None)):
-        index, samples = parse_frame(frame)
-        assert (index, samples.tolist()) == (first, [1 + 2j, 3 - 4j])
+    for frame, first, tagged in ((RECORDED, 0, [0]), (RECORDED[-16:], None, [])):
+        index, samples, restamped = parse_frame(frame)
+        assert (index, samples.tolist(), restamped) == (first, [1 + 2j, 3 - 4j], tagged)
 
 
 @given(st.binary(max_size=60), st.integers(3, len(RECORDED)))

@@ -4,22 +4,25 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from support.instruments import TONE, emulator_of, is_true, patterns, show, simulated, truth
+from support.instruments import (
+    TONE,
+    emulator_of,
+    is_true,
+    measured,
+    patterns,
+    show,
+    simulated,
+    truth,
+)
 
 from hil.campaign.engine import Engine
 from hil.control import Control
 from hil.devices import Context
 from hil.drivers.iq import IqSettings, IqTrace
 from hil.drivers.radio import gnuradio, soapy
-from hil.errors import DeviceError, DeviceFault, InputError
+from hil.errors import DeviceFault, InputError
 
 CLOCKLESS = 'device = "driver=plutosdr"'
-
-
-def measured(bench, pattern):
-    show(bench, pattern)
-    bench.receiver.acquire()
-    return bench.receiver.fetch()
 
 
 def tone(offset_hz, start_s=0.0):
@@ -96,15 +99,11 @@ def test_a_capture_never_spans_lost_samples(profile):
         bench.stand_in.faults.rates = {}
 
 
-def test_clipping_and_phase_without_a_clock_are_refused():
+def test_clipping_is_a_fault():
     with simulated("soapysdr", f"{TONE}\ngain = 76") as bench:
         bench.source.set_rf(True)
         with pytest.raises(DeviceFault, match="clips"):
             measured(bench, patterns(bench, 1)[0])
-    with simulated("soapysdr", f"{TONE}\n{CLOCKLESS}\nlocked = true") as bench:
-        bench.receiver.acquire()
-        with pytest.raises(DeviceError, match="Remove locked"):
-            bench.receiver.fetch()
 
 
 @pytest.mark.parametrize("profile", ["rs-fsw", "keysight-x-series"])

@@ -45,6 +45,14 @@ def test_blocks_that_hold_line_feeds(connect, block_end, serving):
         assert np.array_equal(measure(vna), np.full(11, complex(sweep, LINE_FEEDS)))
 
 
+def test_a_reply_that_ends_with_the_links_own_signal_and_no_line_feed(connect):
+    class Unended(Pna):
+        def text(self, line):
+            return super().text(line).rstrip()
+
+    assert len(measure(connect(Unended(), hislip=True)[0])) == 11
+
+
 def test_opening_switches_off_first_and_neither_presets_nor_sweeps(connect):
     vna, _ = connect(pna := Pna())
     assert pna.heard[0] == "OUTP OFF"

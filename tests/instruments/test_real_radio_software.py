@@ -1,5 +1,6 @@
 """The radio drivers against the real SoapySDR library and a real GNU Radio flowgraph."""
 
+import ctypes
 import importlib
 import shutil
 import socket
@@ -48,7 +49,7 @@ def soapy_radio(device, **keys):
 
 
 def test_our_constants_are_the_librarys(library):
-    names = ["RX", "HAS_TIME", "TIMEOUT", "OVERFLOW"]
+    names = ["RX", "HAS_TIME", "MORE_FRAGMENTS", "TIMEOUT", "OVERFLOW"]
     assert [getattr(soapy, n) for n in names] == [getattr(library, f"SOAPY_SDR_{n}") for n in names]
 
 
@@ -89,6 +90,36 @@ def test_soapysdr_says_what_is_wrong(library, monkeypatch):
         monkeypatch.setitem(sys.modules, "SoapySDR", None)
         with pytest.raises(DeviceError, match="python3-soapysdr"):
             radio.open()
+
+
+@pytest.fixture(scope="module")
+def dongle(library, require, tmp_path_factory):
+    """Debian's SoapyRTLSDR. It finds our stub already loaded under its library's name."""
+    modules = list(Path("/usr/lib").glob("*/SoapySDR/modules*/librtlsdrSupport.so"))
+    require(modules, "needs soapysdr0.8-module-rtlsdr")
+    path = tmp_path_factory.mktemp("rtlsdr") / "librtlsdr.so.0"
+    build = ["g++", "-shared", "-fPIC", f"-Wl,-soname,{path.name}", HERE / "rtlsdr_stub.cpp"]
+    subprocess.run([*build, "-o", path], check=True)
+    stub = ctypes.CDLL(path)
+    assert library.loadModule(str(modules[0])) == ""
+    return lambda level: stub.stub_set_level(ctypes.c_double(level))
+
+
+def test_an_rtl_sdr_gives_fresh_amplitudes_and_no_phase(dongle):
+    keys = {"frequency": "1 GHz", "sample_rate": "2.4 MHz", "offset": "501 kHz"}
+    with soapy_radio("driver=rtlsdr", **keys) as radio:
+        radio.open()
+        for level in (0.2, 0.8, 0.4):
+            dongle(level)
+            radio.acquire()
+            assert radio.fetch() == pytest.approx([level], rel=0.01)
+        dongle(0.999)
+        radio.acquire()
+        with pytest.raises(DeviceFault, match="clips"):
+            radio.fetch()
+    locked = soapy_radio("driver=rtlsdr", locked=True, **keys)
+    with locked as radio, pytest.raises(DeviceError, match="Remove locked"):
+        radio.open()
 
 
 @pytest.fixture(scope="module")

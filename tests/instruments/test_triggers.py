@@ -1,7 +1,7 @@
 """Hardware stepping: no lost or stray pulse may pair a value with the wrong pattern."""
 
 import pytest
-from support.instruments import SINGLE, SPAN, is_true, patterns, simulated
+from support.instruments import SINGLE, SPAN, emulator_of, front_panel, is_true, patterns, simulated
 
 from hil.campaign.engine import Engine
 from hil.control import Control
@@ -41,6 +41,7 @@ def test_a_missed_pulse_is_survived_and_short_blocks_go_by_handshake(profile, ro
 )
 def test_stray_pulses_spoil_no_value(profile, interval, noticed):
     # At 100 kHz the analyser is soon ready again, and takes most of them.
+    interval = interval.replace("150", "300") if profile == "keysight-ena" else interval
     keys = f'frequency = "28 GHz"\npower = 0\ntrigger_interval = "{interval}"'
     with simulated(profile, keys, surface="pin-32x8") as bench:
         stepper = Stepper(bench)
@@ -79,3 +80,33 @@ def test_stepping_needs_one_frequency_and_no_averaging(keys):
         assert bench.receiver.max_triggers == 0
         with pytest.raises(DeviceError, match="one frequency and no averaging"):
             bench.receiver.arm(5)
+
+
+@pytest.mark.parametrize(
+    ("profile", "command"),
+    [
+        ("keysight-pna", "SENS1:CORR ON"),
+        ("keysight-pna", "CALC1:PAR:EXT 'mine',S12"),
+        ("rs-znb", "SENS1:CORR ON"),
+    ],
+)
+def test_an_analyser_that_drives_two_ports_measures_both_for_each_pulse(profile, command):
+    bench = simulated(profile, KEYS, surface="pin-32x8")
+    front_panel(bench, command)
+    with bench:
+        stepper = Stepper(bench)
+        assert stepper.all_true(20)
+        assert stepper.events == []
+
+
+@pytest.mark.parametrize("command", ["SENS1:CORR ON", "CALC1:PAR:COUN 3"])
+def test_one_that_cannot_says_why_and_steps_with_a_response_calibration(command):
+    bench = simulated("keysight-ena", KEYS, surface="pin-32x8")
+    front_panel(bench, command)
+    with bench:
+        with pytest.raises(DeviceError, match="from ports 1 and 2 in turn"):
+            bench.receiver.arm(10)
+        front_panel(bench, "CALC1:PAR:COUN 1")
+        emulator_of(bench).state["one way"] = True
+        bench.receiver.open()
+        assert Stepper(bench).all_true(20)

@@ -42,10 +42,9 @@ GENERATORS = {"rs-fsw": "rs-generator", "rs-fsv": "rs-generator", "soapysdr": "r
 GENERATORS |= {"keysight-x-series": "keysight-generator", "gnuradio": "keysight-generator"}
 
 
-def bench_text(profile, keys, route="memory", more="", surface="open-source-ris"):
-    source = ""
+def bench_text(profile, keys, route="memory", more="", surface="open-source-ris", source=""):
     if profile in GENERATORS:
-        source = f'[source]\nprofile = "{GENERATORS[profile]}"\n{SINGLE}'
+        source = f'[source]\nprofile = "{GENERATORS[profile]}"\n{SINGLE}\n{source}'
     return f"""
 [surface]
 profile = "{surface}"
@@ -60,8 +59,8 @@ noise_figure = 0
 """
 
 
-def simulated(profile, keys, route="memory", more="", surface="open-source-ris"):
-    return Bench(BenchFile.parse(bench_text(profile, keys, route, more, surface), Path("b.toml")))
+def simulated(*tables, **options):
+    return Bench(BenchFile.parse(bench_text(*tables, **options), Path("b.toml")))
 
 
 def emulated_address(profile, keys=""):
@@ -87,6 +86,12 @@ def patterns(bench, count, seed=0):
 def show(bench, pattern):
     bench.surface.send(pattern)
     bench.surface.wait()
+
+
+def measured(bench, pattern):
+    show(bench, pattern)
+    bench.receiver.acquire()
+    return bench.receiver.fetch()
 
 
 def rf_dbm(bench):

@@ -22,7 +22,7 @@ MAX_SAMPLES = 5_000_000
 RATES_HZ = (100, 2e8)
 
 
-class _Analyser(ScpiEmulator):
+class _SignalAnalyser(ScpiEmulator):
     impedance: float
 
     def __init__(self, name: str, rig: Rig, identity: str, tuner: Tuner) -> None:
@@ -84,7 +84,7 @@ class _Analyser(ScpiEmulator):
         return self._capture
 
 
-class Fsv(_Analyser):
+class Fsv(_SignalAnalyser):
     impedance = 50.0
     no_error = '0,"No error"'
     iq_orders = "IQPair|IQBLock"
@@ -101,11 +101,16 @@ class Fsv(_Analyser):
         self.number("DISPlay[:WINDow#]:TRACe#:Y[:SCALe]:RLEVel", "level", 0.0, (-130, 30))
         self.choice("[SENSe:]DETector", "detector", "APEak|RMS")
         self.on("CALCulate:MARKer:FUNCtion:POWer:SELect", self._select_power)
-        self.on("CALCulate:MARKer:FUNCtion:POWer:RESult?", lambda _: f"{self.power_dbm():.9g}")
+        self.on("CALCulate:MARKer:FUNCtion:POWer:RESult?", self._power)
+        self.choice("CALCulate#:UNIT:POWer", "unit", "DBM|DBUV")
+        self.choice("DISPlay[:WINDow#]:TRACe#:MODE", "trace mode", "WRITe")
         self.on("TRACe:IQ:DATA:MEMory?", self._memory)
 
     def _select_power(self, text: str) -> None:
         self.change("channel power", bool(parse_choice(text, "CPOWer")))
+
+    def _power(self, _: str) -> str:
+        return f"{self.power_dbm() + 107 * (self.state['unit'] == 'DBUV'):.9g}"
 
     def _memory(self, _: str) -> bytes:
         volts = self.volts()
@@ -135,7 +140,7 @@ class Fsw(Fsv):
         self.change("iq", text != "SAN")
 
 
-class XSeries(_Analyser):
+class XSeries(_SignalAnalyser):
     impedance = 100.0
 
     def __init__(self, name: str, rig: Rig, identity: str, tuner: Tuner) -> None:

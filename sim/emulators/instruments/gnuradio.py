@@ -16,15 +16,13 @@ from hil.sim.emulators.instruments.tuner import Tuner
 
 MESSAGE_SAMPLES = 2048
 DELAY_S = 0.015
-# A tag as a USRP source sends it: rx_time = (0, 0.0), from no named block.
-_TAG = (
-    bytes(8)
-    + b"\x02\x00\x07rx_time\x0c\x00\x00\x00\x02\x0b"
-    + bytes(8)
-    + b"\x04"
-    + bytes(8)
-    + b"\x01"
-)
+DROPPED_SAMPLES = 363  # when the radio overflows
+
+
+def _time_tag(index: int, time_s: float) -> bytes:
+    """As a USRP source sends it: rx_time, as seconds and a fraction, from no named block."""
+    value = struct.pack(">BIBQBd", 0x0C, 2, 0x0B, int(time_s), 0x04, time_s % 1)
+    return struct.pack("<Q", index) + b"\x02\x00\x07rx_time" + value + b"\x01"
 
 
 class Flowgraph:
@@ -60,10 +58,17 @@ class Flowgraph:
     def _frame(self, first: int) -> bytes:
         start_s = self._epoch_s + first / self._rate_hz
         samples = self.tuner.samples(start_s, MESSAGE_SAMPLES, self._rate_hz)
+        tags = []
+        if self.faults.strikes("split", self.name):
+            # An overflow. The sink's index shows no gap, and only a tag tells of it.
+            half, dropped_s = MESSAGE_SAMPLES // 2, DROPPED_SAMPLES / self._rate_hz
+            self._epoch_s += dropped_s
+            resumed_s = start_s + half / self._rate_hz + dropped_s
+            samples[half:] = self.tuner.samples(resumed_s, half, self._rate_hz)
+            tags.append(_time_tag(first + half, (first + half) / self._rate_hz + dropped_s))
         if self.faults.strikes("invalid", self.name):
             samples[:] = np.nan
-        tags = first // MESSAGE_SAMPLES % 2
-        frame = struct.pack("<HBQQ", 0x5FF0, 1, first, tags) + _TAG * tags
+        frame = struct.pack("<HBQQ", 0x5FF0, 1, first, len(tags)) + b"".join(tags)
         frame += samples.astype("<c8").tobytes()
         return frame[:-1] if self.faults.strikes("garbled", self.name) else frame
 

@@ -5,23 +5,38 @@ from typing import Any
 
 import numpy as np
 
+from hil.drivers.sweep import source_ports
 from hil.sim.emulators.base import Rig
 from hil.sim.emulators.instruments.scpi import ScpiEmulator, ScpiError, parse_number, parse_switch
-from hil.sim.emulators.instruments.sweep import Sweep, point_times_s, sweep_time_s, usual_hz
+from hil.sim.emulators.instruments.sweep import (
+    SweepMemory,
+    in_turn,
+    point_time_s,
+    point_times_s,
+    sweep_time_s,
+    usual_hz,
+)
 
 RANGE_HZ = (1e5, 6e9)
 TRACES = ("S11", "S12", "S21", "S22")
+BOTH_PORTS = "Acquisition.alwaysExciteBothPorts"
+UNCORRECTED = 0.7j  # what a calibration that it skips would have removed
 
 
-class LibreVna(ScpiEmulator):
+class LibreVnaEmulator(ScpiEmulator):
     separator = b"\n"
     clamps_silently = True
 
     def __init__(self, name: str, rig: Rig, identity: str) -> None:
         super().__init__(name, rig, identity)
         self.plugged_in = True
-        self.overloaded = False
-        self._sweep: Sweep | None = None
+        self.overloaded = self.unlevelled = False
+        self.calibration = "None"  # or its type and ports, as in "SOLT_12"
+        self.both_ports = True
+        self.paused: set[str] = set()
+        self.driven: set[int] = set()  # by the last sweep
+        self._running_s = -math.inf  # until when the program thinks that it is sweeping
+        self._sweep: SweepMemory | None = None
         self._done_s = self.now_s
         self._finished = self._spoilt = False
         self.world.set_rf(name, None, self.now_s)
@@ -37,7 +52,11 @@ class LibreVna(ScpiEmulator):
         self.choice("VNA:SWEEPTYPE", "type", "LIN")
         self.on("DEVice:CONNect", lambda _: None)
         self.on("DEVice:CONNect?", lambda _: "SIMULATED" if self.plugged_in else "Not connected")
-        self.on("DEVice:STAtus:UNLOcked|UNLEVel?", lambda _: "FALSE")
+        self.on("DEVice:PREFerences", self._prefer)
+        self.on("DEVice:PREFerences?", lambda name: str(self._preference(name)).lower())
+        self.on("VNA:CALibration:ACTIVE?", lambda _: self.calibration)
+        self.on("DEVice:STAtus:UNLOcked?", lambda _: "FALSE")
+        self.on("DEVice:STAtus:UNLEVel?", lambda _: str(self.unlevelled).upper())
         self.on("DEVice:STAtus:ADCOVERload?", lambda _: str(self.overloaded).upper())
         self.on("VNA:FREQuency:CENTer?", lambda _: f"{self._centre_hz():.0f}")
         self.on("VNA:FREQuency:CENTer", lambda text: self._move(parse_number(text), 1))
@@ -46,7 +65,10 @@ class LibreVna(ScpiEmulator):
         self.on("VNA:ACQuisition:STOP", lambda _: self._stop())
         self.on("VNA:ACQuisition:FINished?", self._has_finished)
         self.on("VNA:TRACe:LIST?", lambda _: ",".join(TRACES))
-        self.on("VNA:TRACe:RESUME|TYPE", lambda _: None)
+        self.on("VNA:TRACe:PARAMeter|TYPE", lambda _: None)
+        self.on("VNA:TRACe:PAUSE", self.paused.add)
+        self.on("VNA:TRACe:RESUME", self.paused.discard)
+        self.on("VNA:TRACe:PAUSED?", lambda trace: str(trace in self.paused).upper())
         self.on("VNA:TRACe:DATA?", self._data)
 
     def change(self, key: str, value: Any) -> None:
@@ -67,8 +89,19 @@ class LibreVna(ScpiEmulator):
         self.state["start"], self.state["stop"] = ends_hz
         self._start()
 
+    def _preference(self, name: str) -> bool:
+        if name != BOTH_PORTS:
+            raise ScpiError(-113)
+        return self.both_ports
+
+    def _prefer(self, text: str) -> None:
+        name, _, value = text.partition(" ")
+        self._preference(name)
+        self.both_ports = parse_switch(value)
+
     def _single(self, text: str) -> None:
-        if parse_switch(text) and not self.faults.strikes("stale", self.name):
+        idle = self.now_s >= self._running_s
+        if parse_switch(text) and idle and not self.faults.strikes("stale", self.name):
             self._start()
             self._spoilt = self.faults.strikes("invalid", self.name)
 
@@ -78,12 +111,17 @@ class LibreVna(ScpiEmulator):
         state, points = self.state, self.state["points"]
         axis_hz = np.linspace(state["start"], state["stop"], points)
         times_s = point_times_s(self.now_s, points, state["bandwidth"])
-        self._sweep = Sweep(axis_hz, times_s, state["bandwidth"], state["power"])
-        self._done_s, self._finished = self.now_s + sweep_time_s(points, state["bandwidth"]), True
-        # That the source rests between sweeps is unconfirmed, so here only STOP silences it.
+        self.driven = {1, 2} if self.both_ports else source_ports({*TRACES} - self.paused)
+        each_s = sweep_time_s(points, state["bandwidth"])
+        later_s = in_turn(self.driven, each_s)
+        self._sweep = SweepMemory(axis_hz, times_s, state["bandwidth"], state["power"], later_s)
+        self._done_s, self._finished = self.now_s + len(self.driven) * each_s, True
+        # It notices the end of a single sweep only when the first point of the next one comes.
+        self._running_s = self._done_s + len(self.driven) * point_time_s(state["bandwidth"])
         self.world.set_rf(self.name, state["power"], self.now_s)
 
     def _stop(self) -> None:
+        self._running_s = -math.inf
         if self._done_s > self.now_s:
             self._done_s, self._finished, self._sweep = self.now_s, False, None
         self.world.set_rf(self.name, None, self.now_s)
@@ -94,13 +132,13 @@ class LibreVna(ScpiEmulator):
     def _data(self, trace: str) -> str:
         if trace not in TRACES:
             raise ScpiError(-224)
-        if (sweep := self._sweep) is None:
+        if (sweep := self._sweep) is None or trace in self.paused:
             return ""
         zero_span = self.state["start"] == self.state["stop"]
         axis = sweep.times_s - sweep.times_s[0] if zero_span else sweep.frequencies_hz
-        values = sweep.values(self.world, self.name, trace)[
-            : np.searchsorted(sweep.times_s, self.now_s)
-        ]
+        values = sweep.values(self.world, self.name, trace)[: sweep.points_by(self.now_s, trace)]
+        if any(port.isdigit() and int(port) not in self.driven for port in self.calibration):
+            values = values * UNCORRECTED
         if self._spoilt:
             values = values * math.nan
         points = zip(axis.tolist(), values.tolist(), strict=False)

@@ -7,18 +7,22 @@ import numpy as np
 
 from hil.devices import Context
 from hil.sim.emulators.base import Reply, Rig
-from hil.sim.emulators.instruments.sweep import NANOVNA_DBM, Sweep, serve_on_port
+from hil.sim.emulators.instruments.sweep import NANOVNA_DBM, SweepMemory, serve_on_port
 
 PROMPT = b"ch> "
 MAX_LINE, MAX_POINTS = 63, 101
 ADC_BLOCKS_HZ = 4000
 POINT_S = 0.6e-3
+MISCORRECTED = 0.8 + 0.3j  # by an S11 that was not measured, or from the wrong frequency
 
 
-class NanoVna:
+class NanoVnaEmulator:
     def __init__(self, name: str, rig: Rig, dislord: bool = True) -> None:
         self.name, self.world, self.faults, self.dislord = name, rig.world, rig.faults, dislord
         self._divider = 3
+        self.calibrated_hz: tuple[int, int] | None = None  # the span of a correction that is on
+        self.enhanced_response = False
+        self.delay_ps = self.offset_db = 0.0
         self._line = b""
         self._now_s = self.world.began_s
         self.world.set_rf(name, NANOVNA_DBM, self._now_s)
@@ -47,6 +51,14 @@ class NanoVna:
         if command == "bandwidth" and self.dislord:
             self._divider = numbers[0] & 511 if numbers else self._divider
             return f"bandwidth {self._divider} ({ADC_BLOCKS_HZ // (self._divider + 1)}Hz)"
+        if command == "cal":
+            return "load isoln Es Er Et cal'ed " if self.calibrated_hz else ""
+        if command == "sweep":
+            return "{} {} 101".format(*self.calibrated_hz or (50_000, 900_000_000))
+        if command == "edelay":
+            return f"{self.delay_ps:.9f}"
+        if command == "s21offset" and self.dislord:
+            return f"{self.offset_db:.9f}"
         if command == "scan" and len(numbers) == 4:
             return self._scan(*numbers)
         if command == "scan":
@@ -60,14 +72,16 @@ class NanoVna:
             return f"sweep points exceeds range {MAX_POINTS}"
         bandwidth_hz = ADC_BLOCKS_HZ / (self._divider + 1)
         axis_hz = np.linspace(start_hz, stop_hz, points).round()
-        times_s = self._now_s + (1 + np.arange(points)) * (POINT_S + 1 / bandwidth_hz)
+        channels = (mask & 6).bit_count() if self.dislord else 2
+        times_s = self._now_s + (1 + np.arange(points)) * (POINT_S + channels / bandwidth_hz)
         self._now_s = float(times_s[-1])
-        sweep = Sweep(axis_hz, times_s, bandwidth_hz, NANOVNA_DBM)
+        sweep = SweepMemory(axis_hz, times_s, bandwidth_hz, NANOVNA_DBM)
         spoilt = np.nan if self.faults.strikes("invalid", self.name) else 1.0
         columns = [axis_hz.astype("<u4")] if mask & 1 else []
         for bit, parameter in ((2, "S11"), (4, "S21")):
             if mask & bit:
-                values = (sweep.values(self.world, self.name, parameter) * spoilt).astype("<c8")
+                applied = self._applied(axis_hz, parameter, mask) * spoilt
+                values = (sweep.values(self.world, self.name, parameter) * applied).astype("<c8")
                 columns += [values.real, values.imag]
         rows = list(zip(*columns, strict=True))
         if mask & 128 and self.dislord:
@@ -76,6 +90,14 @@ class NanoVna:
         texts = ([f"{n:.9f}" if n.dtype.kind == "f" else str(n) for n in row] for row in rows)
         return "".join(f"{' '.join(row)} \r\n" for row in texts).encode()
 
+    def _applied(self, axis_hz: np.ndarray, parameter: str, mask: int) -> np.ndarray:
+        factor = np.exp(2j * np.pi * axis_hz * self.delay_ps * 1e-12)
+        if self.calibrated_hz:
+            factor[axis_hz != axis_hz.clip(*self.calibrated_hz)] *= MISCORRECTED
+            if self.enhanced_response and not mask & 2:
+                factor *= MISCORRECTED
+        return factor * 10 ** (self.offset_db / 20) if parameter == "S21" else factor
+
 
 def attach(table: dict[str, Any], context: Context, rig: Rig) -> dict[str, Any]:
-    return serve_on_port(table, context, rig, NanoVna(context.name, rig))
+    return serve_on_port(table, context, rig, NanoVnaEmulator(context.name, rig))

@@ -7,16 +7,17 @@ import numpy as np
 
 from hil.devices import Context
 from hil.sim.emulators.base import Reply, Rig
-from hil.sim.emulators.instruments.sweep import NANOVNA_DBM, Sweep, serve_on_port
+from hil.sim.emulators.instruments.sweep import NANOVNA_DBM, SweepMemory, serve_on_port
 
 POINT_S = 5e-3
 BANDWIDTH_HZ = 800.0
 FORWARD = 2e8  # counts
+STORED_CORRECTION = 0.6 - 0.5j
 # Bytes in each command, by its first.
 _LENGTHS = {0x10: 2, 0x11: 2, 0x12: 2, 0x18: 3, 0x20: 3, 0x21: 4, 0x22: 6, 0x23: 10}
 
 
-class NanoVnaV2:
+class NanoVnaV2Emulator:
     def __init__(self, name: str, rig: Rig) -> None:
         self.name, self.world, self.faults = name, rig.world, rig.faults
         self._registers = bytearray(264)
@@ -60,7 +61,7 @@ class NanoVnaV2:
         times_s = self.world.began_s + numbers * POINT_S
         self._now_s = max(self._now_s, times_s[-1] + POINT_S)
         index = numbers % max(points, 1)
-        sweep = Sweep(start_hz + float(step_hz) * index, times_s, BANDWIDTH_HZ, NANOVNA_DBM)
+        sweep = SweepMemory(start_hz + float(step_hz) * index, times_s, BANDWIDTH_HZ, NANOVNA_DBM)
         # Each reading has its own phase, which only the ratio to the forward wave removes.
         forward = FORWARD * np.exp(2j * np.pi * self.world.rng.random(count))
         forward *= not self.faults.strikes("invalid", self.name)
@@ -68,6 +69,8 @@ class NanoVnaV2:
             np.ones(count),
             *(sweep.values(self.world, self.name, name) for name in ("S11", "S21")),
         ]
+        if self._registers[0x26] == 3:  # a LiteVNA then applies its stored calibration
+            ratios[1:] = [ratio * STORED_CORRECTION for ratio in ratios[1:]]
         records = np.zeros((count, 8), "<i4")
         records[:, :6] = (np.stack(ratios, axis=1) * forward[:, None]).view(float).round()
         records[:, 6] = index
@@ -75,4 +78,4 @@ class NanoVnaV2:
 
 
 def attach(table: dict[str, Any], context: Context, rig: Rig) -> dict[str, Any]:
-    return serve_on_port(table, context, rig, NanoVnaV2(context.name, rig))
+    return serve_on_port(table, context, rig, NanoVnaV2Emulator(context.name, rig))

@@ -1,5 +1,6 @@
 """A radio behind SoapySDR's `Device` interface. It is no byte stream, so it is always in memory."""
 
+import re
 from collections import deque
 from typing import Any, NamedTuple
 
@@ -13,7 +14,9 @@ from hil.sim.emulators.instruments.tuner import Tuner
 BUFFER_SAMPLES, QUEUED_BUFFERS = 1024, 4
 FULL_SCALE_DBM = 10.0  # at no gain
 SPUR = 0.003 + 0.002j  # at the centre, of full scale
-CLOCKLESS = ("plutosdr", "hackrf")
+# By driver: time that runs on, counts only delivered samples, restarts with the stream, or none.
+CLOCKS = {"rtlsdr": "delivered", "lime": "restarts", "plutosdr": None, "hackrf": None}
+WITH_AGC = ("rtlsdr", "plutosdr")
 
 
 class StreamResult(NamedTuple):
@@ -25,9 +28,11 @@ class StreamResult(NamedTuple):
 class SoapyDevice:
     """Stopping its stream leaves buffers queued, which the next reader gets first."""
 
-    def __init__(self, name: str, rig: Rig, tuner: Tuner, clock: Clock, timed: bool) -> None:
+    def __init__(self, name: str, rig: Rig, tuner: Tuner, clock: Clock, driver: str) -> None:
         self.name, self.faults, self.tuner, self.clock = name, rig.faults, tuner, clock
-        self.timed, self._epoch_s = timed, rig.world.began_s
+        self._driver, self._counts = driver, CLOCKS.get(driver, "runs on")
+        self.timed, self._epoch_s = self._counts is not None, rig.world.began_s
+        self._delivered = 0
         self._rate_hz, self._gain_db, self._antenna = 1e6, 0.0, "RX2"
         self._next: int | None = None  # the sample that the next buffer starts with
         self._queued: deque[int] = deque()
@@ -44,8 +49,12 @@ class SoapyDevice:
     def setClockSource(self, source: str) -> None:
         """Whether the references are tied is the bench file's `locked`."""
 
+    def hasGainMode(self, direction: int, channel: int) -> bool:
+        return self._driver in WITH_AGC
+
     def setGainMode(self, direction: int, channel: int, automatic: bool) -> None:
-        """It has no automatic gain."""
+        if self._driver == "uhd":  # as on an X310, even to switch it off
+            raise RuntimeError("NotImplementedError: set_rx_agc() is not supported on this radio!")
 
     def setAntenna(self, direction: int, channel: int, antenna: str) -> None:
         self._antenna = antenna
@@ -75,6 +84,8 @@ class SoapyDevice:
         return self.timed
 
     def getHardwareTime(self) -> int:
+        if self._counts != "runs on":
+            return round(self._delivered / self._rate_hz * 1e9)
         return round((self.clock.now() - self._epoch_s) * 1e9)
 
     def setupStream(self, direction: int, form: str, channels: list[int]) -> str:
@@ -88,6 +99,7 @@ class SoapyDevice:
 
     def activateStream(self, stream: str) -> int:
         self._next = int((self.clock.now() - self._epoch_s) * self._rate_hz)
+        self._delivered *= self._counts != "restarts"
         return 0
 
     def deactivateStream(self, stream: str) -> int:
@@ -117,10 +129,13 @@ class SoapyDevice:
         buffers[0][:count] = samples.view(float).clip(-1, 1).view(complex)
         if self.faults.strikes("invalid", self.name):
             buffers[0][:count] = np.nan
-        return StreamResult(count, 4, round(age_s * 1e9)) if self.timed else StreamResult(count)
+        stamp_ns = round(age_s * 1e9) if self._counts == "runs on" else self.getHardwareTime()
+        self._delivered += count
+        return StreamResult(count, 4, stamp_ns) if self.timed else StreamResult(count)
 
 
 def attach(table: dict[str, Any], context: Context, rig: Rig) -> dict[str, Any]:
-    timed = not any(driver in str(table.get("device")) for driver in CLOCKLESS)
-    radio = SoapyDevice(context.name, rig, Tuner(rig.world, table, context), context.clock, timed)
+    named = re.search(r"driver\s*=\s*(\w+)", str(table.get("device")))
+    driver = named[1] if named else "uhd"
+    radio = SoapyDevice(context.name, rig, Tuner(rig.world, table, context), context.clock, driver)
     return table | {"device": rig.route.offer_object(context.name, lambda arguments: radio)}

@@ -40,11 +40,12 @@ def point_times_s(start_s: float, points: int, bandwidth_hz: float) -> np.ndarra
 
 
 @dataclass
-class Sweep:
+class SweepMemory:
     frequencies_hz: np.ndarray
     times_s: np.ndarray  # of each point that has had its trigger
     bandwidth_hz: float
     power_dbm: float
+    later_s: dict[int, float] = field(default_factory=dict)  # than `times_s`, for each source port
     _values: dict[str, np.ndarray] = field(default_factory=dict)
 
     def values(self, world: World, analyser: str, parameter: str) -> np.ndarray:
@@ -52,6 +53,15 @@ class Sweep:
         if parameter not in self._values:
             frequencies_hz = self.frequencies_hz[: len(self.times_s)]
             ports = int(parameter[1]), int(parameter[2])
-            wave = world.received(frequencies_hz, self.times_s, self.bandwidth_hz, analyser, ports)
+            times_s = self.times_s + self.later_s.get(ports[1], 0.0)
+            wave = world.received(frequencies_hz, times_s, self.bandwidth_hz, analyser, ports)
             self._values[parameter] = wave * 10 ** (-self.power_dbm / 20)
         return self._values[parameter]
+
+    def points_by(self, time_s: float, parameter: str) -> int:
+        return int(np.searchsorted(self.times_s, time_s - self.later_s.get(int(parameter[2]), 0.0)))
+
+
+def in_turn(ports: set[int], each_s: float) -> dict[int, float]:
+    """How long each source port waits for those before it."""
+    return {port: turn * each_s for turn, port in enumerate(sorted(ports))}

@@ -1,15 +1,18 @@
 """What SCPI network analysers share: one channel, its sweep, its trigger system and its memory."""
 
 import math
+import re
 from typing import Any
 
 import numpy as np
 
+from hil.drivers.sweep import source_ports
 from hil.sim.emulators.base import Rig
 from hil.sim.emulators.instruments.scpi import NOT_MEASURED, ScpiEmulator, ScpiError, parse_number
 from hil.sim.emulators.instruments.sweep import (
     RANGE_HZ,
-    Sweep,
+    SweepMemory,
+    in_turn,
     point_time_s,
     point_times_s,
     sweep_time_s,
@@ -17,7 +20,6 @@ from hil.sim.emulators.instruments.sweep import (
 )
 
 BANDWIDTHS_HZ = [step * 10.0**power for power in range(7) for step in (1, 1.5, 2, 3, 5, 7)]
-REARM_S = 20e-6  # after a point, before the next pulse counts
 _SWEEP_KEYS = {"start", "stop", "points", "cw", "type", "bandwidth"}
 
 
@@ -29,12 +31,14 @@ class VnaEmulator(ScpiEmulator):
     """A dialect adds "type", "source", "format" and "order" to the state, and its own triggers."""
 
     least_points = 1
+    ports = 2
+    rearm_s = 20e-6  # after a point, before the next pulse counts
     cw_types: tuple[str, ...] = ()
 
     def __init__(self, name: str, rig: Rig, identity: str) -> None:
         super().__init__(name, rig, identity)
-        self.memory: Sweep | None = None
-        self._earlier: Sweep | None = None  # what the sweep in hand is overwriting
+        self.memory: SweepMemory | None = None
+        self._earlier: SweepMemory | None = None  # what the sweep in hand is overwriting
         self._done_s = self.now_s
         self._armed_s: float | None = None
         self._pulses_s: list[float] = []
@@ -60,7 +64,8 @@ class VnaEmulator(ScpiEmulator):
         self.number("[SENSe#:]AVERage:COUNt", "averages", 1, (1, 65536), round)
         self.on("[SENSe#:]AVERage:CLEar", lambda _: None)
         self.switch("[SENSe#:]CORRection[:STATe]", "correction", False)
-        self.on("[SENSe#:]SWEep:TIME?", lambda _: f"{self.sweep_s():+.11E}")
+        self.remember("one way", False)  # a response calibration, and not a full two-port one
+        self.on("[SENSe#:]SWEep:TIME?", lambda _: f"{self.reported_s():+.11E}")
         self.on("[SENSe#:]SWEep:TIME", lambda _: None)  # it always sweeps as fast as it can
         self.switch("DISPlay:ENABle", "display", True)
         self.on("ABORt", lambda _: self.abort())
@@ -73,6 +78,24 @@ class VnaEmulator(ScpiEmulator):
 
     def per_point(self) -> bool:
         raise NotImplementedError
+
+    def shown(self) -> list[str]:
+        """The parameter of each trace."""
+        raise NotImplementedError
+
+    def ports_in_turn(self) -> bool:
+        """Whether it finishes a sweep from one source port before it starts from the next."""
+        return True
+
+    def parse_parameter(self, text: str) -> str:
+        parameter = text.strip("'\" ").upper().replace("_", "")
+        if not re.fullmatch(f"S[1-{self.ports}]{{2}}", parameter):
+            raise ScpiError(-224)
+        return parameter
+
+    def driven_ports(self) -> set[int]:
+        full = self.state["correction"] and not self.state["one way"]
+        return source_ports(self.shown()) | ({1, 2} if full else set()) or {1}
 
     def dtype(self) -> str | None:
         bits = {"REAL,32": 4, "REAL32": 4, "REAL,64": 8, "REAL": 8}.get(self.state["format"])
@@ -101,8 +124,14 @@ class VnaEmulator(ScpiEmulator):
     def read_axis(self, _: str) -> bytes:
         return self.array(self.axis_hz(), self.dtype())
 
-    def sweep_s(self) -> float:
+    def reported_s(self) -> float:
+        """From one source port."""
         return sweep_time_s(self.state["points"], self.state["bandwidth"])
+
+    def sweep_s(self) -> float:
+        return len(self.driven_ports()) * sweep_time_s(
+            self.state["points"], self.state["bandwidth"]
+        )
 
     def start(self, sweeps: int = 1) -> None:
         """Sweep now, or where the trigger is external, wait for pulses."""
@@ -144,7 +173,7 @@ class VnaEmulator(ScpiEmulator):
         if self._earlier and not self._spoilt:
             trace[:] = self._earlier.values(self.world, self.name, parameter)
         if self.memory:
-            done = min(np.searchsorted(self.memory.times_s, self.now_s), len(trace) - self._spoilt)
+            done = min(self.memory.points_by(self.now_s, parameter), len(trace) - self._spoilt)
             trace[:done] = self.memory.values(self.world, self.name, parameter)[:done]
         return trace
 
@@ -153,21 +182,26 @@ class VnaEmulator(ScpiEmulator):
         values = trace.view(np.float32) if form == "SDAT" else 20 * np.log10(np.abs(trace))
         return self.array(values, self.dtype())
 
-    def _sweep_from(self, start_s: float, sweeps: int) -> Sweep:
+    def _sweep_from(self, start_s: float, sweeps: int) -> SweepMemory:
         state = self.state
         times_s = point_times_s(start_s, state["points"], state["bandwidth"] / sweeps)
         averaged = min(sweeps, state["averages"]) if state["averaging"] else 1
-        return Sweep(self.axis_hz(), times_s, state["bandwidth"] / averaged, state["power"])
+        later_s = in_turn(self.driven_ports(), sweep_time_s(len(times_s), state["bandwidth"]))
+        return SweepMemory(
+            self.axis_hz(), times_s, state["bandwidth"] / averaged, state["power"], later_s
+        )
 
     def _take_pulses(self, armed_s: float) -> None:
         state, taken = self.state, self._pulses_s
-        point_s = point_time_s(state["bandwidth"])
-        needed = state["points"] if self.per_point() else 1
+        ports, each_s = self.driven_ports(), point_time_s(state["bandwidth"])
+        turns = len(ports) if self.ports_in_turn() else 1
+        point_s = each_s * len(ports) / turns
+        needed = state["points"] * turns if self.per_point() else 1
         pulses_s = self.world.triggers.changes(armed_s, math.inf)[self._pulses_seen :]
         self._pulses_seen += len(pulses_s)
         for pulse_s in pulses_s:
             # A pulse during a measurement is skipped, which shifts every later point.
-            ready = not taken or pulse_s >= taken[-1] + point_s + REARM_S
+            ready = not taken or pulse_s >= taken[-1] + point_s + self.rearm_s
             if (
                 ready
                 and len(taken) < needed
@@ -177,12 +211,16 @@ class VnaEmulator(ScpiEmulator):
         if not taken:
             return
         if self.per_point():
-            times_s = np.array(taken) + point_s / 2
-            self.memory = Sweep(self.axis_hz(), times_s, state["bandwidth"], state["power"])
+            times_s = np.array(taken[: state["points"]]) + each_s / 2
+            later_s = in_turn(ports, each_s if turns == 1 else float(np.ptp(times_s)) + each_s)
+            self.memory = SweepMemory(
+                self.axis_hz(), times_s, state["bandwidth"], state["power"], later_s
+            )
         else:
             self.memory = self._sweep_from(taken[0], 1)
         if len(taken) == needed:
-            self._armed_s, self._done_s = None, self.memory.times_s[-1] + point_s / 2
+            self._armed_s = None
+            self._done_s = taken[-1] + (point_s if self.per_point() else self.sweep_s())
 
     def _span(self) -> list[float]:
         return [self.state["start"], self.state["stop"]]

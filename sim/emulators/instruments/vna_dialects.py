@@ -9,13 +9,6 @@ from hil.sim.emulators.instruments.scpi import ScpiError, parse_choice, parse_nu
 from hil.sim.emulators.instruments.vna import VnaEmulator
 
 
-def _parameter(text: str) -> str:
-    parameter = text.strip("'\" ").upper().replace("_", "")
-    if not re.fullmatch("S[12][12]", parameter):
-        raise ScpiError(-224)
-    return parameter
-
-
 class _NamedTraces(VnaEmulator):
     first_trace: str
 
@@ -33,7 +26,10 @@ class _NamedTraces(VnaEmulator):
 
     def define(self, text: str) -> None:
         trace, _, parameter = text.partition(",")
-        self.traces[unquote(trace)] = _parameter(parameter)
+        self.traces[unquote(trace)] = self.parse_parameter(parameter)
+
+    def shown(self) -> list[str]:
+        return list(self.traces.values())
 
     def catalogue(self) -> str:
         return ",".join(f"{trace},{parameter}" for trace, parameter in self.traces.items())
@@ -90,7 +86,11 @@ class Pna(_NamedTraces):
         self.on("DISPlay:WINDow#:TRACe#:FEED", lambda _: None)
         self.constant("SYSTem:ACTive:CHANnel?", "1")
         self.constant("SYSTem:CHANnels:CATalog?", '"1"')
-        self.constant("SYSTem:CAPability:HARDware:PORTs:COUNt?", "+2")
+        self.on("SYSTem:CAPability:HARDware:PORTs:COUNt?", lambda _: f"+{self.ports}")
+        self.on("CALCulate#:CORRection:TYPE?", self._correction_type)
+        self.switch("SOURce#:POWer:COUPle", "coupled", True)
+        if "E5080" not in identity:
+            self.switch("[SENSe#:]SWEep:GENeration:POINtsweep", "point sweep", False)
         self.constant("*OPT?", '""')
 
     def free_running(self) -> bool:
@@ -103,6 +103,12 @@ class Pna(_NamedTraces):
     def reset(self) -> None:
         super().reset()
         self.continuous = True
+
+    def ports_in_turn(self) -> bool:
+        return not self.state.get("point sweep")
+
+    def _correction_type(self, _: str) -> str:
+        return '"Response(S21)"' if self.state["one way"] else '"Full 2 Port(1,2)"'
 
     def _numbers(self, _: str) -> str:
         return f'"{",".join(str(n + 1) for n in range(len(self.traces)))}"'
@@ -166,13 +172,19 @@ class RohdeSchwarz(_NamedTraces):
         self.on("CALCulate#:PARameter:SELect?", lambda _: f"'{self.selected}'")
         self.number("INSTrument:NSELect", "channel", 1, (1, 1), round)
         self.on("DISPlay[:WINDow#]:TRACe:EFEed", lambda _: None)
-        self.constant("INSTrument:PORT:COUNt?", "2")
+        self.on("INSTrument:PORT:COUNt?", lambda _: str(self.ports))
 
     def free_running(self) -> bool:
         return bool(self.state["continuous"] and self.state["source"] == "IMM")
 
     def per_point(self) -> bool:
         return bool(self.state["link"] == "POIN")
+
+    def ports_in_turn(self) -> bool:
+        return False
+
+    def reported_s(self) -> float:
+        return self.sweep_s()
 
     def _link(self, text: str) -> str:
         return parse_choice(unquote(text), "SWEep|POINt")
@@ -188,6 +200,7 @@ class Ena(VnaEmulator):
 
     least_points = 2
     block_digits = 6
+    rearm_s = 150e-6
 
     def __init__(self, name: str, rig: Rig, identity: str) -> None:
         super().__init__(name, rig, identity)
@@ -198,9 +211,14 @@ class Ena(VnaEmulator):
         self.switch("TRIGger[:SEQuence]:POINt", "point", False)
         self.switch("TRIGger[:SEQuence]:AVERage", "average trigger", False)
         self.switch("INITiate#:CONTinuous", "continuous", True)
-        self.setting("CALCulate#:PARameter#:DEFine", "parameter", "S11", _parameter, str)
-        self.setting("CALCulate#:PARameter:COUNt", "traces", 1, parse_number, "{:g}".format)
-        self.on("CALCulate#:PARameter#:SELect", lambda _: None)
+        self.remember("parameters", ("S11", "S21", "S12", "S22") * 4)
+        self.remember("selected", 0)
+        self.number("CALCulate#:PARameter:COUNt", "traces", 1, (1, 16), round)
+        self.on("CALCulate#:PARameter#:DEFine", self._define)
+        self.on("CALCulate#:PARameter#:DEFine?", lambda _: self.shown()[self._named()])
+        self.on("CALCulate#:PARameter#:SELect", lambda _: self.change("selected", self._named()))
+        self.on("[SENSe#:]CORRection:TYPE#?", self._correction_type)
+        self.switch("SOURce#:POWer:PORT:COUPle", "coupled", True)
         self.constant("SOURce#:POWer:ATTenuation?", "+0")
         self.constant("SERVice:CHANnel:COUNt?", "1")
         self.on("DISPlay:SPLit", lambda _: None)
@@ -220,8 +238,29 @@ class Ena(VnaEmulator):
     def per_point(self) -> bool:
         return bool(self.state["point"])
 
+    def shown(self) -> list[str]:
+        return list(self.state["parameters"][: self.state["traces"]])
+
+    def _named(self) -> int:
+        """The place of the trace that the header in hand names, as in CALC1:PAR2."""
+        number = re.search(r"PAR[A-Z]*(\d*)", self.header)
+        if not 0 <= (place := int((number and number[1]) or 1) - 1) < self.state["traces"]:
+            raise ScpiError(-222)
+        return place
+
+    def _define(self, text: str) -> None:
+        parameters = list(self.state["parameters"])
+        parameters[self._named()] = self.parse_parameter(text)
+        self.change("parameters", tuple(parameters))
+
+    def _selected(self) -> str:
+        return self.shown()[min(self.state["selected"], self.state["traces"] - 1)]
+
+    def _correction_type(self, _: str) -> str:
+        return "RESPT,2,1,0,0" if self.state["one way"] else "SOLT2,1,2,0,0"
+
     def _data(self, _: str) -> bytes:
-        return self.read_trace(self.state["parameter"])
+        return self.read_trace(self._selected())
 
     def wait(self) -> bool:
         """*OPC? does not wait for a sweep that pulses trigger."""
@@ -232,7 +271,7 @@ class Ena(VnaEmulator):
 
     def _formatted(self, _: str) -> bytes:
         """Always two numbers a point, the second being zero unless the view is polar."""
-        trace = self.trace(self.state["parameter"])
+        trace = self.trace(self._selected())
         shown = trace if self.state["view"] == "POL" else 20 * np.log10(np.abs(trace)) + 0j
         return self.array(shown.view(float), self.dtype())
 
@@ -251,6 +290,7 @@ class Ena(VnaEmulator):
 
 class CopperMountain(Ena):
     no_error = '0, "No error"'
+    rearm_s = VnaEmulator.rearm_s
 
     def __init__(self, name: str, rig: Rig, identity: str) -> None:
         super().__init__(name, rig, identity)
