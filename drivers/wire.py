@@ -1,8 +1,11 @@
 """Bytes to and from a device, over any link, with errors that name the device."""
 
+import random
+import secrets
 from typing import Protocol
 
 from hil.devices import Context
+from hil.drivers.wire_log import logged
 from hil.errors import DeviceFault
 
 MAX_REPLY_BYTES = 64_000_000
@@ -31,7 +34,11 @@ class Wire:
     """Buffered reads with deadlines. `what` finishes the sentence "no reply to ..."."""
 
     def __init__(self, link: Link, address: str, context: Context, hint: str) -> None:
-        self.link: Link = context.in_memory.get(address, link)
+        link = context.in_memory.get(address, link)
+        # Sequence numbers and the like come from here, so that a log's replay can repeat them.
+        seed = getattr(link, "seed", None) or secrets.token_hex(8)
+        self.nonces = random.Random(seed)
+        self.link = logged(link, context.name, context.clock, seed)
         self.clock = context.clock
         self.label = f"{context.name} ({address})"
         self.hint = hint

@@ -52,7 +52,12 @@ class FlawSettings(SurfaceFlaws):
 
     def for_surface(self, own: SurfaceFlaws | None, first: bool) -> Self:
         """Flaws that name an element or a board are the first surface's; the rest are shared."""
-        local = {"dead_board": None, "stuck": [], "miswired": None, "miswired_board": None}
+        local: dict[str, object] = {
+            "dead_board": None,
+            "stuck": [],
+            "miswired": None,
+            "miswired_board": None,
+        }
         changes = {key: getattr(own, key) for key in own.model_fields_set} if own else {}
         return self.model_copy(update=changes if first else local | changes)
 

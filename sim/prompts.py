@@ -22,19 +22,24 @@ _WHERE = re.compile(r"\b(?:in|into|on|onto|over|at|from|of|before|behind|beside|
 
 
 def actions_for(
-    text: str, action: str, things: Sequence[str], surfaces: Sequence[str]
+    text: str, action: str, things: Sequence[str], surfaces: Sequence[str], last: str = "place"
 ) -> list[str]:
-    """For `Scene.act`. `action` is what the job says that the prompt means, if it knows."""
+    """For `Scene.act`. `action` is what the job says that the prompt means, if it knows.
+
+    `last` is the latest action, whose thing is "it".
+    """
     if action.startswith("shift"):  # the receiving antenna, as a calibration asks
         if "antenna" not in things:
             raise _refusal(text, things)
+        return [action]
+    if action in ("place", "remove") and things == ("object",):
         return [action]
     wording = _SWAP.sub(r"remove \1, place", text.lower())
     clauses = [words for part in _CLAUSES.split(wording) if (words := re.findall(r"\w+", part))]
     if action in ("place", "remove") and not any(words[0] in _VERBS for words in clauses):
         clauses = [[action]]
     names = {name.lower(): name for name in surfaces}
-    actions, thing = [], "object"
+    actions, (thing, surface) = [], [*last.split(), "object", ""][1:3]
     for verb, *rest in clauses:
         if verb not in _VERBS:
             if action == "continue" and (_OTHER_VERBS.fullmatch(verb) or "plate" in [verb, *rest]):
@@ -45,13 +50,14 @@ def actions_for(
             doing, thing = "remove", "surface"
         elif known := [_NOUNS.get(word, "surface") for word in what if word in _NOUNS | names]:
             thing = "plate" if "plate" in known else known[0]
+            surface = surface if actions else ""
         elif set(what) - {"it", "back", "again", "away", "out"}:
             thing = ""
-        if things == ("object",) and thing != "surface":
+        if things == ("object",) and not thing:
             thing = "object"  # a scene of one object is of whatever the operator calls it
         if thing not in things:
             raise _refusal(text, things)
-        surface = next((names[word] for word in rest if word in names), surfaces[0])
+        surface = next((names[word] for word in rest if word in names), surface or surfaces[0])
         actions.append(doing if thing == "object" else f"{doing} {thing} {surface}")
     return sorted(actions, key=lambda done: done.startswith("place"))  # first make room
 

@@ -47,6 +47,7 @@ class Simulation:
         self.settings = settings = validate(SimulationSettings, file.tables.simulation or {}, place)
         on_wire = (route or settings.route) == "wire"
         self.clock: Clock = RealClock() if on_wire or settings.real_time else VirtualClock()
+        self._last_action = "place"
         in_memory: dict[str, Any] = {}
         self._layout, self._slots = file.layout, slots(file, self.clock, in_memory)
         for slot in self._slots:
@@ -69,7 +70,7 @@ class Simulation:
             noise_rng,
             self.clock.now(),
         )
-        self.scene = scene
+        self.scene: Any = scene  # whose own truth a study or test may read
         for whole in models:
             names = [e.name for e in file.layout.with_role("surface") if e.whole == whole]
             tiles = board_codes([boards[name] for name in names])
@@ -127,11 +128,13 @@ class Simulation:
         """What the scene would be asked to do; an error if it cannot."""
         if text in (meanings := self.settings.prompts or {}):
             text, action = meanings[text], "continue"
-        return actions_for(text, action, tuple(self.scene.things), list(self.world.surfaces))
+        things, surfaces = tuple(self.scene.things), list(self.world.surfaces)
+        return actions_for(text, action, things, surfaces, self._last_action)
 
     def operator(self, text: str, action: str = "continue") -> None:
         for done in self.check_prompt(text, action):
             self.scene.act(done)
+            self._last_action = self._last_action if done.startswith("shift") else done
 
     def describe(self) -> dict[str, Any]:
         settings = self.settings.model_dump(exclude={"faults", "route", "real_time", "prompts"})

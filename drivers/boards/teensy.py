@@ -4,7 +4,6 @@ Every codebook has a new name. STATUS repeats it, which shows that a reply is fr
 board has not restarted.
 """
 
-import secrets
 import zlib
 
 import numpy as np
@@ -34,7 +33,7 @@ class TeensyBoard(Board):
         super().__init__(settings, profile, context)
         if profile.wiring.byte_count > MAX_MASK_BYTES:
             raise context.place.error(f"a mask can hold {MAX_MASK_BYTES} bytes at most.")
-        self._number = secrets.randbelow(10**9)
+        self._number = self._wire.nonces.randrange(10**9)
         self._stored = b"", b""  # the name and mask of the codebook on the board
 
     def frames(self, pattern: np.ndarray) -> list[tuple[bytes, bytes]]:

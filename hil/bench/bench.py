@@ -46,6 +46,7 @@ class Bench:
 
     Args:
         file: The checked bench file.
+        stand_in: Replaces the hardware, in place of the file's [simulation] or [replay].
 
     Attributes:
         devices: Every device by name, a tiled surface's boards one by one. `roles` has their roles.
@@ -61,11 +62,10 @@ class Bench:
         stand_in: The simulation or replay behind the devices; None for real ones.
     """
 
-    def __init__(self, file: BenchFile) -> None:
-        self.file = file
-        self.stand_in: StandIn | None = None
+    def __init__(self, file: BenchFile, stand_in: StandIn | None = None) -> None:
+        self.file, self.stand_in = file, stand_in
         for name in plugin_names("stand_ins"):
-            if getattr(file.tables, name, None) is not None:
+            if stand_in is None and getattr(file.tables, name, None) is not None:
                 self.stand_in = find_plugin("stand_ins", name, file.place)(file)
         self.clock: Clock = self.stand_in.clock if self.stand_in else RealClock()
         self.suspension = Suspension()

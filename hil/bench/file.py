@@ -53,14 +53,14 @@ class BenchFile:
 
     @classmethod
     def parse(cls, text: str, path: Path) -> "BenchFile":
-        return cls._read(Place(path, text))
+        return cls.read(Place(path, text))
 
     @classmethod
     def load(cls, given: FileOrDict) -> "BenchFile":
-        return cls._read(Place.of(given, "bench"))
+        return cls.read(Place.of(given, "bench"))
 
     @classmethod
-    def _read(cls, place: Place) -> "BenchFile":
+    def read(cls, place: Place) -> "BenchFile":
         found = parse_toml(place)
         for name, table in found.items():
             if name != "surface" and isinstance(table, dict) and "calibration" in table:
@@ -83,7 +83,9 @@ class BenchFile:
         """With these keys in its [simulation] table, and in the text that a run keeps of it."""
         tables = parse_toml(self.place)
         tables["simulation"] = _merged(tables.get("simulation", {}), keys)
-        return self._read(replace(Place.of(tables, "bench"), path=self.place.path))
+        changed = Place.of(tables, "bench")
+        objects = self.place.objects | changed.objects
+        return self.read(replace(changed, path=self.place.path, objects=objects))
 
     def antennas_m(self, receiver: str | None = None) -> list[Position]:
         """In the room, those of a receiver that are known. [geometry]'s rx is the first's."""

@@ -64,7 +64,11 @@ class _Middle(Settings):
     position: Position | None = None
 
 
-_KEYS = {"surface": SurfaceKeys, "receiver": ReceiverKeys, "positioner": AxisKeys}
+_KEYS: dict[str, type[DeviceKeys]] = {
+    "surface": SurfaceKeys,
+    "receiver": ReceiverKeys,
+    "positioner": AxisKeys,
+}
 
 
 @dataclass(frozen=True)

@@ -52,6 +52,8 @@ def find_plugin(group: str, name: str, place: Place) -> Any:
             advice = suggest(name, installed(group))
             raise place.error(f'unknown: "{name}". {advice} Name your own as "module:object".')
         return found
+    if not place.names_code:
+        raise place.error(f'"{name}" is code, which this file may not name. Give your own bench.')
     module = _module(reference[1], place)
     try:
         return reduce(getattr, reference[2].split("."), module)

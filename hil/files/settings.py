@@ -56,6 +56,7 @@ class Place:
     # Functions and classes that were given in a dict, by the names that stand for them in `text`.
     objects: dict[str, Any] = field(default_factory=dict)
     typed: bool = True  # False for a dict, whose `text` nobody has seen
+    names_code: bool = True  # False for somebody else's file, which may not name "module:object"
 
     @classmethod
     def of(cls, given: FileOrDict, what: str) -> "Place":

@@ -1,10 +1,15 @@
 """The `hil` command."""
 
+import inspect
 import io
 import os
 import sys
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from functools import wraps
 from importlib import import_module
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
@@ -14,6 +19,9 @@ from hil.files.secrets import redact
 # Modules of hil.ui.commands, in the order of the help text. Each has a Typer named `commands`.
 GROUPS = ("start", "runs", "files", "profile", "beam", "detector", "sense", "field", "study")
 INTERRUPTED = 130
+LogWire = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Record each device's bytes, with their times.")
+]
 
 
 def _print_version(wanted: bool) -> None:
@@ -24,12 +32,46 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
+def _logging(path: Path | None, overwrite: bool = False) -> AbstractContextManager[None]:
+    if path is None:
+        return nullcontext()
+    from hil.drivers.wire_log import logging_wire
+
+    return logging_wire(path, overwrite)
+
+
+def _with_log_wire(callback: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(callback)
+    def command(log_wire: Path | None = None, **options: Any) -> Any:
+        with _logging(log_wire, options.get("overwrite", False)):
+            return callback(**options)
+
+    own = inspect.signature(callback)
+    added = inspect.Parameter(
+        "log_wire", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=LogWire
+    )
+    vars(command)["__signature__"] = own.replace(parameters=[*own.parameters.values(), added])
+    command.__annotations__ = callback.__annotations__ | {"log_wire": LogWire}
+    return command
+
+
+def _give_every_command_log_wire(group: typer.Typer) -> None:
+    for command in group.registered_commands:
+        if command.callback and "log_wire" not in command.callback.__annotations__:
+            command.callback = _with_log_wire(command.callback)
+    for inner in group.registered_groups:
+        _give_every_command_log_wire(inner.typer_instance or typer.Typer())
+
+
 def _options(
+    context: typer.Context,
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Show the version.")
     ] = False,
+    log_wire: LogWire = None,
 ) -> None:
     """Those that come before a command."""
+    context.with_resource(_logging(log_wire))
 
 
 def build() -> typer.Typer:
@@ -43,6 +85,7 @@ def build() -> typer.Typer:
     app.callback()(_options)
     for name in GROUPS:
         app.add_typer(import_module(f"hil.ui.commands.{name}").commands)
+    _give_every_command_log_wire(app)
     return app
 
 

@@ -1,6 +1,6 @@
 """Fixtures for users' own tests. Pytest loads this in every project, so it imports little."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,14 +26,16 @@ def pytest_configure(config: pytest.Config) -> None:
     )
 
 
-def _marked(request: pytest.FixtureRequest) -> tuple[Any, dict[str, Any]]:
-    """A test's own mark adds to those of its class and module."""
-    keys: dict[str, Any] = {}
+def _marked(request: pytest.FixtureRequest) -> tuple[Any, list[dict[str, Any]]]:
+    """The bench, and each mark's keys. A test's own mark comes after its module's and class's."""
+    bench, changes = None, []
     for mark in reversed(list(request.node.iter_markers("hil_bench"))):
         if len(mark.args) + ("file" in mark.kwargs) > 1:
             pytest.fail("hil_bench takes one bench. Give other things by name, as in seed=3.")
-        keys |= dict(zip(["file"], mark.args, strict=False)) | mark.kwargs
-    return keys.pop("file", None), keys
+        keys = dict(zip(["file"], mark.args, strict=False)) | dict(mark.kwargs)
+        bench = keys.pop("file", bench)
+        changes += [keys] if keys else []
+    return bench, changes
 
 
 @pytest.fixture
@@ -42,17 +44,19 @@ def bench(request: pytest.FixtureRequest) -> Iterator["Bench"]:
     from hil.bench.bench import Bench
     from hil.bench.file import BenchFile
 
-    marked, keys = _marked(request)
+    marked, changes = _marked(request)
     if marked is None:
         given = request.config.getoption("--hil-bench")
         path = request.config.invocation_params.dir / given if given else _DEFAULT_BENCH
         file = BenchFile.load(path)
     else:
         file = BenchFile.load(marked if isinstance(marked, dict) else request.path.parent / marked)
-    if keys and file.tables.simulation is None:
-        leave = pytest.skip if marked is None else pytest.fail
-        leave(f"hil_bench sets {', '.join(keys)}, and {file.place} has no [simulation] table.")
-    with Bench(file.simulated_with(keys) if keys else file) as opened:
+    for keys in changes:
+        if file.tables.simulation is None:
+            leave = pytest.skip if marked is None else pytest.fail
+            leave(f"hil_bench sets {', '.join(keys)}, and {file.place} has no [simulation] table.")
+        file = file.simulated_with(keys)
+    with Bench(file) as opened:
         yield opened
 
 
@@ -75,3 +79,20 @@ def hil_simulation(bench: "Bench") -> Iterator["Simulation"]:
     yield bench.stand_in
     if pending := bench.stand_in.faults.pending:
         pytest.fail(f"these faults never struck, so nothing was tested against them: {pending}")
+
+
+@pytest.fixture
+def hil_wire_replay(request: pytest.FixtureRequest) -> Callable[..., "Bench"]:
+    """`hil_wire_replay(bundle)` or `(log, bench)`: an unopened bench that the log answers.
+
+    Paths are relative to the test's own file.
+    """
+    from hil.sim.wire_replay import replayed_bench
+
+    def replay(log: str | Path, bench: Any = None) -> "Bench":
+        folder = request.path.parent
+        return replayed_bench(
+            folder / log, bench if isinstance(bench, dict | None) else folder / bench
+        )
+
+    return replay

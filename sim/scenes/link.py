@@ -100,7 +100,7 @@ class Link(StillScene):
                     f"the antenna of {name} is not in front of any surface. Unless it is `facing` "
                     "another way, a surface faces +z, so the antennas need z above 0."
                 )
-        places_m = {}
+        places_m: dict[Antenna, np.ndarray] = {}
         for number, name in enumerate(self.receivers):
             rng = np.random.default_rng([stage.seed, 8, number])
             drawn_m = _scattered(rng, 3, settings.distance or _FURTHER_RANGE_M, 60, 20)

@@ -16,6 +16,33 @@ import numpy as np
 def test_points(bench, hil_session):
     print("POINTS", len(hil_session.measure(np.zeros(bench.model.shape))))
 """
+MARKED_TESTS = """
+import numpy as np
+import pytest
+
+import hil
+
+pytestmark = pytest.mark.hil_bench("bench.toml", seed=1, scene={"echoes": 5})
+
+@pytest.mark.hil_bench(seed=8, scene={"static": 0})
+def test_keys(bench, hil_session):
+    text = open("bench.toml").read().replace("seed = 3", "seed = 8")
+    open("same.toml", "w").write(text + "scene = { echoes = 5, static = 0 }")
+    with hil.record("same.toml", "same.h5") as same:
+        assert (same.measure(np.eye(16)) == hil_session.measure(np.eye(16))).all()
+
+@pytest.mark.hil_bench(sead=3)
+def test_typo(bench): ...
+"""
+
+
+def test_the_marks_keys_reach_the_simulation(tmp_path):
+    write(tmp_path / "test_mine.py", MARKED_TESTS)
+    write_bench(tmp_path)
+    done = subprocess.run([sys.executable, "-m", "pytest"], cwd=tmp_path, capture_output=True)
+    assert b"1 passed, 1 error" in done.stdout and b'Did you mean "seed"' in done.stdout, (
+        done.stdout.decode()
+    )
 
 
 @pytest.mark.parametrize(("options", "points"), [([], 11), (["--hil-bench", "bench.toml"], 1)])

@@ -39,9 +39,21 @@ def init(
 
 
 @commands.command()
-def doctor(bench: BenchArgument, as_json: AsJson = False) -> None:
+def doctor(
+    bench: BenchArgument,
+    bundle: Annotated[
+        Path | None, typer.Option(help="Also write a ZIP file to send with a report of a fault.")
+    ] = None,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+) -> None:
     """Check every device, and say what to fix. Switches patterns, with RF on briefly."""
-    report = hil.doctor(bench)
+    if bundle is None:
+        report = hil.doctor(bench)
+    else:
+        from hil.ui.bundle import doctor_with_bundle
+
+        report = doctor_with_bundle(bench, bundle, overwrite)
     if as_json:
         show(report, as_json)
     else:
@@ -51,6 +63,7 @@ def doctor(bench: BenchArgument, as_json: AsJson = False) -> None:
             for problem in problems:
                 print(f"  problem: {problem}")
         print("The bench is ready." if report["ok"] else "Fix the problems above, then try again.")
+        show({"bundle": report.get("bundle")}, as_json)
     raise typer.Exit(0 if report["ok"] else 1)
 
 
