@@ -5,19 +5,27 @@ from collections.abc import Iterable, Mapping
 from contextlib import closing, nullcontext
 from typing import Any
 
+from hil.bench.file import BenchFile
 from hil.bench.lock import locked
 from hil.bench.retry import connect
-from hil.bench.slots import Slot
+from hil.bench.slots import Slot, slots
 from hil.devices import Source
 from hil.errors import DeviceError, HilError
 from hil.files.secrets import redact
-from hil.files.settings import fold_keys
 
 BY_HAND = "RF MAY STILL BE ON. Switch it off by hand."
 
 
+def stands_in(file: BenchFile) -> bool:
+    return file.tables.simulation is not None or file.tables.replay is not None
+
+
+def real_slots(file: BenchFile) -> list[Slot]:
+    return [] if stands_in(file) else slots(file)
+
+
 def is_remote(slot: Slot) -> bool:
-    return "remote" in fold_keys(slot.table)
+    return "remote" in slot.table
 
 
 def radios(slots: Iterable[Slot]) -> list[Slot]:

@@ -60,7 +60,7 @@ def record(
             journal = storage.begin(out, header, bench, campaign)
         assert journal is not None
         end = {"status": "failed", "cause": ""}
-        live = cleanup.enter_context(serve_run(out, control, bench.file.place.path))
+        live = cleanup.enter_context(serve_run(out, control, bench.file))
         recorder = Recorder(journal, bench.clock, [live, *listeners])
         cleanup.callback(_conclude, recorder, end)
         cleanup.callback(_switch_off, bench, control)

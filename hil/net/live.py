@@ -18,10 +18,12 @@ from typing import Annotated, Any
 import msgspec
 import zmq
 
+from hil.bench.file import BenchFile
+from hil.bench.rf_off import real_slots
 from hil.control import Control
 from hil.errors import HilError, InputError
 from hil.net.messages import Message, encode
-from hil.net.registry import LiveRun, announced, live_runs
+from hil.net.registry import LiveRun, addresses_of, announced, live_runs
 from hil.net.sockets import Channel, bind, connect
 
 INTERVAL_S = 1 / 15
@@ -138,7 +140,9 @@ def _serve(feed: _Feed, requests: Channel, bell: Channel, secret: str, control: 
 
 
 @contextmanager
-def serve_run(path: Path, control: Control, bench: Path) -> Iterator[Callable[[Message], None]]:
+def serve_run(
+    path: Path, control: Control, bench: BenchFile
+) -> Iterator[Callable[[Message], None]]:
     """Let other processes watch and control a run. Yields the listener for its session."""
     secret = secrets.token_urlsafe(24)
     with ExitStack() as cleanup:
@@ -149,7 +153,8 @@ def serve_run(path: Path, control: Control, bench: Path) -> Iterator[Callable[[M
         rope = cleanup.enter_context(connect(zmq.PUSH, bell.address))
         entry = LiveRun(
             run=str(path.resolve()),
-            bench=str(bench.resolve()),
+            bench=str(bench.place.path.resolve()),
+            addresses=addresses_of(real_slots(bench)),
             pid=os.getpid(),
             feed=feed.channel.address,
             control=requests.address,

@@ -1,13 +1,17 @@
 """How other processes find the runs that are going on: a file each, private to its user."""
 
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import filelock
 import msgspec
 import platformdirs
+
+from hil.bench.lock import address_of
+from hil.bench.slots import Slot
+from hil.files.secrets import redact
 
 
 class LiveRun(msgspec.Struct, frozen=True):
@@ -18,6 +22,19 @@ class LiveRun(msgspec.Struct, frozen=True):
     control: str  # send requests here, with the secret
     secret: str
     version: int = 1
+    addresses: frozenset[str] = frozenset()  # of the real devices that it holds
+
+
+def addresses_of(slots: Iterable[Slot]) -> frozenset[str]:
+    """Alike for the same device in two bench files."""
+    return frozenset(address_of(slot.table) or _elsewhere(slot) for slot in slots)
+
+
+def _elsewhere(slot: Slot) -> str:
+    if "remote" in slot.table:
+        node = str(slot.table["remote"]).lower().replace("localhost", "127.0.0.1")
+        return f"{node} {slot.table.get('device', slot.context.name)}"
+    return redact(f"{slot.role} {sorted(slot.table.items())}")
 
 
 def _folder() -> Path:

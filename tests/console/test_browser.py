@@ -20,6 +20,8 @@ PIXEL = """([id, x, y]) => {
   const canvas = document.querySelector(id);
   return [...canvas.getContext("2d").getImageData(x * canvas.width, y * canvas.height, 1, 1).data];
 }"""
+CUT_OFF = """[...document.querySelectorAll("span, button, .name, .detail")]
+  .filter((each) => each.scrollWidth > each.clientWidth + 1).map((each) => each.textContent)"""
 
 
 @pytest.fixture(scope="module")
@@ -30,10 +32,10 @@ def browser(require):
 
 
 @contextmanager
-def page_of(browser, console):
+def page_of(browser, console, **options):
     """Fails if the page hits an error, or asks for anything from elsewhere."""
     errors, asked = [], []
-    with browser.new_context(viewport={"width": 1366, "height": 768}) as context:
+    with browser.new_context(viewport={"width": 1366, "height": 768}, **options) as context:
         context.set_default_timeout(90_000)
         context.on("weberror", lambda error: errors.append(error.error))
         context.on("request", lambda request: asked.append(request.url))
@@ -63,11 +65,13 @@ def test_a_campaign_from_start_to_report(browser, tmp_path):
         expect(page.locator("#trace-note")).to_contain_text("dB")
         page.click("#pause")
         expect(page.locator("#rf")).to_have_text("RF off")
-        for width, height in ((1366, 768), (1180, 820), (820, 1180), (390, 700)):
+        for width, height in ((1366, 768), (1180, 820), (768, 1024), (390, 700)):
             page.set_viewport_size({"width": width, "height": height})
             page.locator("#folder").scroll_into_view_if_needed()
             expect(page.locator("#rf-off")).to_be_in_viewport(ratio=1)
+            expect(page.locator("#stop")).to_be_in_viewport(ratio=1)
             assert page.evaluate("document.documentElement.scrollWidth") == width
+            assert page.evaluate(CUT_OFF) == []
         page.click("#continue")
         expect(page.locator("#rf")).to_have_text("RF on")
         page.click("#stop")
@@ -139,6 +143,8 @@ def test_tracks_are_drawn_on_the_frame_and_a_click_steers(browser, tmp_path):
             canvas.click(position={"x": box["width"] / 4, "y": box["height"] / 2})
             click = session.control.requests.get(timeout=60)["steer"]
             assert (click["cx"], click["cy"]) == pytest.approx((0.25, 0.5), abs=0.02)
+            canvas.click(position={"x": box["width"] / 2, "y": box["height"] * 0.7})
+            assert session.control.requests.get(timeout=60)["steer"]["track"] == 5
             page.click("#release")
             assert session.control.requests.get(timeout=60) == {"steer": None}
 
@@ -164,3 +170,45 @@ def test_the_shape_grows_and_then_shows_what_was_inferred(browser, tmp_path):
         session.publish("sense.result", region | counts, arrays)
         expect(page.locator("#shape-note")).to_contain_text("27 in the whole shape")
         assert middle()[0] > middle()[2] + 50
+
+
+def test_a_draft_outlasts_mistakes_failures_and_a_reload(browser, tmp_path):
+    absent = f'[surface]\nprofile = "open-source-ris"\nport = "{tmp_path / "absent"}"'
+    write_sweep(tmp_path, "random = 1")
+    write(tmp_path / "a.toml", "[sweep]")
+    with (
+        console_on(write(tmp_path / "bench.toml", absent)) as console,
+        page_of(browser, console, has_touch=True) as page,
+    ):
+        text, note = page.locator("#pattern-text"), page.locator("#surface-note")
+        expect(text).to_be_visible()
+        page.set_viewport_size({"width": 390, "height": 700})
+        box = page.locator("#surface").bounding_box()
+        x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+        finger = page.context.new_cdp_session(page)
+        for step, kind in enumerate(["touchStart", *["touchMove"] * 6, "touchEnd"]):
+            points = [{"x": x, "y": y - 12 * step}] * (kind != "touchEnd")
+            finger.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+        eventually(lambda: page.evaluate("document.querySelector('.body').scrollTop"))
+        expect(note).not_to_contain_text("draft")
+
+        page.set_viewport_size({"width": 1280, "height": 800})
+        box = page.locator("#surface").bounding_box()
+        page.mouse.move(box["x"] + 1, box["y"] + 3)
+        page.mouse.down()
+        page.mouse.move(box["x"] + box["width"] - 1, box["y"] + 3)  # in one jump
+        page.mouse.up()
+        expect(text).to_have_value(top_row := "0xFFFF" + "0" * 60)
+        page.click("#measure")
+        expect(page.locator("#phase")).to_have_text("Failed")
+        page.select_option("#campaign", "sweep.toml")
+        page.reload()
+        expect(text).to_have_value(top_row)
+        expect(page.locator("#campaign")).to_have_value("sweep.toml")
+
+        page.fill("#pattern-text", "0x12")
+        for _ in range(2):
+            with page.expect_response("**/api/hold*") as reply:
+                page.click("#hold")
+            assert "64" in reply.value.json()["error"]
+            expect(text).to_have_value("0x12")

@@ -11,7 +11,6 @@ from hil.rf.surface import SurfaceModel
 from hil.ui.console import panels
 from hil.ui.console.beam_map import AZIMUTHS_DEG, ELEVATIONS_DEG, NORMAL_FEED_M, BeamMap
 from hil.ui.console.follower import Follower
-from hil.ui.console.idle_bench import IdleBench
 
 
 def test_a_phase_ramp_points_where_the_grating_equation_says():
@@ -60,7 +59,7 @@ def test_a_shape_is_sent_as_its_skin():
 def test_a_run_too_short_to_be_caught_live_is_shown_from_its_file(tmp_path):
     bench, display = write_bench(tmp_path), panels.Display()
     run_campaign(write_sweep(tmp_path, "random = 3"), bench, tmp_path / "run.h5")
-    follower = Follower(tmp_path / "run.h5", IdleBench(bench), display)
+    follower = Follower(tmp_path / "run.h5", display)
     with open_run(follower.path) as run:
         follower.catch_up(run)
         shown = json.loads(display.changes({}))

@@ -10,6 +10,7 @@ from support.core import write_bench, write_sweep
 from support.net import eventually
 
 from hil import open_run, run_campaign
+from hil.bench.file import BenchFile
 from hil.control import Control
 from hil.errors import InputError, Stopped
 from hil.net.live import find_run, request, serve_run
@@ -19,7 +20,9 @@ from hil.net.sockets import connect
 
 
 def test_a_late_watcher_gets_the_newest_of_each_topic(tmp_path):
-    with serve_run(tmp_path / "run.h5", Control(), tmp_path / "bench.toml") as listener:
+    with serve_run(
+        tmp_path / "run.h5", Control(), BenchFile.parse("", tmp_path / "bench.toml")
+    ) as listener:
         listener(Message("odd", {"no wire form": object()}))
         for index in range(1000):
             listener(Message("run.point", {"index": index}, {"response": np.ones(3)}))
@@ -37,7 +40,7 @@ def test_a_late_watcher_gets_the_newest_of_each_topic(tmp_path):
 
 def test_requests_need_the_secret_and_make_sense(tmp_path):
     control, path = Control(), tmp_path / "run.h5"
-    with serve_run(path, control, tmp_path / "bench.toml"):
+    with serve_run(path, control, BenchFile.parse("", tmp_path / "bench.toml")):
         entries = platformdirs.user_state_path("ris-hil").glob("live/*.json")
         assert os.name == "nt" or {entry.stat().st_mode & 0o777 for entry in entries} == {0o600}
         with pytest.raises(InputError, match="wrong secret"):

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hil.rf.codebooks import FAR_M
+from hil.rf.decibels import amplitude_db
 from hil.rf.propagation import direction, wave, wavenumber
 from hil.rf.surface import SurfaceModel
 
@@ -29,15 +30,17 @@ class BeamMap:
         towards = wavenumber(frequency_hz) * direction(AZIMUTHS_DEG, ELEVATIONS_DEG[:, None])
         self._down = np.exp(1j * towards[:, :1, 1] * heights_m).astype(np.complex64)
         self._across = np.exp(1j * (towards[..., ::2] @ ground_m.T).astype(np.float32))
-        lit = wave(model.positions_m, feed_m, frequency_hz, 1.0)
-        self._terms = lit * model.state_reflections(frequency_hz)[..., 0]
+        self._model, self._frequency_hz = model, frequency_hz
+        self._lit = wave(model.positions_m, feed_m, frequency_hz, 1.0)[:, 0]
+        strongest = np.abs(model.states.at(frequency_hz)[..., 0]).max(axis=-1)
         # Each element's own pattern, against every element adding in phase along the normal.
         cosine = direction(AZIMUTHS_DEG, ELEVATIONS_DEG[:, None])[..., 2].clip(0)
-        self._scale = np.sqrt(cosine) / max(np.abs(self._terms).max(axis=1).sum(), 1e-30)
+        self._scale = np.sqrt(cosine) / max(np.sum(np.abs(self._lit) * strongest), 1e-30)
 
     def gain_db(self, pattern: np.ndarray) -> np.ndarray:
         """(elevations, azimuths), where 0 dB is a perfect beam along the normal."""
         weights = np.zeros(self._grid, np.complex64)
-        weights[self._row, self._column] = self._terms[np.arange(pattern.size), pattern.ravel()]
+        reflection = self._model.reflection(pattern, self._frequency_hz)[0, :, 0]
+        weights[self._row, self._column] = self._lit * reflection
         field = np.einsum("eac,ec->ea", self._across, self._down @ weights)
-        return 20 * np.log10(np.abs(field) * self._scale + 1e-9)
+        return amplitude_db(field * self._scale)

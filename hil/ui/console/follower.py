@@ -1,5 +1,6 @@
-"""One run as the console sees it, built from nothing but its live feed."""
+"""One run as the console sees it: its record so far, and its live feed from there on."""
 
+import threading
 import time
 from collections import Counter, deque
 from collections.abc import Mapping
@@ -10,124 +11,172 @@ from typing import Any
 
 import numpy as np
 
-from hil.campaign.store.runfile import Run
+from hil.bench.file import BenchFile
+from hil.campaign.schema import Schema, upgraded
+from hil.campaign.store.runfile import Run, open_run
 from hil.errors import HilError
 from hil.files.secrets import redact
 from hil.net.live import LOG_LENGTH
 from hil.net.messages import Message
 from hil.ui.console import panels
-from hil.ui.console.idle_bench import IdleBench
+from hil.ui.console.health import blamed
+from hil.ui.console.history import ROWS, History
+from hil.ui.console.idle_bench import middle_hz, views_of
 from hil.ui.console.surface_view import SurfaceView
 
 SILENT_S = 3.0  # without its heartbeat, a run is shown as not answering
-HISTORY = 450  # of beam decisions, half a minute at the feed's pace
 _RATE_SAMPLES = 150
 
 
 class Follower:
-    def __init__(self, path: Path, bench: IdleBench, display: panels.Display) -> None:
-        self.path, self._bench, self._display = path, bench, display
+    def __init__(self, path: Path, display: panels.Display) -> None:
+        self.path, self._display = path, display
         self.header: Mapping[str, Any] = {}
         self.state: Mapping[str, Any] = {}
         self.end: Mapping[str, Any] | None = None
         self.count = 0
-        self._log: Mapping[str, Any] = {"events": [], "faults": 0}
-        self._view: SurfaceView | None = None
+        self._schema: Schema | None = None
+        self._views: dict[str, SurfaceView] = {}
+        self._patterns: dict[str, tuple[np.ndarray, str]] = {}  # by surface, with their source
+        self._stored: list[dict[str, Any]] = []  # events, as far as the record was read
+        self._log: Mapping[str, Any] | None = None  # this sitting's, from the feed
+        self._events: list[dict[str, Any]] = []  # the latest of both
+        self._faults: Counter[str] = Counter()  # by device
+        self._fault_count = 0
         self._heard_s = self._began_s = time.monotonic()
         self._pace: deque[tuple[float, int]] = deque(maxlen=_RATE_SAMPLES)
-        self._history: deque[list[Any]] = deque(maxlen=HISTORY)
-        self._spacing = 1
-        self._steers = False
+        self._history = History()
         self._blind: set[str] = set()
-        display.clear("trace", "history", "camera", "decision", "shape", "events")
+        self._merging = threading.RLock()
+        display.clear("trace", "history", "readings", "camera", "decision", "shape", "events")
+
+    def detach(self) -> None:
+        """Leave the panels to another run, whatever is still being read."""
+        self._display = panels.Display()
 
     def take(self, message: Message) -> None:
         self._heard_s = time.monotonic()
         topic, body, arrays, put = message.topic, message.body, message.arrays, self._display.put
-        if topic == "run.start" and not self.header:
-            self._start(body)
-        elif topic == "run.state":
-            self.state = body
-            if body["paused"]:
-                self._pace.clear()
-        elif topic == "run.end":
-            self.end, self.count = body, body["points"]
-        elif topic == "run.log":
-            self._log = body
-            put("events", [event | {"text": redact(event["text"])} for event in body["events"]])
-        elif topic == "run.point":
-            self._point(body["index"] + 1, arrays["response"])
-        elif topic.startswith("beam.frame."):
-            put(f"camera{body['camera']}", partial(panels.camera_panel, message))
-        elif topic == "beam.decision":
-            self._decision(body)
-        elif topic in ("sense.preview", "sense.result"):
-            put("shape", partial(panels.shape_panel, body, arrays))
-        if topic in ("run.point", "run.hold") and self._view is not None:
-            source = "held" if topic == "run.hold" else f"point {body['index']}"
-            put("pattern", partial(self._view.panel, arrays["states"], source))
+        with self._merging:
+            if topic == "run.start":
+                self._start(body)
+            elif topic == "run.state":
+                self.state = body
+                if body["paused"]:
+                    self._pace.clear()
+            elif topic == "run.end":
+                self.end, self.count = body, body["points"]
+            elif topic == "run.log":
+                self._log = body
+                self._show_events()
+            elif topic == "run.point":
+                if body["index"] + 1 != self.count:
+                    self._pace.append((self._heard_s, body["index"] + 1))
+                self._point(body, arrays)
+            elif topic == "run.hold":
+                self._show_patterns(arrays, "held")
+            elif topic.startswith("beam.frame."):
+                put(f"camera{body['camera']}", partial(panels.camera_panel, message))
+            elif topic == "beam.decision":
+                self._decision(body)
+            elif topic in ("sense.preview", "sense.result"):
+                put("shape", partial(panels.shape_panel, body, arrays))
 
     def _start(self, header: Mapping[str, Any]) -> None:
-        self.header = {**header, "frequencies_hz": np.array(header["frequencies_hz"])}
-        frequency_hz = header["settings"].get("frequency")
-        if not frequency_hz and len(header["frequencies_hz"]):
-            frequency_hz = float(np.mean(header["frequencies_hz"]))
-        with suppress(HilError, OSError):  # its bench file is gone; the other panels still work
-            self._view = self._bench.view(frequency_hz, Path(header["bench_path"]))
-            self._display.put("layout", self._view.layout())
+        if not self.header:
+            self._schema = Schema(upgraded(header))
+            self.header = header
 
-    def _point(self, count: int, trace: np.ndarray) -> None:
-        self._display.put("trace", partial(panels.trace_panel, trace, self.header))
-        if count != self.count:
-            self.count = count
-            self._pace.append((self._heard_s, count))
-            if not self._steers:
-                self._remember_level(count, trace)
+    def _point(self, body: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
+        self.count = body["index"] + 1
+        self._show_patterns(arrays, f"point {body['index']}")
+        if (schema := self._schema) is None:
+            return
+        put = self._display.put
+        put("readings", partial(panels.readings_panel, schema, body, arrays))
+        for index, field in enumerate(schema.readings):
+            panel = partial(panels.trace_panel, arrays[field.name], schema.described[field.of])
+            put(panels.panel_name("trace", field.of, index), panel)
+        if self._history.wants(self.count):
+            self._history.add_point(self.count, panels.levels(schema, arrays))
+            put("history", self._history.panel())
 
-    def _remember_level(self, count: int, trace: np.ndarray) -> None:
-        """Ever more thinly, so that a night's run fits the chart."""
-        if len(self._history) == HISTORY:
-            self._history = deque(list(self._history)[::2], HISTORY)
-            self._spacing = (self._history[-1][0] - self._history[0][0]) // len(self._history)
-        if not self._history or count >= self._history[-1][0] + self._spacing:
-            self._remember("point", [count, None, panels.level_db(trace)])
+    def _show_patterns(self, arrays: Mapping[str, np.ndarray], source: str) -> None:
+        for field in self._schema.surfaces if self._schema else ():
+            if field.name in arrays:
+                self._patterns[field.of] = arrays[field.name], source
+        for index, (name, view) in enumerate(self._views.items()):
+            shown = self._patterns.get(name)
+            panel = shown and partial(view.panel, *shown)
+            self._display.put(panels.panel_name("pattern", name, index), panel)
 
     def _decision(self, decision: Mapping[str, Any]) -> None:
-        if not self._steers:
-            self._steers = True
-            self._history.clear()
         self._display.put("decision", decision)
-        cameras = [name for name in self.header["devices"] if name.startswith("camera")]
+        cameras = [name for name, role in self.header["roles"].items() if role == "camera"]
         self._blind = {cameras[each["camera"]] for each in decision["cameras"] if not each["alive"]}
-        latency_s = decision["latency_s"]
-        row = [
-            round(self._heard_s - self._began_s, 2),
-            None if latency_s is None else round(1e3 * latency_s, 1),
-            *(user["power_db"] and round(user["power_db"], 1) for user in decision["users"]),
-        ]
-        self._remember("s", row)
+        levels = [user["power_db"] for user in decision["users"]]
+        self._history.add_decision(self._heard_s - self._began_s, decision["latency_s"], levels)
+        self._display.put("history", self._history.panel())
 
-    def _remember(self, axis: str, row: list[Any]) -> None:
-        """A row is the place on the axis, the latency in ms, then a level for each user."""
-        self._history.append(row)
-        self._display.put("history", {"axis": axis, "rows": list(self._history)})
+    def _show_events(self) -> None:
+        events, unlisted = self._stored, 0
+        if self._log is not None:
+            resumes = [index for index, event in enumerate(events) if event["kind"] == "resume"]
+            events = [*events[: max(resumes, default=0)], *self._log["events"]]
+            unlisted = self._log["faults"] - sum(e["kind"] == "fault" for e in self._log["events"])
+        self._faults = Counter(blamed(e["text"]) for e in events if e["kind"] == "fault")
+        self._fault_count, self._events = self._faults.total() + unlisted, events[-LOG_LENGTH:]
+        self._display.put("events", [e | {"text": redact(e["text"])} for e in self._events])
 
-    def catch_up(self, run: Run) -> None:
-        """For a run that was over before its feed was found."""
-        self.take(Message("run.start", run.header | {"frequencies_hz": run.frequencies}))
-        events = run.events
-        faults = sum(event["kind"] == "fault" for event in events)
-        self.take(Message("run.log", {"events": events[-LOG_LENGTH:], "faults": faults}))
-        for index in np.unique(np.linspace(0, len(run) - 1, min(len(run), HISTORY), dtype=int)):
-            arrays = {"states": run.states[index], "response": run.response[index]}
-            self.take(Message("run.point", {"index": int(index)}, arrays))
-        if shape := run.result("shape"):
-            self.take(Message("sense.result", shape.summary, shape.arrays))
-        self.take(Message("run.end", {"status": run.status, "cause": "", "points": len(run)}))
+    def read_record(self, over: bool) -> None:
+        """Slow for a long run, so it is called on a thread of its own."""
+        self._show_surfaces()
+        with suppress(HilError, OSError), open_run(self.path) as run:
+            self.catch_up(run, over)
+
+    def _show_surfaces(self) -> None:
+        if not (header := self.header) or self._views:
+            return
+        frequency_hz = header["settings"].get("frequency") or middle_hz(header["frequencies_hz"])
+        with suppress(HilError, OSError):  # a file that it names is gone; the rest still works
+            file = BenchFile.parse(header["bench"], Path(header["bench_path"]))
+            views = views_of(file, frequency_hz)
+            with self._merging:
+                self._views = views
+                panels.show_layouts(self._display, views)
+                self._show_patterns({}, "")
+
+    def catch_up(self, run: Run, over: bool = True) -> None:
+        """Add what the feed does not carry: earlier sittings, and points that came before it."""
+        self._start(run.header | {"frequencies_hz": run.frequencies, "bench": run.bench_text})
+        self._show_surfaces()
+        schema, count, events = self._schema, len(run), run.events
+        assert schema is not None
+
+        def arrays_at(index: int) -> dict[str, np.ndarray]:
+            return {f.name: run.file[f.name][index] for f in (*schema.surfaces, *schema.readings)}
+
+        rows = np.unique(np.linspace(0, count - 1, min(count, ROWS // 2), dtype=int)).tolist()
+        stored = {row + 1: panels.levels(schema, arrays_at(row)) for row in rows}
+        shape = run.result("shape") if over else None
+        with self._merging:
+            self._stored, self._log = events, None if over else self._log
+            self._show_events()
+            if count and (count > self.count or (over and not self.end)):
+                axes = {f.own_name: run.file[f.name][-1] for f in schema.of_role("position")}
+                self._point(axes | {"index": count - 1}, arrays_at(count - 1))
+            if over:
+                self.count = count  # a kill costs the points that no check had vouched for
+            self._history.add_stored(stored)
+            self._display.put("history", self._history.panel())
+            if shape:
+                self._display.put("shape", partial(panels.shape_panel, *shape))
+            if over and not self.end and run.status != "unfinished":
+                self.end = {"status": run.status, "cause": run.cause}
 
     def status(self) -> dict[str, Any]:
         """Of a run that is still going."""
-        events, total = self._log["events"], self.header.get("total")
+        events, total = self._events, self.header.get("total")
         prompt = events[-1]["text"] if events and events[-1]["kind"] == "prompt" else None
         if time.monotonic() - self._heard_s > SILENT_S:
             phase = "silent"
@@ -142,10 +191,8 @@ class Follower:
             first_s, first = self._pace[0]
             rate_hz = (self.count - first) / (time.monotonic() - first_s)
             left_s = round((total - self.count) / rate_hz) if total and rate_hz > 0 else None
-        rf = "on" if self.state.get("rf_on") else "off"
         return self.summary() | {
             "phase": phase,
-            "rf": "unknown" if phase == "silent" or not self.state else rf,
             "prompt": prompt,
             "rate_hz": rate_hz and float(f"{rate_hz:.3g}"),
             "left_s": left_s,
@@ -157,23 +204,21 @@ class Follower:
             "job": self.header.get("job"),
             "count": self.count,
             "total": self.header.get("total"),
-            "faults": self._log["faults"],
+            "faults": self._fault_count,
         }
 
     def devices(self) -> dict[str, dict[str, Any]]:
         """A device is failing from its fault until the run has made another point."""
-        faults: Counter[str] = Counter()
-        failing = set(self._blind)
-        for event in self._log["events"]:
-            if event["kind"] == "fault":
-                name = event["text"].partition(" ")[0].rstrip(":")
-                faults[name] += 1
-                failing |= {name} if event["point"] >= self.count else set()
+        failing = self._blind | {
+            blamed(event["text"])
+            for event in (self._log["events"] if self._log else ())
+            if event["kind"] == "fault" and event["point"] >= self.count
+        }
         return {
             name: {
                 "state": "failed" if name in failing else "ok",
                 "detail": redact(description["identity"]),
-                "faults": faults[name],
+                "faults": self._faults[name],
                 "round_trip_s": description.get("round_trip_s"),
             }
             for name, description in self.header.get("devices", {}).items()

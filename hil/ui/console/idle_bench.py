@@ -1,129 +1,155 @@
-"""The bench between runs. The console keeps no device open, and never turns RF on itself."""
+"""The bench between runs, as its file is now. The console keeps no device open."""
 
+import threading
 from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import TypeAdapter, ValidationError
 
 from hil.bench.bench import Bench
 from hil.bench.file import BenchFile, Geometry
 from hil.bench.lock import locked
+from hil.bench.rf_off import radios, real_slots, stands_in, unswitched
 from hil.bench.slots import Slot, slots
-from hil.campaign.engine import Engine
-from hil.control import Control
-from hil.devices import Source
-from hil.errors import DeviceError, InputError
+from hil.errors import DeviceError, HilError, InputError
 from hil.files.secrets import redact
-from hil.files.settings import fold_keys
-from hil.net.remote import RemoteDevice
+from hil.files.units import RadioHertz
+from hil.net.registry import addresses_of
 from hil.ui.console.surface_view import SurfaceView
 
-_ADDRESS_KEYS = ("port", "usb_serial", "resource", "remote")
+_hertz = TypeAdapter(RadioHertz).validate_python
 
 
-def _load(path: Path) -> BenchFile:
-    """The operator is watching, so a node that is away is not waited for."""
-    return BenchFile.load(path).impatient()
-
-
-def _stands_in(file: BenchFile) -> bool:
-    return file.tables.simulation is not None or file.tables.replay is not None
-
-
-def _addresses(file: BenchFile) -> set[str]:
-    tables = [] if _stands_in(file) else [fold_keys(slot.table) for slot in slots(file)]
-    return {str(table[key]).lower() for table in tables for key in _ADDRESS_KEYS if key in table}
-
-
-def _surface_only(file: BenchFile) -> Bench:
-    alone: dict[str, Any] = {"receiver": [], "source": [], "positioner": [], "camera": []}
-    if _stands_in(file):  # the plainest world will do
+def _surfaces_only(file: BenchFile, name: str | None = None) -> Bench:
+    """All of them, or the one with this name and no calibration."""
+    alone: dict[str, Any] = {role: [] for role in ("receiver", "source", "positioner", "camera")}
+    if name is not None:
+        boards = zip(file.tables.surface, file.layout.with_role("surface"), strict=True)
+        alone["surface"] = [table for table, entry in boards if entry.whole == name]
+        alone["calibration"] = None
+    if stands_in(file):  # the plainest world will do
         alone |= {"simulation": {}, "replay": None, "geometry": Geometry()}
     return Bench(replace(file, tables=file.tables.model_copy(update=alone)))
+
+
+def views_of(file: BenchFile, frequency_hz: float | None) -> dict[str, SurfaceView]:
+    """Of each surface, by name. Opens nothing."""
+    models, poses = _surfaces_only(file.impatient()).models, file.layout.poses
+    return {
+        name: SurfaceView(name, model, frequency_hz, file.geometry_in(poses[name]).tx)
+        for name, model in models.items()
+    }
+
+
+def middle_hz(frequencies_hz: Any) -> float | None:
+    """What a sweep's codebooks are worked out for."""
+    known = np.asarray(frequencies_hz, float)
+    return float(known.mean()) if known.size and np.isfinite(known).all() else None
+
+
+def _written_hz(file: BenchFile) -> float | None:
+    for entry in (*file.layout.with_role("receiver")[:1], *file.layout.with_role("source")):
+        for keys in (("frequency",), ("start", "stop")):
+            with suppress(KeyError, ValidationError):
+                return middle_hz([_hertz(entry.table[key]) for key in keys])
+    return None
 
 
 class IdleBench:
     def __init__(self, path: Path) -> None:
         self.path = path.resolve()
-        self._file = _load(path)
-        # Finds typos now, and loads the drivers that the RF-off button will need in a hurry.
-        for slot in [] if _stands_in(self._file) else slots(self._file):
-            slot.create()
-        with suppress(DeviceError):  # a node that is not up yet
-            self.view()
+        self.revision = 0  # counts the changes to the file
+        self.problem: str | None = None  # with the file as it is now
+        self.frequency_hz: float | None = None  # as written there, or as a receiver gave it
+        self._seen: tuple[str | None, str | None] = None, None
+        self._refreshing = threading.Lock()
+        # The latest file that could reach the radios: a slip in an editor must not disable RF OFF.
+        self.reachable: BenchFile
+        self.now()
 
-    @property
-    def file(self) -> BenchFile:
-        """As it is now, or as it last made sense: a slip in an editor must not disable RF off."""
-        with suppress(InputError, OSError):
-            self._file = _load(self.path)
-        return self._file
+    def refresh(self) -> None:
+        with self._refreshing:
+            text = problem = None
+            try:
+                file = BenchFile.load(self.path).impatient()  # the operator is watching
+                text = file.place.text
+                if self._seen == (text, None):
+                    return
+                # Finds typos, and loads the drivers that the RF-off button will need in a hurry.
+                for slot in radios(found := real_slots(file)):
+                    slot.create()
+                self.reachable = file
+                for slot in found:
+                    slot.create()
+            except (HilError, OSError) as error:
+                problem = redact(str(error))
+            if self._seen != (text, problem):
+                self._seen, self.problem = (text, problem), problem
+                self.frequency_hz = None if problem else _written_hz(self.reachable)
+                self.revision += 1
+
+    def now(self) -> BenchFile:
+        """The file as it is at this moment, or its error."""
+        self.refresh()
+        if self.problem:
+            raise InputError(self.problem)
+        return self.reachable
 
     @property
     def simulated(self) -> bool:
-        return _stands_in(self._file)
+        return stands_in(self.reachable)
 
-    def shares_devices_with(self, other: Path) -> bool:
-        try:
-            return other == self.path or bool(
-                _addresses(self.file) & _addresses(BenchFile.load(other))
-            )
-        except (InputError, OSError, ValueError):
-            return False
+    @property
+    def radios(self) -> list[Slot]:
+        return radios(real_slots(self.reachable))
+
+    def shares_devices(self, bench: str, addresses: frozenset[str]) -> bool:
+        ours = addresses_of(real_slots(self.reachable))
+        return bench == str(self.path) or bool(addresses & ours)
 
     def names(self) -> dict[str, str]:
         """Each device's profile or address."""
-        tables = {slot.context.name: slot.table for slot in slots(self.file)}
+        tables = {entry.name: entry.table for entry in self.reachable.layout.entries}
         return {
             name: redact(str(table.get("profile", table.get("remote", table.get("source", "")))))
             for name, table in tables.items()
         }
 
-    def view(self, frequency_hz: float | None = None, path: Path | None = None) -> SurfaceView:
-        """Of this bench's surface, or of the one in another bench file. Opens nothing."""
-        file = self.file if path is None or path == self.path else _load(path)
-        feed_m = file.need_position("tx", "a preview") if file.tables.geometry.tx else None
-        return SurfaceView(_surface_only(file).model, frequency_hz, feed_m)
+    def views(self) -> dict[str, SurfaceView]:
+        return views_of(self.now(), self.frequency_hz)
 
-    def hold(self, pattern: np.ndarray) -> None:
-        with _surface_only(self.file) as bench:
-            Engine(bench, Control(), _give_up).hold(pattern)
+    def learn_frequency(self) -> None:
+        """Ask the first receiver, where the file leaves the frequency to it."""
+        file = self.now()
+        slot = next((slot for slot in slots(file) if slot.role == "receiver"), None)
+        if self.frequency_hz or slot is None:
+            return
+        if self.simulated:
+            self.check()
+            return
+        with locked(slot.context.name, slot.table, briefly=True), closing(slot.create()) as device:
+            device.open()
+            self.frequency_hz = middle_hz(device.frequencies_hz)
 
-    def check(self) -> dict[str, dict[str, str]]:
-        """Open every device, which also switches RF off."""
-        with closing(Bench(self.file)) as bench:
+    def hold(self, surface: str, pattern: np.ndarray) -> None:
+        with _surfaces_only(self.now(), surface) as bench:
+            bench.surface.send(pattern)
+            bench.surface.wait()
+
+    def check(self) -> tuple[dict[str, str | DeviceError], str | None]:
+        """Open every device, which also switches RF off.
+
+        Returns each one's identity or error, and why RF may be on even so.
+        """
+        with closing(Bench(self.now())) as bench:
             failures = bench.open_each()
-            return {
-                name: {"state": "failed", "detail": redact(str(failures[name]))}
-                if name in failures
-                else {"state": "ok", "detail": device.describe()["identity"]}
+            if bench.has_receiver and bench.receiver.name not in failures:
+                self.frequency_hz = middle_hz(bench.receiver.frequencies_hz) or self.frequency_hz
+            found = {
+                name: failures.get(name) or device.describe()["identity"]
                 for name, device in bench.devices.items()
             }
-
-    def switch_off(self) -> None:
-        """Reach whatever can transmit, even if the rest of the bench is unplugged."""
-        file, failures = self.file, []
-        for slot in [] if _stands_in(file) else slots(file):
-            try:
-                _switch_off(slot)
-            except DeviceError as error:
-                failures.append(str(error))
-        if failures:
-            raise DeviceError("\n".join(failures))
-
-
-def _switch_off(slot: Slot) -> None:
-    device: Any = slot.create() if slot.role in ("source", "receiver") else None
-    # Whether a remote receiver transmits is known only once it is open.
-    if hasattr(device, "set_rf") or isinstance(device, RemoteDevice):
-        with locked(slot.context.name, slot.table, briefly=True), closing(device):
-            device.open()
-            if isinstance(device, Source):
-                device.set_rf(False)
-
-
-def _give_up(kind: str, text: str) -> None:
-    """The operator is watching, and would rather hear of a fault than wait for retries."""
-    raise DeviceError(text)
+            return found, unswitched(bench.devices)

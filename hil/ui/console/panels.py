@@ -7,9 +7,12 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
+from hil.campaign.schema import Schema
 from hil.files.jsontext import to_json
 from hil.net.messages import Message
+from hil.rf.decibels import amplitude_db, power_db
 
 MAX_TRACE_POINTS = 400
 MAX_VOXELS = 12_000
@@ -47,15 +50,57 @@ class Display:
         return (b"{%s}" % b",".join(to_json(n) + b":" + text for n, text in news.items())).decode()
 
 
-def as_text(array: np.ndarray) -> str:
-    return base64.b64encode(np.ascontiguousarray(array, np.uint8).data).decode()
+def panel_name(kind: str, name: str, index: int) -> str:
+    """That of the first surface or reading is the kind alone."""
+    return f"{kind}:{name}" if index else kind
+
+
+def show_layouts(display: Display, views: Mapping[str, Any]) -> None:
+    display.clear("layout:")
+    for index, (name, view) in enumerate(views.items()):
+        display.put(panel_name("layout", name, index), view.layout())
+
+
+def as_text(array: np.ndarray, dtype: DTypeLike = np.uint8) -> str:
+    return base64.b64encode(np.ascontiguousarray(array, dtype).data).decode()
 
 
 def level_db(trace: np.ndarray) -> float:
-    return round(10 * float(np.log10(np.mean(np.abs(trace) ** 2, dtype=float) + 1e-30)), 2)
+    return round(float(power_db(np.mean(np.abs(trace) ** 2, dtype=float))), 2)
 
 
-def trace_panel(trace: np.ndarray, header: Mapping[str, Any]) -> dict[str, Any]:
+def levels(schema: Schema, arrays: Mapping[str, np.ndarray]) -> list[float]:
+    """Of each reading: a trace's mean in decibels, and a scalar as it was read."""
+    values = [(arrays[field.name], field.shape) for field in schema.readings]
+    return [level_db(value) if shape else float(np.ravel(value)[0]) for value, shape in values]
+
+
+def _level_unit(reading: Mapping[str, Any]) -> str:
+    if reading.get("scalar"):
+        return reading["unit"]
+    return {"sqrt(mW)": "dBm", "full scale": "dBFS"}.get(reading["unit"], "dB")
+
+
+def readings_panel(
+    schema: Schema, body: Mapping[str, Any], arrays: Mapping[str, np.ndarray]
+) -> dict[str, Any]:
+    """The latest point's readings and axes, by name."""
+    return {
+        "readings": [
+            {"name": field.of, "value": level, "unit": _level_unit(schema.described[field.of])}
+            for field, level in zip(schema.readings, levels(schema, arrays), strict=True)
+        ],
+        "axes": [
+            {"name": field.of, "value": float(body[field.own_name]), "unit": field.unit}
+            for field in schema.of_role("position")
+            if field.of and body.get(field.own_name) is not None
+        ],
+    }
+
+
+def trace_panel(trace: np.ndarray, header: Mapping[str, Any]) -> dict[str, Any] | None:
+    if header.get("scalar"):
+        return None
     amplitude, count = np.abs(trace).astype(float), len(trace)
     kept = np.arange(count)
     if count > MAX_TRACE_POINTS:
@@ -74,9 +119,9 @@ def trace_panel(trace: np.ndarray, header: Mapping[str, Any]) -> dict[str, Any]:
     return {
         "x": x,
         "axis": axis,
-        "db": (20 * np.log10(amplitude[kept] + 1e-15)).round(2),
+        "db": amplitude_db(amplitude[kept]).round(2),
         "degrees": np.angle(trace.astype(complex), deg=True).round(1) if has_phase else None,
-        "unit": {"sqrt(mW)": "dBm", "full scale": "dBFS"}.get(header["unit"], "dB"),
+        "unit": _level_unit(header),
         "level": level_db(trace),
     }
 

@@ -1,15 +1,17 @@
-"""The RF-off button: ask the run, then end it, then go to the instrument."""
+"""The RF-off button: ask the run, then end it, then go to the instruments."""
 
 import os
 import signal
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 
-from hil.errors import DeviceError, HilError
+from hil.bench.rf_off import confirm_off, switch_off, unswitched
+from hil.bench.slots import Slot
+from hil.errors import HilError
 from hil.net.live import request
-from hil.net.registry import LiveRun, live_runs
-from hil.ui.console.idle_bench import IdleBench
+from hil.net.registry import LiveRun, addresses_of, live_runs
 
 GRACE_S = 1.0  # for a run to reach the end of its point, and again to obey a signal
 PATIENCE_S = 3.0  # for an instrument that a starting or dying process still holds
@@ -17,43 +19,50 @@ _POLL_S = 0.03
 _KILL = getattr(signal, "SIGKILL", signal.SIGTERM)
 
 
-def force_rf_off(bench: IdleBench, runs_on_bench: Callable[[], list[LiveRun]]) -> str:
-    """Returns what it took. A run that has to be ended keeps its points and can be resumed."""
-    deadline_s, outcome = None, "RF is off."
+def force_rf_off(
+    radios: list[Slot], runs_on_bench: Callable[[], list[LiveRun]]
+) -> tuple[str, str | None]:
+    """Returns what became of the run, and why RF may be on although every source is off."""
+    deadline_s, outcome = None, ""
     while True:
-        runs = runs_on_bench()
-        stuck = [run for run in runs if not _pauses(run)]
-        if runs and not stuck:
-            return "RF is off, and the run is paused."
-        for run in stuck:
-            _end(run)
-            outcome = (
-                "RF is off. The run did not pause in time, so it was ended; it can be resumed."
-            )
+        paused = {}
+        for run in runs_on_bench():
+            if state := _paused(run):
+                paused[run], outcome = state, ", and the run is paused"
+            else:
+                _end(run)
+                outcome = ". The run did not pause in time, so it was ended; it can be resumed"
         deadline_s = deadline_s or time.monotonic() + PATIENCE_S
+        held = frozenset[str]().union(*(run.addresses for run in paused))
+        reached = switch_off(slot for slot in radios if not addresses_of([slot]) <= held)
         try:
-            bench.switch_off()
-            return outcome
-        except HilError as error:
+            confirm_off(reached)
+        except HilError:
             if time.monotonic() > deadline_s:
-                raise DeviceError(f"{error}\nRF MAY STILL BE ON. Switch it off by hand.") from None
+                raise
             time.sleep(5 * _POLL_S)
+        else:
+            notes = [state.get("unswitched") for state in paused.values()]
+            notes += [unswitched(reached)] if reached or not paused else []
+            return outcome, next(filter(None, notes), None)
 
 
-def _within_grace(done: Callable[[], bool]) -> bool:
+def _within_grace(done: Callable[[], Any]) -> Any:
     deadline_s = time.monotonic() + GRACE_S
-    while not done():
-        if time.monotonic() > deadline_s:
-            return False
+    while not (result := done()) and time.monotonic() < deadline_s:
         time.sleep(_POLL_S)
-    return True
+    return result
 
 
-def _pauses(run: LiveRun) -> bool:
+def _paused(run: LiveRun) -> dict[str, Any] | None:
+    def state_if_off() -> dict[str, Any] | None:
+        state = request(run, "pause", GRACE_S)
+        return None if state["rf_on"] else state
+
     try:
-        return _within_grace(lambda: not request(run, "pause", GRACE_S)["rf_on"])
+        return _within_grace(state_if_off)
     except HilError:
-        return False
+        return None
 
 
 def _end(run: LiveRun) -> None:

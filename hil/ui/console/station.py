@@ -4,31 +4,34 @@ import logging
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import tomli_w
 import zmq
 
-from hil.campaign.store.journal import journal_path
-from hil.campaign.store.runfile import open_run
-from hil.errors import HilError, InputError
-from hil.files.patterns import write_patterns
+from hil.bench.rf_off import BY_HAND
+from hil.errors import DeviceError, HilError, InputError
 from hil.files.secrets import redact
-from hil.net.live import request
+from hil.net.live import is_suspended, request
 from hil.net.registry import LiveRun, live_runs
 from hil.net.sockets import Channel, connect
 from hil.ui.console.child import Child
-from hil.ui.console.folder import RunFolder
+from hil.ui.console.folder import RunFolder, advice_after
 from hil.ui.console.follower import Follower
+from hil.ui.console.health import Health
 from hil.ui.console.idle_bench import IdleBench
-from hil.ui.console.panels import Display
+from hil.ui.console.lamp import Lamp
+from hil.ui.console.panels import Display, panel_name, show_layouts
 from hil.ui.console.rf_off import GRACE_S, force_rf_off
 from hil.ui.console.surface_view import Draft, SurfaceView
 
 TICK_S = 0.2
 _LISTING_S = 2.0
+_UNCONFIRMED = "The run ended without confirming RF off, so RF may still be on. Press RF OFF."
 
 
 class Station:
@@ -39,19 +42,21 @@ class Station:
         self.folder = RunFolder(runs or self.bench.path.parent)
         self.display = Display()
         self.scratch = Path()  # while `running`
+        self._lamp, self._health = Lamp(self.bench), Health()
         self._live: LiveRun | None = None
         self._feed: Channel | None = None
-        self._follower: Follower | None = None
+        self._follower: Follower | None = None  # of that run, or of the latest
         self._child: tuple[Child, Path] | None = None
-        self._view: SurfaceView | None = None
-        self._ours: dict[LiveRun, bool] = {}
+        self._views: dict[str, SurfaceView] = {}
         self._idle: dict[str, Any] = {"phase": "idle"}
-        self._rf = "off" if self.bench.simulated else "unknown"  # between runs
-        self._health: dict[str, dict[str, Any]] = {}
+        self._revision = 0  # of the bench file, as shown
         self._forced_s: float | None = None  # when RF off was pressed, while that pause lasts
         self._listed_s = 0.0
-        self._names: dict[str, str] = {}
+        self._chores: dict[str, threading.Thread] = {}
+        self._owed: dict[str, Callable[[], Any]] = {}
         self._acting, self._forcing = threading.Lock(), threading.Lock()
+        with suppress(DeviceError):  # a node that is not up yet
+            self._show_idle_surfaces()
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -59,22 +64,23 @@ class Station:
         thread = threading.Thread(target=self._watch, args=(ended,), daemon=True)
         with ExitStack() as cleanup:
             self.scratch = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="hil-")))
+            self._owed["listing"], self._listed_s = self._list, time.monotonic()
+            self._start_chores()
+            self._chores["listing"].join(_LISTING_S)  # so that the first page is whole
             thread.start()
+            cleanup.callback(lambda: [chore.join() for chore in self._chores.values()])
             cleanup.callback(thread.join)
             cleanup.callback(ended.set)
             yield
 
     def _runs_on_bench(self) -> list[LiveRun]:
-        known = self._ours
-        self._ours = ours = {
-            run: known[run] if run in known else self.bench.shares_devices_with(Path(run.bench))
+        return [
+            run
             for run in live_runs()
-        }
-        return [run for run, shared in ours.items() if shared]
+            if run == self._live or self.bench.shares_devices(run.bench, run.addresses)
+        ]
 
     def _watch(self, ended: threading.Event) -> None:
-        with suppress(HilError):
-            self._show_idle_surface()
         while not ended.is_set():
             try:
                 self._tick()
@@ -89,40 +95,89 @@ class Station:
         if self._feed is not None:
             self._feed.close()
 
+    def _start_chores(self) -> None:
+        """Whatever may be slow runs beside the watch, which keeps the lamp true."""
+        for name in list(self._owed):
+            if name not in self._chores or not self._chores[name].is_alive():
+                self._chores[name] = threading.Thread(target=self._owed.pop(name), daemon=True)
+                self._chores[name].start()
+
     def _read_feed(self) -> None:
         assert self._feed is not None and self._follower is not None
+        follower = self._follower
         deadline_s = time.monotonic() + TICK_S
         while (left_s := deadline_s - time.monotonic()) > 0:
             if message := self._feed.receive(left_s):
+                begun = bool(follower.header)
                 with suppress(LookupError, TypeError, ValueError):  # a script's own use of a topic
-                    self._follower.take(message)
+                    follower.take(message)
+                if follower.header and not begun:
+                    self._owed["record"] = partial(follower.read_record, over=False)
+                    self._start_chores()
 
     def _tick(self) -> None:
+        self.bench.refresh()
         runs = self._runs_on_bench()
         if self._live is not None and self._live not in runs:
-            self._detach()
+            self._detach(self._live)
         if self._live is None and self._child and self._child[0].process.poll() is not None:
             self._reap(*self._child)
         if self._live is None and runs:
-            self._follower = Follower(Path(runs[0].run), self.bench, self.display)
+            self._follow(Path(runs[0].run))
             self._live, self._feed = runs[0], connect(zmq.SUB, runs[0].feed, queue=64)
-        if self._live is not None and self._follower is not None:
-            status = self._follower.status()
-            self._health = self._follower.devices() or self._health
-            self._enforce(status["phase"])
-        else:
-            status = self._idle | {"rf": self._rf}
-            if self._child is not None and status["phase"] != "starting":
-                status["phase"] = "ending"
-        about = {"bench": self.bench.path.name, "simulated": self.bench.simulated}
-        self.display.put("status", status | about)
+        status = self._run_status(self._live) if self._live else self._idle_status()
+        simulated = self.bench.simulated and not self.bench.problem
+        self.display.put("status", status | {"bench": self.bench.path.name, "simulated": simulated})
+        self.display.put("devices", self._health.panel())
         if time.monotonic() - self._listed_s > _LISTING_S:
-            self._listed_s = time.monotonic()
-            going = {run.run for run in self._ours}
-            self.display.put("folder", lambda: self.folder.listing(going))
-            self._names = self.bench.names()
-        unchecked = {name: {"state": "unknown", "detail": d} for name, d in self._names.items()}
-        self.display.put("devices", self._health or unchecked)
+            self._listed_s, self._owed["listing"] = time.monotonic(), self._list
+        self._start_chores()
+
+    def _list(self) -> None:
+        self.display.put("folder", self.folder.listing({run.run for run in live_runs()}))
+
+    def _run_status(self, run: LiveRun) -> dict[str, Any]:
+        assert self._follower is not None
+        status = self._follower.status()
+        self._health.follow(self._follower.devices())
+        self._enforce(status["phase"])
+        silent = status["phase"] == "silent"
+        if silent and is_suspended(run):
+            status["phase"] = "suspended"
+        return status | self._lamp.during({} if silent else self._follower.state, run.addresses)
+
+    def _idle_status(self) -> dict[str, Any]:
+        self._follow_file()
+        if not self._acting.locked() and not self._forcing.locked():
+            self._lamp.watch_locks()
+        status = dict(self._idle)
+        if (follower := self._follower) is not None and status["phase"] == "over":
+            # Without word from its feed, its record says how it ended.
+            reading = "record" in self._owed or self._chores["record"].is_alive()
+            end = follower.end or {"status": "ending" if reading else "killed", "cause": ""}
+            ending = {"phase": end["status"], "problem": status.get("problem") or end["cause"]}
+            if end["status"] == "finished":
+                ending["advice"] = advice_after(follower.header.get("job"), follower.path)
+            status = follower.summary() | ending
+        if self._child is not None and status["phase"] != "starting":
+            status["phase"] = "ending"
+        status["problem"] = self.bench.problem or redact(status.get("problem") or "")
+        return status | self._lamp.between_runs()
+
+    def _follow_file(self) -> None:
+        """What was known of one bench file says nothing of the next."""
+        if self._revision != (revision := self.bench.revision):
+            if self._revision:
+                self._views = {}
+                self.display.clear("layout", "pattern")
+                self._owed["surfaces"] = self._try_idle_surfaces
+                self._clear_failure()
+            self._revision = revision
+            self._health.begin(self.bench.names())
+
+    def _clear_failure(self) -> None:
+        if self._idle.get("problem"):
+            self._idle = {"phase": "idle"}
 
     def _enforce(self, phase: str) -> None:
         """A run may have been about to switch on, or be retrying, when it promised to pause."""
@@ -133,24 +188,34 @@ class Station:
             elif phase == "running":
                 self._forced_s = None
 
-    def _detach(self) -> None:
+    def _follow(self, path: Path) -> Follower:
+        if self._follower is not None:
+            self._follower.detach()
+        self._follower = Follower(path, self.display)
+        return self._follower
+
+    def _detach(self, run: LiveRun) -> None:
         assert self._feed is not None and self._follower is not None
+        follower = self._follower
         self._read_feed()
         self._feed.close()
         self._live = self._feed = None
-        self._ended(self._follower)
+        if self._forced_s is None and not self.bench.simulated:
+            state = follower.state
+            if follower.end and state and not state["rf_on"]:
+                if self._lamp.covered_by(run.addresses):
+                    self._lamp.confirm(state.get("unswitched"))
+            else:
+                self._lamp.doubt(_UNCONFIRMED if state else None)
+        self._ended(follower)
 
     def _ended(self, follower: Follower) -> None:
-        if follower.end is None and not journal_path(follower.path).exists():
-            with suppress(HilError), open_run(follower.path) as run:
-                follower.catch_up(run)
-        end = follower.end or {"status": "killed", "cause": ""}
-        self._idle = follower.summary() | {"phase": end["status"], "problem": redact(end["cause"])}
-        if not self.bench.simulated and self._forced_s is None:
-            doubt = follower.end is None or follower.state.get("rf_on")
-            self._rf = "unknown" if doubt else "off"
-        self._health = follower.devices() or self._health
-        self._forced_s, self._listed_s = None, 0.0
+        cause = follower.end["cause"] if follower.end else ""
+        self._idle = {"phase": "over", "problem": cause}
+        self._health.follow(follower.devices())
+        self._health.blame(cause)
+        self._owed["record"] = partial(follower.read_record, over=True)
+        self._views, self._forced_s, self._listed_s = {}, None, 0.0
 
     def _reap(self, child: Child, run: Path) -> None:
         self._child, self._listed_s = None, 0.0
@@ -158,25 +223,35 @@ class Station:
         if self._idle["phase"] == "starting":
             self._idle = {"phase": "failed" if problem else "stopped", "run": run.name}
             if child.process.returncode == 0:
-                self._ended(Follower(run, self.bench, self.display))
+                self._ended(self._follow(run))
         if problem:
             self._idle |= {"problem": problem}
+            self._health.blame(problem)
+            if BY_HAND in problem:
+                self._lamp.doubt(redact(problem))
 
     @contextmanager
     def _between_runs(self) -> Iterator[None]:
         with self._acting:
+            self.bench.now()
             if self._child is not None or self._runs_on_bench():
                 raise InputError("A run holds the bench. Stop it first.")
-            yield
+            self._follow_file()
+            try:
+                yield
+            except DeviceError as error:
+                self._health.blame(str(error))
+                raise
 
     def _launch(self, run: Path, *arguments: str | Path) -> None:
         self._idle = {"phase": "starting", "run": run.name}
+        self._health.begin(self.bench.names())
         self._child = Child(*arguments, "--bench", self.bench.path), run
 
     def start(self, campaign: str) -> None:
         with self._between_runs():
             path = self.folder.find(campaign, ".toml")
-            run = self.folder.new_run(path.stem)
+            run = self.folder.awaited_run(path) or self.folder.new_run(path.stem)
             self._launch(run, "run", path, "--out", run)
 
     def resume(self, name: str) -> None:
@@ -196,47 +271,87 @@ class Station:
 
     def rf_off(self) -> str:
         with self._forcing:
+            self.bench.refresh()
             if (child := self._child) and not self._runs_on_bench():
                 child[0].process.terminate()  # it has yet to start, and now never will
-            self._forced_s, self._rf = time.monotonic(), "unknown"
+            self._forced_s, radios = time.monotonic(), self._lamp.radios()
+            self._lamp.doubt()
             try:
-                outcome = force_rf_off(self.bench, self._runs_on_bench)
-                self._rf = "off"
+                outcome, note = force_rf_off(radios, self._runs_on_bench)
+            except DeviceError as error:
+                self._lamp.doubt(str(error))
+                self._health.blame(str(error))
+                raise
             finally:
                 self._forced_s = time.monotonic() if self._live else None
-            return outcome
+            if self.bench.simulated and not radios:
+                self.bench.now()  # half an edit may name real devices
+                note = None
+            self._lamp.confirm(note)
+            self._health.acquit(slot.context.name for slot in radios)
+            return f"RF may be on{outcome}. {note}" if note else f"RF is off{outcome}."
 
     def check(self) -> None:
         with self._between_runs():
-            self._health = self.bench.check()
-            if all(device["state"] == "ok" for device in self._health.values()):
-                self._rf = "off"
-                self.display.put("pattern", None)  # opening a board may have reset it
-                self._show_idle_surface()
+            found, unswitched = self.bench.check()
+            self._health.checked(found)
+            failed = {name for name, each in found.items() if isinstance(each, DeviceError)}
+            if failed & {slot.context.name for slot in self.bench.radios}:
+                self._lamp.doubt()
+            elif not self.bench.simulated:
+                self._lamp.confirm(unswitched)
+            self.display.clear("pattern")  # opening a board may have reset it
+            if not failed:
+                self._clear_failure()
+                self._show_idle_surfaces()
 
-    def _show_idle_surface(self) -> SurfaceView:
-        self._view = self.bench.view()
-        self.display.put("layout", self._view.layout())
-        return self._view
+    def _try_idle_surfaces(self) -> None:
+        with suppress(HilError):
+            self._show_idle_surfaces()
+
+    def _show_idle_surfaces(self) -> None:
+        self._views = self.bench.views()
+        show_layouts(self.display, self._views)
+
+    def _view(self, draft: Draft) -> SurfaceView:
+        if draft.towards is not None and not self.bench.frequency_hz:
+            with self._between_runs():
+                self.bench.learn_frequency()
+            self._views = {}
+        if not self._views:
+            self._show_idle_surfaces()
+        if (view := self._views.get(draft.surface or next(iter(self._views)))) is None:
+            raise InputError(f"The bench's surfaces are: {', '.join(self._views)}.")
+        return view
 
     def preview(self, draft: Draft) -> dict[str, Any]:
-        view = self._view or self._show_idle_surface()
+        self.bench.now()
+        self._follow_file()
+        view = self._view(draft)
         return view.panel(view.pattern_of(draft))
 
-    def hold(self, draft: Draft) -> None:
+    def hold(self, draft: Draft) -> dict[str, Any]:
+        self.preview(draft)
         with self._between_runs():
-            view = self._show_idle_surface()
-            self.bench.hold(pattern := view.pattern_of(draft))
-            self.display.put("pattern", view.panel(pattern))
-            self.display.put("trace", None)  # it belongs to another pattern
+            self._show_idle_surfaces()  # a profile or calibration may have changed
+            view = self._view(draft)
+            index, pattern = list(self._views).index(view.name), view.pattern_of(draft)
+            self.display.put(panel := panel_name("pattern", view.name, index), None)
+            self.bench.hold(view.name, pattern)
+            self.display.put(panel, shown := view.panel(pattern))
+            self.display.clear("trace", "readings")  # they belong to another pattern
+            boards = self.bench.reachable.layout.with_role("surface")
+            self._health.acquit(entry.name for entry in boards if entry.whole == view.name)
+            return shown
 
     def measure(self, draft: Draft) -> None:
         """As a run of one point, so that it is recorded and RF is never on in this process."""
+        row, view = self.preview(draft)["hex"], self._view(draft)
         with self._between_runs():
-            view = self._show_idle_surface()
-            patterns = view.pattern_of(draft)[None]
-            write_patterns(self.scratch / "pattern.csv", patterns, view.model.state_count)
+            (self.scratch / "pattern.csv").write_text(f"{row}\n")
+            keys = {"patterns": "pattern.csv"}
+            keys |= {"surface": view.name} if len(self._views) > 1 else {}
             campaign = self.scratch / "by-hand.toml"
-            campaign.write_text('[sweep]\npatterns = "pattern.csv"\n')
+            campaign.write_text(tomli_w.dumps({"sweep": keys}))
             run = self.folder.new_run(campaign.stem)
             self._launch(run, "run", campaign, "--out", run)

@@ -1,7 +1,7 @@
 // The header, and the socket that feeds every panel.
 
-import { showCamera, showDecision } from "camera";
-import { showHistory, showTrace } from "charts";
+import { allowSteering, showCamera, showDecision } from "camera";
+import { showHistory, showReadings, showTrace } from "charts";
 import { clock, plural, showDevices, showEvents, showFolder } from "lists";
 import { $, ask, post, say, toast, withToken } from "page";
 import { showShape } from "shape";
@@ -16,6 +16,7 @@ const PHASES = {
   paused: ["Paused", "warn", "continue stop"],
   prompt: ["Waiting for you", "warn", "continue stop"],
   silent: ["Not answering", "bad", "stop"],
+  suspended: ["Suspended", "warn", "stop"],
   ending: ["Ending", "busy", ""],
   finished: ["Finished", "good", "start"],
   stopped: ["Stopped", "warn", "start"],
@@ -26,10 +27,9 @@ const PHASES = {
 const RF = { on: ["RF on", "warn"], off: ["RF off", ""], unknown: ["RF unknown", ""] };
 const SILENCE_MS = 5000;
 let status = { phase: "offline", rf: "unknown" },
-  rfFailure = null;
+  unheard = null; // an RF OFF that never reached the console
 
-function warning({ phase, rf, prompt, problem }) {
-  if (rfFailure) return [rfFailure, "bad"];
+function warning({ phase, prompt, problem, advice }) {
   if (phase === "offline")
     return [
       "The console does not answer, so nothing here is up to date. A run carries on without it.",
@@ -38,9 +38,17 @@ function warning({ phase, rf, prompt, problem }) {
   if (phase === "prompt") return [`${prompt} Then press Continue.`, "warn"];
   if (phase === "silent")
     return ["The run does not answer. RF OFF ends it and keeps its points.", "bad"];
-  if (phase === "killed" && rf !== "off")
-    return ["The run was killed, and RF may still be on. Press RF OFF.", "bad"];
-  return problem ? [problem, "bad"] : null;
+  if (phase === "suspended")
+    return ["The run is suspended. Type fg in its terminal to carry on.", "warn"];
+  return problem ? [problem, "bad"] : advice ? [advice, "good"] : null;
+}
+
+function showBanner() {
+  const alarm = unheard ?? status.alarm,
+    [text, tone] = warning(status) ?? [];
+  const lines = new Set([alarm, text].filter(Boolean));
+  $("banner").hidden = !lines.size;
+  say("banner", [...lines].join("\n"), alarm ? "bad" : tone);
 }
 
 function showStatus(fresh) {
@@ -48,7 +56,7 @@ function showStatus(fresh) {
   const { phase, count, total, rate_hz: rate, left_s: left, faults } = status;
   const [name, tone, buttons] = PHASES[phase],
     free = buttons === "start";
-  if (status.rf === "off") rfFailure = null;
+  if (status.rf === "off") unheard = null;
   say("bench", status.bench ? status.bench + (status.simulated ? " · simulated" : "") : "");
   say("phase", name, tone);
   say("run-name", status.run ?? "");
@@ -69,14 +77,14 @@ function showStatus(fresh) {
   $("progress").ariaValueNow = Math.round(percent);
   $("progress").firstChild.style.width = `${percent}%`;
   say("rf", ...RF[status.rf]);
+  $("rf").title = status.note ?? "";
   say("faults", faults ? plural(faults, "fault") : "", "bad");
   for (const id of ["start", "pause", "continue"]) $(id).hidden = !buttons.includes(id);
   $("stop").disabled = !buttons.includes("stop");
   $("campaign").hidden = $("check").disabled = !free;
   allowEditing(free);
-  const banner = warning(status);
-  $("banner").hidden = !banner;
-  if (banner) say("banner", ...banner);
+  allowSteering(buttons.includes("pause") || buttons.includes("continue"));
+  showBanner();
   document.title = `${name} · ris-hil`;
 }
 
@@ -88,6 +96,7 @@ const PANELS = {
   layout: showLayout,
   pattern: showPattern,
   trace: showTrace,
+  readings: showReadings,
   history: showHistory,
   decision: showDecision,
   shape: showShape,
@@ -96,7 +105,7 @@ const PANELS = {
 function show(news) {
   for (const [name, content] of Object.entries(news)) {
     if (name.startsWith("camera")) showCamera(Number(name.slice("camera".length)), content);
-    else PANELS[name](content);
+    else PANELS[name.split(":")[0]](content, name.split(":")[1] ?? "");
   }
   document
     .querySelector("main")
@@ -110,7 +119,7 @@ function connect() {
     clearTimeout(watchdog);
     socket.onclose = socket.onmessage = null;
     socket.close();
-    showStatus({ bench: status.bench, phase: "offline", rf: "unknown" });
+    showStatus({ bench: status.bench, alarm: status.alarm, phase: "offline", rf: "unknown" });
     setTimeout(connect, 1000);
   };
   // The next update is asked for once this one is on screen, so a hidden tab costs nothing.
@@ -132,12 +141,11 @@ function connect() {
 $("rf-off").onclick = async () => {
   toast("Switching RF off…", "warn");
   const { result, error } = await post("rf-off");
-  rfFailure =
-    error &&
-    (error.includes("by hand") ? error : `${error}\nRF MAY STILL BE ON. Switch it off by hand.`);
-  if (error) $("toast").hidden = true;
-  else toast(result, "good");
-  showStatus(error ? { ...status, rf: "unknown" } : status);
+  if (result) return toast(result, result.startsWith("RF is off") ? "good" : "warn");
+  $("toast").hidden = true;
+  // Where the console has heard, it keeps the warning itself, for every tab.
+  if (!error.includes("by hand")) unheard = `${error}\nRF MAY STILL BE ON. Switch it off by hand.`;
+  showStatus({ ...status, rf: "unknown" });
 };
 $("check").onclick = async () => {
   toast("Checking the devices…", "busy");

@@ -11,6 +11,9 @@ const STATES = {
   silent: "silent",
 };
 const views = new Map();
+const NEAR = 0.02; // of the picture, beyond a box's edge
+let steerable = false,
+  latest = null;
 
 function tag(context, text, x, y, fill, ink, frame) {
   const width = context.measureText(text).width + 10;
@@ -50,8 +53,17 @@ function drawTracks(context, camera, { frame, decision }) {
   }
 }
 
+// The box as it is drawn: by the time that the run hears of the click, the object has moved on.
+function trackAt(camera, { decision }, [x, y]) {
+  const apart = ({ box }) => Math.hypot(box[0] - x, box[1] - y);
+  return (decision?.tracks ?? [])
+    .filter((track) => track.camera === camera)
+    .filter(({ box }) => [x, y].every((at, i) => Math.abs(box[i] - at) <= box[i + 2] / 2 + NEAR))
+    .sort((a, b) => apart(a) - apart(b))[0]?.id;
+}
+
 function newView(camera) {
-  const canvas = element("canvas", { title: "Click an object to steer to it" });
+  const canvas = element("canvas", { ariaLabel: "The camera's picture" });
   const view = {
     box: element("div", {}, canvas),
     image: null,
@@ -70,8 +82,8 @@ function newView(camera) {
     }
   });
   canvas.onclick = (event) => {
-    const at = within(view.frame, event);
-    if (at) ask("steer", { camera, cx: at[0], cy: at[1] });
+    const at = steerable && latest && within(view.frame, event);
+    if (at) ask("steer", { camera, cx: at[0], cy: at[1], track: trackAt(camera, view, at) });
   };
   $("cameras").append(view.box);
   return view;
@@ -94,7 +106,15 @@ export async function showCamera(camera, content) {
   }
 }
 
+export function allowSteering(allowed) {
+  steerable = allowed;
+  document.body.classList.toggle("steerable", Boolean(allowed && latest));
+  $("release").hidden = !allowed || !latest?.users.some((user) => user.state === "steered");
+}
+
 export function showDecision(fresh) {
+  latest = fresh;
+  allowSteering(steerable);
   const users = (fresh?.users ?? []).map(
     (user) =>
       (STATES[user.state] ?? user.state) + (user.beam === null ? "" : `, beam ${user.beam}`),
@@ -103,7 +123,6 @@ export function showDecision(fresh) {
     "camera-note",
     fresh ? [...users, `${fresh.probes} probe${fresh.probes === 1 ? "" : "s"}`].join("  ·  ") : "",
   );
-  $("release").hidden = !fresh?.users.some((user) => user.state === "steered");
   for (const { camera, alive } of fresh?.cameras ?? []) {
     const view = views.get(camera);
     if (view?.dead === alive) {

@@ -1,6 +1,18 @@
 // The trace, and power and latency against time.
 
-import { $, SERIES, colour, fixed, label, painter, placeholder, say, stroke } from "page";
+import {
+  $,
+  SERIES,
+  colour,
+  element,
+  fixed,
+  label,
+  painter,
+  placeholder,
+  say,
+  stroke,
+  tabs,
+} from "page";
 
 const finite = (values) => values.filter(Number.isFinite);
 
@@ -32,7 +44,7 @@ function chart(id, empty) {
     range = null;
   const redraw = painter($(id), (context, width, height) => {
     const values = data ? finite(data.lines.flatMap((line) => line.y)) : [];
-    if (!values.length) return placeholder(context, width, height, empty);
+    if (!values.length) return placeholder(context, width, height, data?.empty ?? empty);
     const left = 38,
       right = width - (data.degrees ? 42 : 10),
       top = 6,
@@ -108,49 +120,94 @@ function chart(id, empty) {
     }
   });
   return (fresh) => {
+    range = fresh && fresh.of === data?.of ? range : null;
     data = fresh;
-    range = fresh && range;
     redraw();
   };
 }
 
 const drawTrace = chart("trace", "No trace yet");
 const drawPower = chart("power", "Received power shows here during a run");
-const drawLatency = chart("latency", "No board command yet");
+const drawLatency = chart("latency", "");
 
-export function showTrace(trace) {
-  say("trace-note", trace ? `mean ${fixed(trace.level, 1)} ${trace.unit}` : "");
-  drawTrace(trace && { ...trace, least: 6, lines: [{ y: trace.db, colour: colour.accent }] });
+const traces = new Map(); // by reading; the first under ""
+let readings = [],
+  chosen = null,
+  history = null;
+
+const quantity = (value, unit) =>
+  unit === "degree"
+    ? `${fixed(value, 1)}°`
+    : `${fixed(value, unit === "m" || Math.abs(value) < 1 ? 3 : 1)} ${unit}`;
+const chosenIndex = () => Math.max(0, readings.map(({ name }) => name).indexOf(chosen));
+
+function redrawTrace() {
+  const index = chosenIndex(),
+    reading = readings[index],
+    trace = traces.get(index ? reading.name : "");
+  const names = readings.map(({ name }) => name);
+  tabs("reading-tabs", names, reading?.name, (name) => {
+    chosen = name;
+    redrawTrace();
+    redrawHistory();
+  });
+  say("trace-note", trace ? `mean ${quantity(trace.level, trace.unit)}` : "");
+  const number = reading && `${reading.name}: ${quantity(reading.value, reading.unit)}`;
+  drawTrace(
+    trace
+      ? { ...trace, of: index, least: 6, lines: [{ y: trace.db, colour: colour.accent }] }
+      : reading && { lines: [], empty: number },
+  );
 }
 
-export function showHistory(history) {
+function redrawHistory() {
   const timed = history?.axis === "s";
-  $("latency-panel").hidden = !timed;
-  document.querySelector("main").classList.toggle("with-latency", timed);
+  const [x, latency = [], ...levels] =
+    history?.rows.at(-1).map((_, i) => history.rows.map((row) => row[i])) ?? [];
+  // On the virtual clock a frame waits for the loop, so there is no latency to show.
+  const sorted = finite(latency).sort((a, b) => a - b);
+  $("latency-panel").hidden = !sorted.length;
+  document.querySelector("main").classList.toggle("with-latency", sorted.length > 0);
   if (!history) {
     say("power-note", "");
     return drawPower(null);
   }
-  const [x, latency, ...levels] = history.rows
-    .at(-1)
-    .map((_, i) => history.rows.map((row) => row[i]));
-  const lines = levels.map((y, user) => ({ y, colour: SERIES[user % SERIES.length] }));
-  say(
-    "power-note",
-    finite(levels.map((y) => y.at(-1)))
-      .map((db) => `${fixed(db, 1)} dB`)
-      .join("  ·  "),
-  );
-  drawPower({ x, axis: history.axis, least: 6, lines });
-  if (timed) {
-    const sorted = finite(latency).sort((a, b) => a - b);
-    say("latency-note", sorted.length ? `median ${fixed(sorted[sorted.length >> 1], 1)} ms` : "");
-    drawLatency({
-      x,
-      axis: "s",
-      least: 2,
-      fromZero: true,
-      lines: [{ y: latency, colour: "#f58ad0" }],
-    });
+  const index = chosenIndex(),
+    series = timed ? levels : levels.slice(index, index + 1);
+  const { name, unit } = (!timed && readings[index]) || { unit: "dB" };
+  const latest = finite(series.map((y) => y.at(-1))).map((level) => quantity(level, unit));
+  say("power-note", [readings.length > 1 && name, ...latest].filter(Boolean).join("  ·  "));
+  const lines = series.map((y, user) => ({ y, colour: SERIES[user % SERIES.length] }));
+  const least = /^db/i.test(unit) ? 6 : Math.abs(series[0]?.at(-1)) / 10 || 1;
+  drawPower({ x, of: index, axis: history.axis, least, lines });
+  if (sorted.length) {
+    say("latency-note", `median ${fixed(sorted[sorted.length >> 1], 1)} ms`);
+    const line = { y: latency, colour: "#f58ad0" };
+    drawLatency({ x, axis: "s", least: 2, fromZero: true, lines: [line] });
   }
+}
+
+export function showTrace(trace, reading) {
+  traces.set(reading, trace);
+  redrawTrace();
+}
+
+export function showHistory(fresh) {
+  history = fresh;
+  redrawHistory();
+}
+
+export function showReadings(point) {
+  const renamed = point?.readings.length !== readings.length;
+  readings = point?.readings ?? [];
+  const rows = [...readings, ...(point?.axes ?? [])].filter(({ value }) => value !== null);
+  $("readings-panel").hidden = rows.length < 2;
+  $("readings").replaceChildren(
+    ...rows.flatMap(({ name, value, unit }) => [
+      element("dt", {}, name),
+      element("dd", {}, quantity(value, unit)),
+    ]),
+  );
+  redrawTrace();
+  if (renamed) redrawHistory();
 }

@@ -1,6 +1,6 @@
 // Devices, events, campaigns and past runs.
 
-import { $, ask, element, say, withToken } from "page";
+import { $, ask, element, recall, remember, say, withToken } from "page";
 
 const HEALTH = { ok: "good", failed: "bad", unknown: "" };
 const ENDINGS = { finished: "good", stopped: "warn", unfinished: "warn", failed: "bad" };
@@ -59,7 +59,7 @@ export function showFolder(folder) {
   if (!folder) return;
   say("folder", folder.path.split(/[\\/]/).at(-1));
   $("folder").title = folder.path;
-  const chosen = $("campaign").value;
+  const chosen = recall("campaign") ?? $("campaign").value;
   const options = folder.campaigns.map(
     ({ name }) => new Option(name, name, false, name === chosen),
   );
@@ -78,7 +78,7 @@ export function showFolder(folder) {
       });
       const facts = [
         run.status !== "finished" && run.status,
-        run.points !== null && plural(run.points, "point"),
+        plural(run.points, "point"),
         started,
       ];
       const href = withToken(`/report/${run.name.split("/").map(encodeURIComponent).join("/")}`);
@@ -101,3 +101,5 @@ export function showFolder(folder) {
     }),
   );
 }
+
+$("campaign").onchange = () => remember("campaign", $("campaign").value);

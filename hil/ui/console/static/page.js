@@ -39,6 +39,26 @@ export function say(id, text, tone = "") {
   $(id).dataset.tone = tone;
 }
 
+// A button for each name, where there is a choice.
+export function tabs(id, names, chosen, choose) {
+  const shown = JSON.stringify([names, chosen]);
+  if ($(id).dataset.shown === shown) return;
+  $(id).dataset.shown = shown;
+  $(id).replaceChildren(
+    ...(names.length > 1 ? names : []).map((name) =>
+      element(
+        "button",
+        { className: "small", ariaPressed: name === chosen, onclick: () => choose(name) },
+        name,
+      ),
+    ),
+  );
+}
+
+// What this tab keeps through a reload.
+export const recall = (key) => JSON.parse(sessionStorage.getItem(key));
+export const remember = (key, value) => sessionStorage.setItem(key, JSON.stringify(value));
+
 let toastTimer;
 export function toast(text, tone) {
   say("toast", text, tone);
@@ -74,8 +94,15 @@ export async function ask(action, body) {
 export function painter(canvas, paint) {
   const context = canvas.getContext("2d");
   let width = 0,
-    height = 0;
+    height = 0,
+    due = false;
+  // Once for each update, however many of its panels ask.
   const redraw = () => {
+    if (!due) queueMicrotask(draw);
+    due = true;
+  };
+  const draw = () => {
+    due = false;
     if (width < 20 || height < 20) return;
     context.save();
     context.scale(canvas.width / width, canvas.height / height);

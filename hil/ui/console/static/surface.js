@@ -10,8 +10,11 @@ import {
   label,
   painter,
   placeholder,
+  recall,
+  remember,
   say,
   stroke,
+  tabs,
   toast,
   within,
 } from "page";
@@ -31,13 +34,19 @@ const HEAT = [
   [253, 240, 160],
 ];
 
-let layout = null,
+// By surface, with the first under "".
+const layouts = new Map(),
+  patterns = new Map();
+// By name: what the operator has drawn, or typed and had refused. Each outlasts a failure.
+const drafts = new Map(recall("drafts")),
+  refused = new Map();
+let chosen = recall("surface"),
+  layout = null,
   shown = null,
-  draft = null,
   editable = false;
 let board = null,
   sky = null; // where each is drawn
-let brush = null,
+let dragging = null,
   edits = 0;
 
 function blend(stops, share) {
@@ -48,18 +57,34 @@ function blend(stops, share) {
   );
 }
 const heat = Array.from({ length: 256 }, (_, shade) => blend(HEAT, shade / 255));
-const stateColours = () =>
-  layout.phases.map((_, state, all) =>
-    blend(STATE_COLOURS, all.length > 2 ? state / (all.length - 1) : (state * 2) / 3),
-  );
+const shades = Array.from({ length: 256 }, (_, shade) => blend(STATE_COLOURS, shade / 255));
+const shadeOf = (code) =>
+  Math.round(layout.state_count > 2 ? (255 * code) / (layout.state_count - 1) : 170 * code);
 // A camera looks out from the surface, with +x on its left. Beside its picture, the map does too.
 const facing = () => ($("camera-panel").hidden ? 1 : -1);
-const current = () => draft ?? shown;
+const current = () => draft() ?? shown;
 
-function states() {
-  const count = layout.shape[0] * layout.shape[1],
-    given = current() && bytes(current().states);
-  return given?.length === count ? given : new Uint8Array(count);
+function codes(text) {
+  const Codes = layout.state_count > 256 ? Uint16Array : Uint8Array,
+    count = layout.layers * layout.shape[0] * layout.shape[1];
+  const given = bytes(text ?? "");
+  return new Codes(given.length === count * Codes.BYTES_PER_ELEMENT ? given.buffer : count);
+}
+const states = () => codes(current()?.states);
+const encoded = (values) =>
+  btoa(Array.from(new Uint8Array(values.buffer), (byte) => String.fromCharCode(byte)).join(""));
+
+// One that was made for another board, before the bench file changed, does not count.
+function draft() {
+  const made = editable && layout && drafts.get(layout.name);
+  return made && codes(made.states).byteLength === atob(made.states).length ? made : null;
+}
+
+function keep(name, made) {
+  if (made) drafts.set(name, made);
+  else drafts.delete(name);
+  refused.delete(name);
+  remember("drafts", [...drafts]);
 }
 
 // One pixel for each value, for the canvas to enlarge.
@@ -74,37 +99,41 @@ function picture(values, columns, palette) {
 
 const drawSurface = painter($("surface"), (context, width, height) => {
   if (!layout) return placeholder(context, width, height, "The surface is not known yet");
-  const [rows, columns] = layout.shape,
-    palette = stateColours();
+  // A second polarisation lies beside the first, after one empty column.
+  const [rows, each] = layout.shape,
+    columns = layout.layers * (each + 1) - 1;
   // The key goes wherever it costs the board less room.
-  const aspect = (columns * layout.pitch[0]) / (rows * layout.pitch[1]),
-    keyed = palette.length <= 4;
-  const beside = fit(aspect, width - 62 * keyed, height),
-    above = fit(aspect, width, height - 24 * keyed);
+  const aspect = (columns * layout.pitch[0]) / (rows * layout.pitch[1]);
+  const beside = fit(aspect, width - 62, height),
+    above = fit(aspect, width, height - 24);
   const { x, y, w, h } = (board = beside.w > above.w ? beside : above);
   context.imageSmoothingEnabled = false;
-  context.drawImage(picture(states(), columns, palette), x, y, w, h);
+  const values = Uint8Array.from(states(), shadeOf);
+  for (let layer = 0; layer < layout.layers; layer++) {
+    const own = values.subarray(layer * rows * each, (layer + 1) * rows * each);
+    const left = x + (layer * (each + 1) * w) / columns;
+    context.drawImage(picture(own, each, shades), left, y, (w * each) / columns, h);
+  }
   const cell = Math.min(w / columns, h / rows),
     gap = cell > 12 ? 2 : cell > 5 ? 1 : 0;
   for (let column = 1; column < columns; column++)
     context.clearRect(Math.round(x + (column * w) / columns - gap / 2), 0, gap, height);
   for (let row = 1; row < rows; row++)
     context.clearRect(0, Math.round(y + (row * h) / rows - gap / 2), width, gap);
-  for (const [state, rgb] of keyed ? palette.entries() : []) {
-    const step = state - (palette.length - 1) / 2;
+  for (const [index, code] of layout.codes.entries()) {
+    const step = index - (layout.codes.length - 1) / 2;
     const [left, middle] =
       board === beside
         ? [x + w + 10, height / 2 + 18 * step]
         : [width / 2 + 62 * step - 20, y + h + 16];
-    context.fillStyle = `rgb(${rgb})`;
+    context.fillStyle = `rgb(${shades[shadeOf(code)]})`;
     context.fillRect(left, middle - 5, 10, 10);
-    label(context, `${fixed(layout.phases[state], 0)}°`, left + 15, middle, "left");
+    label(context, `${fixed(layout.phases[index], 0)}°`, left + 15, middle, "left");
   }
 });
 
 const drawBeam = painter($("beam"), (context, width, height) => {
-  if (!layout?.frequency_hz)
-    return placeholder(context, width, height, "No prediction without the surface's frequency");
+  if (!layout) return;
   const beam = current()?.beam,
     { azimuth, elevation, db } = layout.map;
   const tall = Math.min(height - 22, width - 76);
@@ -137,7 +166,7 @@ const drawBeam = painter($("beam"), (context, width, height) => {
       context,
       width,
       height,
-      editable ? "Click a direction to steer there" : "No pattern yet",
+      editable ? "Click a direction to steer there" : "No prediction",
     );
   const [px, py] = place(beam.azimuth, beam.elevation);
   for (const [dx, dy] of [
@@ -156,103 +185,141 @@ const drawBeam = painter($("beam"), (context, width, height) => {
 });
 
 function redraw() {
-  const beam = current()?.beam;
-  const state = draft ? "draft, not on the board" : shown ? shown.source : "pattern not known";
-  say(
-    "surface-note",
-    layout ? [state, layout.shape.join(" × ")].filter(Boolean).join("  ·  ") : "",
-    draft ? "warn" : "",
-  );
-  const peak =
-    beam &&
-    `az ${fixed(beam.azimuth, 0)}°  ·  el ${fixed(beam.elevation, 0)}°  ·  ${fixed(beam.gain_db, 1)} dB`;
-  say("beam-note", beam ? peak + (layout.feed_known ? "" : "  ·  lit head-on") : "");
+  const known = [...layouts].filter(([, each]) => each);
+  const key = known.find(([, { name }]) => name === chosen)?.[0] ?? "";
+  [layout, shown] = [layouts.get(key), patterns.get(key)];
+  const names = known.map(([, { name }]) => name);
+  tabs("surface-tabs", names, layout?.name, (name) => {
+    remember("surface", (chosen = name));
+    redraw();
+  });
+  const state = draft() ? "draft, not on the board" : shown ? shown.source : "pattern not known";
+  const size = layout?.shape.join(" × ") + (layout?.layers > 1 ? ", two polarisations" : "");
+  say("surface-note", layout ? `${state}  ·  ${size}` : "", draft() ? "warn" : "");
+  const beam = layout && current()?.beam;
+  const facts = beam && [
+    `az ${fixed(beam.azimuth, 0)}°`,
+    `el ${fixed(beam.elevation, 0)}°`,
+    `${fixed(beam.gain_db, 1)} dB`,
+    `${+(layout.frequency_hz / 1e9).toFixed(3)} GHz${layout.frequency_measured ? "" : " by design"}`,
+    !layout.feed_known && "lit head-on",
+  ];
+  say("beam-note", (facts || []).filter(Boolean).join("  ·  "));
+  $("pattern-text").ariaInvalid = refused.has(layout?.name);
   if (editable && document.activeElement !== $("pattern-text"))
-    $("pattern-text").value = current()?.hex ?? "";
+    $("pattern-text").value = refused.get(layout?.name) ?? current()?.hex ?? "";
   drawSurface();
   drawBeam();
 }
 
-const encoded = (values) =>
-  btoa(Array.from(values, (value) => String.fromCharCode(value)).join(""));
+// A click on Set may overtake the preview of what was just typed, and must wait for it.
+let previewing = null;
 
-async function preview(request) {
+function preview(request) {
   const edit = ++edits,
-    { result } = await ask("preview", request);
-  if (result && edit === edits && editable) draft = result;
-  redraw();
-  return Boolean(result);
+    surface = layout?.name;
+  previewing = ask("preview", { ...request, surface }).then(({ result }) => {
+    if (edit !== edits) return;
+    if (result) keep(surface, result);
+    else if (request.text !== undefined) refused.set(surface, request.text);
+    redraw();
+  });
 }
 
-function paint(event) {
-  const at = editable && layout && within(board, event);
-  if (!at) return;
-  const [rows, columns] = layout.shape,
-    values = states();
-  const index = Math.floor(at[1] * rows) * columns + Math.floor(at[0] * columns);
-  brush ??= (values[index] + 1) % layout.phases.length;
+// The element under a point of the canvas.
+function elementAt(offsetX, offsetY) {
+  const at = within(board, { offsetX, offsetY }),
+    [rows, each] = layout.shape;
+  const across = at && Math.floor(at[0] * (layout.layers * (each + 1) - 1));
+  if (!at || across % (each + 1) === each) return null;
+  const row = Math.floor(across / (each + 1)) * rows + Math.floor(at[1] * rows);
+  return row * each + (across % (each + 1));
+}
+
+// Along the whole way since the last event, which for a quick drag is many elements.
+function paint({ offsetX, offsetY }) {
+  const values = states(),
+    count = layout.shape[0] * layout.shape[1],
+    { x, y } = dragging;
+  const steps = Math.ceil(Math.hypot(offsetX - x, offsetY - y)) || 1,
+    touched = new Set();
+  for (let step = 0; step <= steps; step++)
+    touched.add(elementAt(x + ((offsetX - x) * step) / steps, y + ((offsetY - y) * step) / steps));
+  touched.delete(null);
+  Object.assign(dragging, { x: offsetX, y: offsetY });
+  if (!touched.size) return;
+  dragging.brush ??= layout.codes.find((code) => code > values[[...touched][0]]) ?? 0;
   // Elements that share a control line change together.
-  const wired = (other) =>
-    other === index || (layout.groups && layout.groups[other] === layout.groups[index]);
-  draft = {
-    ...current(),
-    states: encoded(values.map((value, other) => (wired(other) ? brush : value))),
-  };
+  const line = (index) =>
+    layout.groups ? index - (index % count) + layout.groups[index % count] : index;
+  const lines = new Set([...touched].map(line));
+  const painted = values.map((value, index) => (lines.has(line(index)) ? dragging.brush : value));
+  keep(layout.name, { ...current(), states: encoded(painted) });
   edits++;
   redraw();
 }
 
+const SWIPE_PX = 10;
 $("surface").onpointerdown = (event) => {
+  if (!editable || !layout) return;
   $("surface").setPointerCapture(event.pointerId);
-  paint(event);
+  // A finger may be about to scroll the page, which the browser then tells by cancelling it.
+  dragging = { x: event.offsetX, y: event.offsetY, undecided: event.pointerType === "touch" };
+  if (!dragging.undecided) paint(event);
 };
-$("surface").onpointermove = (event) => brush !== null && paint(event);
-$("surface").onpointerup = $("surface").onpointercancel = () => {
-  if (brush !== null) previewing = preview({ states: draft.states });
-  brush = null;
+$("surface").onpointermove = (event) => {
+  if (!dragging) return;
+  const [across, down] = [event.offsetX - dragging.x, event.offsetY - dragging.y].map(Math.abs);
+  if (across > Math.max(down, SWIPE_PX)) dragging.undecided = false;
+  if (!dragging.undecided) paint(event);
+};
+$("surface").onpointerup = $("surface").onpointercancel = (event) => {
+  if (dragging && event.type === "pointerup") paint(event);
+  if (dragging?.brush !== undefined) preview({ states: encoded(states()) });
+  dragging = null;
 };
 $("beam").onclick = (event) => {
-  const at = editable && within(sky, event);
-  if (at)
-    previewing = preview({
-      towards: [
-        facing() * (2 * at[0] - 1) * layout.map.azimuth,
-        (1 - 2 * at[1]) * layout.map.elevation,
-      ],
-    });
+  const at = editable && layout && within(sky, event);
+  if (!at) return;
+  const { azimuth, elevation } = layout.map;
+  preview({ towards: [facing() * (2 * at[0] - 1) * azimuth, (1 - 2 * at[1]) * elevation] });
 };
-$("pattern-text").onchange = () => (previewing = preview({ text: $("pattern-text").value }));
-$("clear").onclick = () => (previewing = preview({ states: encoded(states().fill(0)) }));
+$("pattern-text").onchange = () => preview({ text: $("pattern-text").value });
+$("clear").onclick = () => layout && preview({ states: encoded(states().fill(0)) });
 
-// A click on Set may overtake the preview of what was just typed, and must not set the pattern before it.
-let previewing = null;
+const keyOf = (name) => (layouts.get("")?.name === name ? "" : name);
+
 for (const action of ["hold", "measure"]) {
   $(action).onclick = async () => {
-    const accepted = (await previewing) ?? true;
-    previewing = null;
-    if (!accepted || !layout) return;
-    const reply = await ask(action, { states: encoded(states()) });
-    if (reply.error) return;
-    if (action === "hold") toast("The board has acknowledged the pattern.", "good");
-    [shown, draft] = [action === "hold" ? { ...current(), source: "held" } : shown, null];
-    redraw();
+    await previewing;
+    // Text that was refused is sent again, for its error, and never the pattern from before it.
+    const surface = layout?.name,
+      text = layout ? refused.get(surface) : $("pattern-text").value;
+    const pattern = text === undefined ? { states: encoded(states()) } : { text };
+    const { result } = await ask(action, { ...pattern, surface });
+    if (!result) return;
+    toast("The board has acknowledged the pattern.", "good");
+    keep(surface, null);
+    showPattern(result, keyOf(surface));
   };
 }
 
-export function showLayout(fresh) {
-  layout = fresh;
+export function showLayout(fresh, key) {
+  layouts.set(key, fresh);
   redraw();
 }
 
-export function showPattern(fresh) {
-  shown = fresh;
+export function showPattern(fresh, key) {
+  patterns.set(key, fresh);
+  // A draft ends when it is on the board, and not before.
+  const name = key || layouts.get("")?.name;
+  if (fresh && fresh.states === drafts.get(name)?.states) keep(name, null);
   redraw();
 }
 
 export function allowEditing(allowed) {
   if (allowed === editable) return;
   editable = allowed;
-  draft = null;
   document.body.classList.toggle("editable", allowed);
   redraw();
 }
