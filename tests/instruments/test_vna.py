@@ -146,7 +146,7 @@ def test_librevna_notices_an_unplugged_or_overloaded_device():
     [
         ({"profile": "keysight-pan"}, 'Did you mean "keysight-pna"'),
         ({"profile": "nanovan"}, 'Did you mean "nanovna"'),
-        ({"profile": ""}, "is missing. Choose from: copper-mountain, gnuradio"),
+        ({"profile": ""}, "is missing. Choose from: command, copper-mountain, gnuradio"),
         ({"resource": "192.168.0.5"}, "write a VISA resource"),
         ({"ponts": 3}, 'Did you mean "points"'),
         ({"start": "6 GHz", "stop": "5 GHz"}, "start is above stop"),
