@@ -8,10 +8,14 @@ import numpy as np
 import pytest
 
 import hil
+from hil.beam.detectors.create import create_detector
+from hil.beam.detectors.settings import DetectorSettings
 from hil.beam.predictor.model import load_model
 from hil.beam.predictor.samples import Samples
+from hil.devices import Frame
 from hil.net.messages import decode
 from hil.sensing.design.predictor import Predictor
+from hil.sensing.reconstruct import reconstruct_file
 
 RELEASED = Path(__file__).parents[1] / "released"
 VALUES = dict(np.load(RELEASED / "values.npz"))
@@ -107,3 +111,19 @@ def test_a_message():
     message = decode(list(map(bytes.fromhex, json.loads((RELEASED / "message.json").read_text()))))
     assert (message.topic, message.body) == ("run.point", {"index": 3, "total": 10, "tag": "point"})
     assert message.arrays["response"].tolist() == [1 + 2j, 3 - 4j]
+
+
+def test_a_users_detector():
+    image = np.zeros((64, 96, 3), np.uint8)
+    image[20:24, 40:44] = 255
+    detector = create_detector(DetectorSettings.model_validate(str(RELEASED / "detector.onnx")))
+    found = detector.detect(Frame(image, 0.0, 0))
+    np.testing.assert_allclose(
+        found.boxes[:, :4], [[42 / 96, 22 / 64, 24 / 96, 24 / 64]], atol=1e-6
+    )
+
+
+def test_a_sensing_run_reconstructs_with_a_users_completion_model(tmp_path):
+    reconstruct_file(RELEASED / "sense.h5", tmp_path / "a.npz", model=RELEASED / "completion.onnx")
+    with np.load(tmp_path / "a.npz") as now, np.load(RELEASED / "shape.npz") as then:
+        assert now["complete"].shape == then["complete"].shape and set(then) <= set(now)
