@@ -127,8 +127,8 @@ def _options(number: int, line: str) -> _Options:
 
 def _ports(path: Path, keywords: dict[str, list[str]]) -> int:
     in_name = SUFFIX.fullmatch(path.suffix)
-    stated = keywords.get("number of ports") or [in_name and in_name[1]]
-    if not (stated[0] and stated[0].isdecimal() and 1 <= int(stated[0]) <= 999):
+    stated = keywords.get("number of ports") or [(in_name and in_name[1]) or ""]
+    if not (stated[0].isdecimal() and 1 <= int(stated[0]) <= 999):
         raise ValueError("neither [Number of Ports] nor a name such as .s2p gives its ports")
     return int(stated[0])
 

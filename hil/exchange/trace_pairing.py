@@ -81,7 +81,10 @@ def _by_number(
         whole = len(values) == len(cells) and (headed or len(set(values)) == len(values))
         fits = [[own[v] for v in values] for own in owners if whole and own.keys() >= set(values)]
         ways += fits
-        if not fits and (headed or (whole and _steps(values) == {1} and values != sorted(values))):
+        # Trace numbers that count from elsewhere, or a column of which a cell is damaged.
+        matched = max((len(own.keys() & set(values)) for own in owners), default=0)
+        alike = (whole and _steps(values) == {1}) or 2 * matched > len(cells) > 1
+        if not fits and (headed or (alike and values != sorted(values))):
             stray = heading or "with no heading"
     if stray and not ways:
         raise InputError(

@@ -67,7 +67,8 @@ def _split_heading(path: Path, codec: Codec) -> tuple[list[str], Iterator[Row]]:
     """The last row above the patterns, and the rows below it."""
     heading, rows = [""], (row for row in read_rows(path) if not is_comment(row[1]))
     for row in rows:
-        if heading == ["pattern"] or not _is_heading(row[1], codec):
+        is_first = "pattern" in heading and "pattern" not in row[1] and len(row[1]) == len(heading)
+        if is_first or not _is_heading(row[1], codec):
             return heading, chain([row], rows)
         heading = row[1]
     return heading, rows

@@ -20,7 +20,8 @@ def read_text(path: Path, max_bytes: int) -> str:
     from bs4.dammit import UnicodeDammit
 
     check_readable(path, max_bytes)
-    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup
+    encodings = ["utf-8", "cp1252", "latin-1"]  # after whatever a byte order mark says
+    text = UnicodeDammit(path.read_bytes(), user_encodings=encodings).unicode_markup
     if text is None or "\0" in text:
         raise InputError(f"{path}: this is not a text file. Save it as UTF-8 text.")
     return text

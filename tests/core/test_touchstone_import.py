@@ -159,6 +159,7 @@ def test_a_column_that_names_the_traces_pairs_them(tmp_path, names, lines):
 @pytest.mark.parametrize(
     ("lines", "cause"),
     [
+        (["3,{}", "n/a,{}", "2,{}"], "not those in the names"),
         (["2,{}", "0,{}", "1,{}"], "not those in the names"),
         (["file,pattern", "a,{}", "b,{}", "c,{}"], "not those in the names"),
         (["t3,{}", "t9,{}", "t2,{}"], "'t9'"),
