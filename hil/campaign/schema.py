@@ -169,6 +169,7 @@ class Schema:
         self.dtype = _dtype(self.fields)  # of all but the label, which follows as UTF-8
         self.held_fields = [*_HELD, *self.surfaces]
         self.held_dtype = _dtype(self.held_fields)
+        self._size = self.dtype.itemsize
         self._labelled = self.fields[-1].type == TEXT
         self._types = [np.dtype(field.type) for field in (*self.surfaces, *self.readings)]
         axes = len(self.of_role("commanded"))
@@ -196,9 +197,9 @@ class Schema:
             numbers += self._positions.pack(*read[1:], *commanded)
         angle = positions[0][1] if positions else math.nan
         point = _HEAD.pack(time_s, angle, power_dbm, tag.encode()) + numbers
-        for array, kind in zip((*patterns, *values), self._types, strict=True):
-            point += np.asarray(array, kind).tobytes()
-        if len(point) != self.dtype.itemsize:
+        for index, array in enumerate((*patterns, *values)):
+            point += np.asarray(array, self._types[index]).tobytes()
+        if len(point) != self._size:
             raise ValueError("this point does not have the fields that the run's header lists")
         return point + text
 
@@ -210,14 +211,15 @@ class Schema:
 
 
 def _packed_labels(given: Mapping[str, Any]) -> tuple[bytes, bytes]:
-    *numbers, label = {**LABELS, **given}.values()
     try:
-        packed = _LABEL_NUMBERS.pack(*numbers), label.replace("\0", "").encode()
-    except (struct.error, AttributeError, OverflowError, UnicodeError):
+        beam, azimuth, elevation, pass_number, repeat, label = {**LABELS, **given}.values()
+        numbers = _LABEL_NUMBERS.pack(beam, azimuth, elevation, pass_number, repeat)
+        text = b"" if label == "" else label.replace("\0", "").encode()
+    except (struct.error, AttributeError, OverflowError, ValueError):
         raise InputError(
             f"A point's labels are {', '.join(LABELS)}: whole numbers, angles and one text. "
             f"These do not fit: {str(dict(given))[:200]}."
         ) from None
-    if len(packed[1]) > MAX_LABEL_BYTES:
+    if len(text) > MAX_LABEL_BYTES:
         raise InputError(f"A point's label has at most {MAX_LABEL_BYTES} characters.")
-    return packed
+    return numbers, text

@@ -10,6 +10,7 @@ import struct
 import threading
 import zlib
 from collections.abc import Iterator
+from functools import lru_cache
 from io import FileIO
 from pathlib import Path
 from typing import BinaryIO
@@ -37,12 +38,14 @@ def run_path(given: str | os.PathLike[str]) -> Path:
     return Path(str(given).removesuffix(".journal"))
 
 
-def _checksum(kind: bytes, payload: bytes) -> int:
-    return zlib.crc32(payload, zlib.crc32(len(payload).to_bytes(4, "little") + kind))
+@lru_cache(256)
+def _head_checksum(length: int, kind: bytes) -> int:
+    return zlib.crc32(length.to_bytes(4, "little") + kind)
 
 
 def frame(kind: bytes, payload: bytes) -> bytes:
-    return _HEAD.pack(len(payload), kind, _checksum(kind, payload)) + payload
+    length = len(payload)
+    return _HEAD.pack(length, kind, zlib.crc32(payload, _head_checksum(length, kind))) + payload
 
 
 class JournalReader:
@@ -91,7 +94,8 @@ class JournalReader:
         if at + _HEAD.size + length > self.size:
             return None
         payload = file.read(length)
-        return (kind, payload) if _checksum(kind, payload) == checksum else None
+        good = zlib.crc32(payload, _head_checksum(length, kind)) == checksum
+        return (kind, payload) if good else None
 
     def _fits(self, file: BinaryIO, at: int) -> bool:
         """Whether the file is long enough for the record that claims to start there."""

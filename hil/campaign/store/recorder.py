@@ -44,7 +44,8 @@ class Recorder:
         self._revision = journal.revision
         self._left = journal.sound.counts.copy()  # the other records still to be replayed
         self._doubt: tuple[int, int] | None = None  # the first point in doubt, and its byte
-        self._arrays = [field.names for field in (*self.schema.surfaces, *self.schema.readings)]
+        fields = enumerate((*self.schema.surfaces, *self.schema.readings))
+        self._array_names = [(name, index) for index, field in fields for name in field.names]
         self._axes = [field.own_name for field in self.schema.of_role("position")]
         self._writer = JournalWriter(journal.path)
         if journal.sound.size < journal.size:
@@ -74,11 +75,16 @@ class Recorder:
             body.update(labels)
         if positions:
             body.update(zip(self._axes, [read for _, read in positions], strict=True))
-        self.publish("run.point", body, self._named((*patterns, *values)))
+        message = Message("run.point", body, self._named((*patterns, *values)))
+        for listener in self.listeners:
+            listener(message)
 
     def _named(self, arrays: Sequence[Any]) -> dict[str, Any]:
-        pairs = zip(self._arrays, arrays, strict=False)
-        return {name: array for names, array in pairs for name in names}
+        named = {}
+        for name, index in self._array_names:
+            if index < len(arrays):
+                named[name] = arrays[index]
+        return named
 
     def replay_point(self, patterns: Sequence[np.ndarray]) -> list[Any]:
         """The next recorded point's readings, if it was measured with these patterns."""
