@@ -50,6 +50,7 @@ class CalibrateBeams(BeamJob):
 
     def _run(self, codebook: Codebook, response: BeamResponse, session: Session) -> None:
         session.skip_recorded()
+        session.scene_moves()
         session.save("codebook", codebook.summary())
         with open_run(session.path) as earlier:
             sweeps = [CalibrationSweep.from_note(note) for note in earlier.notes("sweep")]

@@ -106,6 +106,7 @@ class SelectBeams(BeamJob):
         session: Session,
     ) -> None:
         session.skip_recorded()
+        session.scene_moves()
         tally = Tally(self.users, response)
         with open_run(session.path) as earlier:
             for decision in earlier.notes("decision"):

@@ -10,7 +10,7 @@ import numpy as np
 
 from hil.bench.bench import Bench
 from hil.bench.file import BenchFile
-from hil.campaign.dry_run import time_receiver
+from hil.campaign.dry_run import time_receivers
 from hil.campaign.link_check import check_link
 from hil.devices import RecordedReceiver
 from hil.errors import HilError
@@ -31,9 +31,12 @@ class Finding:
             self.problems.append(str(error))
 
 
-def doctor(bench_file: FileOrDict) -> dict[str, Any]:
+def doctor(bench_file: FileOrDict | Bench) -> dict[str, Any]:
     """Facts and problems by device. RF is on for the link's check, at the bench's own level."""
-    with closing(Bench(BenchFile.load(bench_file).impatient())) as bench:
+    bench = bench_file
+    if not isinstance(bench, Bench):
+        bench = Bench(BenchFile.load(bench).impatient())
+    with closing(bench):
         failures = bench.open_each()
         findings = {name: Finding() for name in bench.devices}
         for name, device in bench.devices.items():
@@ -70,7 +73,7 @@ def _surface(bench: Bench, surface: Any) -> dict[str, Any]:
 
 
 def _receiver(bench: Bench, receiver: Any) -> dict[str, Any]:
-    taking_s, reading_s = time_receiver(bench)
+    taking_s, reading_s = time_receivers(bench, [receiver])
     return {"sweep_ms": 1e3 * taking_s, "read_out_ms": 1e3 * reading_s, "phase": receiver.phase}
 
 

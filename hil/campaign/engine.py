@@ -1,261 +1,291 @@
 """The one way a point is measured: acknowledge, settle, trigger, wait, read.
 
-A trace counts only once the board has answered again after it. A board that restarted during the
+A trace counts only once every board has answered again after it. A board that restarted during the
 sweep, and so showed another pattern, cannot answer without giving itself away.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
-from itertools import chain, pairwise
+from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
 
 from hil.bench.bench import Bench
-from hil.bench.retry import retry
-from hil.campaign.stale_traces import LEAST_COMPARED, Freshness, FrozenReceiver, disagreeing
+from hil.bench.rf_off import unswitched
+from hil.campaign.points import Patterns, Point, Values
+from hil.campaign.recovery import Recovery
+from hil.campaign.stale_traces import FrozenReceiver, StaleTraces
 from hil.control import Control
-from hil.devices import GuardedSource, PanelDevice
-from hil.errors import DeviceError, DeviceFault, Stopped
+from hil.devices import GuardedSource, OverlappingReceiver, PanelDevice, PreloadingSurface
+from hil.errors import DeviceFault, Stopped
 
 T = TypeVar("T")
+_LARGEST = 1e30  # SCPI writes NaN as 9.91e37
 
 
-def matching_part(description: dict[str, Any]) -> dict[str, Any]:
-    """What must stay the same for a device's points to belong to one run."""
-    return {"identity": description["identity"], **description["settings"]}
+def checked_trace(name: str, values: Any, shape: tuple[int, ...]) -> np.ndarray:
+    trace = np.asarray(values, np.complex64)
+    if trace.shape != shape or not np.abs(trace).max() < _LARGEST:  # NaN fails that too
+        raise DeviceFault(f"{name}: the trace is incomplete or invalid.")
+    return trace
+
+
+def preloads(surface: Any) -> bool:
+    return isinstance(surface, PreloadingSurface) and surface.preloads
+
+
+def acquiring_order(receivers: Sequence[Any]) -> tuple[list[Any], list[Any]]:
+    """The receivers to begin together; then all, those that measure meanwhile coming last."""
+    together = [r for r in receivers if isinstance(r, OverlappingReceiver) and len(receivers) > 1]
+    return together, sorted(receivers, key=lambda receiver: receiver in together)
 
 
 class Engine:
     """Drives the devices and survives their faults. `Session` adds the record."""
 
     def __init__(self, bench: Bench, control: Control, event: Callable[[str, str], None]) -> None:
-        self.bench = bench
-        self.control = control
-        self._event = event
-        self._surface = bench.surface
-        self._source = bench.source
-        self._guarded = bench.source if isinstance(bench.source, GuardedSource) else None
-        self._rf_on = False
-        self._power_dbm: float | None = None  # where the job has changed it
-        self._in_use: Any = None  # the device to reopen if a fault comes now
-        self._owed_ack = False
-        self._ahead: np.ndarray | None = None  # the next point's pattern, already on the board
-        self._freshness = Freshness(bench, event)
+        self.bench, self.control, self.event = bench, control, event
+        control.unswitched = unswitched(bench.devices)
+        self.readings = list(bench.readings.values())
+        self.recovery = Recovery(bench, control, self._faulted, self._reopened, self._woken)
+        self.stale = StaleTraces(bench, self.readings, event)
+        self.settling_s = 0.0  # beyond the drivers' own wait
+        self.check_sweeps = 0  # that were not points
+        self.scene = 0  # counts the changes of power, position and room
         self.on_frozen: Callable[[], None] = lambda: None  # before the receiver is reopened
+        self._surfaces: list[Any] = list(bench.surfaces.values())
+        self._preloading = [
+            (number, surface) for number, surface in enumerate(self._surfaces) if preloads(surface)
+        ]
+        self._receivers = [
+            (receiver, [r for r in self.readings if r.receiver == name])
+            for name, receiver in bench.receivers.items()
+        ]
+        self._together, self._in_turn = acquiring_order(list(bench.receivers.values()))
+        self._sources = bench.sources
+        self._guarded = [source for source in self._sources if isinstance(source, GuardedSource)]
+        self._silent = list(self._sources)  # whose RF is not known to be on
+        self._power_dbm: float | None = None  # of the first source, where the job has changed it
+        self._shown: Sequence[np.ndarray | None] = [None] * len(self._surfaces)
+        self._ahead: Patterns | None = None  # the next point's, already on the boards
+
+    def points(self, patterns: Iterable[Patterns]) -> Iterator[Point]:
+        """One for each of the checked patterns, while the boards work up to two ahead."""
+        queue: Iterator[Any] = chain(patterns, [None, None])
+        current, following = next(queue), next(queue)
+        for after in queue:
+            self.checkpoint()
+            yield self.recovery.persist(partial(self._point, current, following, after))
+            current, following = following, after
 
     def traces(self, patterns: np.ndarray) -> Iterator[tuple[float, np.ndarray]]:
-        """(bench time, trace) for each checked pattern."""
-        queue: Iterator[Any] = chain(patterns, [None])
-        for pattern, following in pairwise(queue):
-            self.checkpoint()
-            yield self.persist(partial(self._point, pattern, following))
+        """`points` for a bench of one surface, with the first reading alone."""
+        return ((time_s, values[0]) for time_s, values in self.points(zip(patterns)))
 
-    def _point(self, pattern: np.ndarray, following: np.ndarray | None) -> tuple[float, np.ndarray]:
-        self._in_use = self.bench.receiver
-        self._freshness.learn_memory()
-        point = self._exchange(pattern, following)
-        again = partial(self._exchange, following=following)
+    def _point(
+        self, patterns: Patterns, following: Patterns | None, after: Patterns | None
+    ) -> Point:
+        if not self.stale.memory_known:
+            self.stale.learn_memory(self.recovery.using)
+        measure = partial(self._exchange, following=following, after=after)
         try:
-            return self._freshness.fresh(point, pattern, again)
-        except FrozenReceiver:
+            return self.stale.fresh(measure(patterns), patterns, measure)
+        except FrozenReceiver as frozen:
             self.on_frozen()
-            self._in_use = self.bench.receiver
+            self.recovery.in_use = frozen.receiver
             raise
 
     def _exchange(
-        self, pattern: np.ndarray, following: np.ndarray | None
-    ) -> tuple[float, np.ndarray]:
-        surface, receiver = self._surface, self.bench.receiver
-        if pattern is not self._ahead:
-            self._latch(pattern)
+        self, patterns: Patterns, following: Patterns | None = None, after: Patterns | None = None
+    ) -> Point:
+        recovery = self.recovery
+        if patterns is not self._ahead:
+            self._send(patterns)
+            self._await_boards(following, self.settling_s)
         self._ahead = None
-        self._switch_on()
-        self._in_use = receiver
+        if self._silent:
+            self.switch_on()
         time_s = self.bench.clock.now()
-        receiver.acquire()
+        for receiver in self._together:
+            recovery.in_use = receiver
+            receiver.begin()
+            recovery.owing.append(receiver)
+        for each in self._in_turn:
+            recovery.in_use = each
+            each.acquire()
+        recovery.owing.clear()
         if following is not None:
-            # The board switches while the finished trace is read out.
-            self._in_use = surface
-            surface.send(following)
-            self._owed_ack = True
-            self._in_use = receiver
-        trace = self._checked(receiver.fetch(), len(receiver.frequencies_hz))
-        self._in_use, self._owed_ack = surface, False
+            self._send(following)  # the boards switch while the finished traces are read out
+        values = self._fetch()
         if following is None:
-            surface.confirm()
+            for surface in self._surfaces:
+                recovery.in_use = surface
+                surface.confirm()
         else:
-            surface.wait()
-        self._confirm_rf()
+            self._await_boards(after, self.settling_s)
+        if self._guarded:
+            self.confirm_rf()
         self._ahead = following
-        return time_s, trace
+        return time_s, values
 
-    def _confirm_rf(self) -> None:
-        if self._guarded is not None:
-            self._in_use = self._guarded
-            self._guarded.confirm_rf()
+    def _send(self, patterns: Sequence[np.ndarray | None]) -> None:
+        self._ahead = None
+        for surface, pattern in zip(self._surfaces, patterns, strict=True):
+            if pattern is not None:
+                self.recovery.in_use = surface
+                surface.send(pattern)
+                self.recovery.owing.append(surface)
+        self._shown = patterns
 
-    def _checked(self, values: np.ndarray, count: int) -> np.ndarray:
-        trace = np.asarray(values, np.complex64)
-        # NaN fails the comparison too. SCPI writes NaN as 9.91e37.
-        if trace.shape != (count,) or not np.abs(trace).max() < 1e30:
-            raise DeviceFault(f"{self.bench.receiver.name}: the trace is incomplete or invalid.")
-        return trace
+    def _await_boards(self, upcoming: Patterns | None, settling_s: float) -> None:
+        recovery = self.recovery
+        if upcoming is not None:
+            for number, board in self._preloading:
+                recovery.in_use = board
+                board.preload(upcoming[number])
+        while recovery.owing:
+            recovery.in_use = recovery.owing.pop(0)
+            recovery.in_use.wait()
+        if settling_s:
+            self.bench.clock.sleep(settling_s)
 
-    def stepped_traces(self, patterns: np.ndarray) -> Iterator[tuple[float, np.ndarray]]:
-        """Like `traces`, with the board triggering the receiver. A block counts only whole."""
-        size = self.bench.check_stepping()
-        for start in range(0, len(patterns), size):
-            block = patterns[start : start + size]
-            yield from self._agreed(block) if len(block) >= LEAST_COMPARED else self.traces(block)
+    def _fetch(self) -> Values:
+        values: Values = []
+        for receiver, readings in self._receivers:
+            self.recovery.in_use = receiver
+            fetched, count = receiver.fetch(), len(readings[0].frequencies_hz)
+            if len(readings) > 1:
+                values.extend(checked_trace(receiver.name, fetched, (len(readings), count)))
+            elif readings[0].scalar:
+                checked_trace(receiver.name, fetched, (1,))
+                values.append(np.real(fetched).astype(float).reshape(()))
+            else:
+                values.append(checked_trace(receiver.name, fetched, (count,)))
+        return values
 
-    def _agreed(self, patterns: np.ndarray) -> Iterator[tuple[float, np.ndarray]]:
-        """A stray pulse just before a true one takes its place, which only another pass shows."""
+    def check_sweep(
+        self,
+        patterns: Patterns,
+        wait_s: float | None = None,
+        before: tuple[Patterns, float] | None = None,
+    ) -> Values:
+        """A sweep that is no point, begun as soon as `wait_s` after the boards allow.
+
+        `before` is shown first, for so many seconds.
+        """
+
+        def attempt() -> Values:
+            self.switch_on()
+            if before:
+                self._latch(*before)
+            self._latch(patterns, self.settling_s if wait_s is None else wait_s)
+            self._ahead = patterns
+            values = self._exchange(patterns)[1]
+            self.stale.remember(values, patterns)
+            return values
+
         self.checkpoint()
-        step = partial(self.persist, partial(self._block, patterns))
-        if (earlier := self._freshness.last_pass(patterns)) is None:
-            earlier = step()[1]
-        times_s, values = step()
-        if (doubtful := disagreeing(earlier, values)).any():
-            self._event(
-                "fault",
-                f"{self.bench.receiver.name}: two passes differ in {doubtful.sum()} of "
-                f"{len(values)} values; measured again. If it recurs, check the trigger cable.",
-            )
-            values = np.where(doubtful, step()[1], values)
-        return zip(times_s.tolist(), values[:, None], strict=True)
+        self.check_sweeps += 1
+        return self.recovery.persist(attempt)
 
-    def rehearse_block(self, patterns: np.ndarray) -> None:
-        """One pass through a table, without switching RF on."""
-        self.persist(partial(self._block, patterns, transmit=False))
+    @contextmanager
+    def pattern_kept(self) -> Iterator[None]:
+        """Put back what the boards show now, and the RF as it is now."""
+        shown, silent = self._shown, bool(self._silent)
+        yield
+        self.hold(shown)
+        if silent:
+            self.switch_off()
 
-    def _block(self, patterns: np.ndarray, transmit: bool = True) -> tuple[np.ndarray, np.ndarray]:
-        """The times and values of one pass through a table."""
-        surface: Any = self._surface
-        receiver: Any = self.bench.receiver
-        count = len(patterns)
-        self._in_use, self._ahead = surface, None
-        surface.load_table(patterns)
-        if transmit:
-            self._switch_on()
-        self._in_use = receiver
-        # With a trigger to spare, it ends early after a pulse too many, and never after too few.
-        receiver.arm(count + 1)
-        started_s = self.bench.clock.now()
-        self._trigger(partial(surface.step_table, receiver.trigger_interval_s))
-        times_s = np.linspace(started_s, self.bench.clock.now(), count, endpoint=False)
-        receiver.confirm_waiting()
-        self._trigger(surface.pulse)
-        values = self._checked(receiver.collect(), count + 1)[:count]
-        self._freshness.check_block(patterns, values)
-        self._confirm_rf()
-        return times_s, values
+    def hold(self, patterns: Sequence[np.ndarray | None]) -> None:
+        """A surface that is given None is left alone."""
+        self.checkpoint()
+        shown = [
+            old if new is None else new for new, old in zip(patterns, self._shown, strict=True)
+        ]
+        self.recovery.persist(partial(self._latch, patterns, self.settling_s))
+        self._shown = shown
 
-    def _trigger(self, send_pulses: Callable[[], None]) -> None:
-        self._in_use = self._surface
-        try:
-            send_pulses()
-        except DeviceFault:
-            self._reopen(self.bench.receiver)  # it still awaits the rest of its triggers
-            self._in_use = self._surface
-            raise
-        self._in_use = self.bench.receiver
+    def _latch(self, patterns: Sequence[np.ndarray | None], settling_s: float) -> None:
+        self._send(patterns)
+        self._await_boards(None, settling_s)
+
+    def boards_used_elsewhere(self) -> None:
+        self._ahead, self.stale.memory_known = None, False
 
     def changed_setting(self, device: PanelDevice) -> str | None:
-        def ask() -> str | None:
-            self._in_use = device
-            return device.changed_setting()
+        return self.ask(device, device.changed_setting)
 
-        return self.persist(ask)
-
-    def hold(self, pattern: np.ndarray) -> None:
-        self.checkpoint()
-        self.persist(partial(self._latch, pattern))
-
-    def _latch(self, pattern: np.ndarray) -> None:
-        self._in_use, self._ahead = self._surface, None
-        self._surface.send(pattern)
-        self._surface.wait()
-
-    def use(self, device: Any, action: Callable[[], T]) -> T:
+    def ask(self, device: Any, action: Callable[[], T]) -> T:
         """Run `action`, reopening `device` and trying again after a fault."""
 
         def attempt() -> T:
-            self._in_use = device
+            self.recovery.in_use = device
             return action()
 
+        return self.recovery.persist(attempt)
+
+    def change(self, device: Any, action: Callable[[], T]) -> T:
+        """Like `ask`, for an action after which the same pattern gives another trace."""
         self.checkpoint()
-        self._freshness.scene_changed()
-        return self.persist(attempt)
+        self._scene_changed()
+        return self.ask(device, action)
 
     def set_power(self, power_dbm: float) -> None:
-        assert self._source is not None
-        self.use(self._source, partial(self._source.set_power, power_dbm))
+        self.change(self._sources[0], partial(self._sources[0].set_power, power_dbm))
         self._power_dbm = power_dbm
 
-    def _switch_on(self) -> None:
-        if not self._rf_on and self._source is not None:
-            self._in_use = self._source
+    def switch_on(self) -> None:
+        while self._silent:
+            self.recovery.in_use = self._silent[0]
             self.control.rf_on = True
-            self._source.set_rf(True)
-            self._rf_on = True
+            self._silent[0].set_rf(True)
+            del self._silent[0]
+
+    def confirm_rf(self) -> None:
+        for source in self._guarded:
+            self.recovery.in_use = source
+            source.confirm_rf()
 
     def switch_off(self) -> None:
-        self._ahead = None
-        self._freshness.scene_changed()  # the room may change meanwhile
-        self._rf_on = False
+        self._ahead, self._silent = None, list(self._sources)
+        self._scene_changed()  # the room may change meanwhile
         self.bench.rf_off()
         self.control.rf_on = False
-        if self._source is not None and self._power_dbm is not None:
+        if self._power_dbm is not None:
             # Switching off may have taken a new connection, which restores the bench's own level.
-            self.persist(self._restore_power)
+            source = self._sources[0]
+            self.ask(source, partial(source.set_power, self._power_dbm))
 
-    def _restore_power(self) -> None:
-        if self._source is not None and self._power_dbm is not None:
-            self._in_use = self._source
-            self._source.set_power(self._power_dbm)
+    def _scene_changed(self) -> None:
+        self.scene += 1
+        self.stale.scene_changed()
 
     def checkpoint(self) -> None:
         """Obey a pause or stop."""
         paused = self.control.paused and not self.control.stopped
         if paused:
             self.switch_off()
-            self._event("pause", "Paused, with RF off.")
+            self.event("pause", "Paused, with RF off.")
             self.control.wait_while_paused()
         if self.control.stopped:
             raise Stopped("Stopped by the operator.")
         if paused:
-            self._event("continue", "Carrying on after the pause.")
+            self.event("continue", "Carrying on after the pause.")
 
-    def persist(self, attempt: Callable[[], T]) -> T:
-        broken: list[Any] = []
+    def _woken(self) -> None:
+        self.switch_off()
+        self.event("continue", "Carrying on after Ctrl-Z, which switched RF off.")
 
-        def repair_and_attempt() -> T:
-            try:
-                while broken:
-                    self._reopen(broken[-1])
-                    broken.pop()
-                return attempt()
-            except DeviceFault as fault:
-                self._event("fault", str(fault))
-                # A board that still owes an acknowledgement would give it for the wrong pattern.
-                suspects = [self._in_use, *[self._surface] * self._owed_ack]
-                broken.extend(device for device in suspects if device not in broken)
-                self._owed_ack = self._freshness.memory_known = False
-                if self.control.stopped:
-                    raise Stopped("Stopped by the operator.") from None
-                raise
+    def _faulted(self, fault: DeviceFault) -> None:
+        self.event("fault", str(fault))
+        self.boards_used_elsewhere()
 
-        return retry(repair_and_attempt, self.bench.clock, self.bench.file.tables.limits.patience)
-
-    def _reopen(self, device: Any) -> None:
-        self._in_use, self._ahead = device, None
-        before = matching_part(device.describe())
-        device.close()
-        if device is self._source:
-            self._rf_on = False
-        device.open()
-        if device is self._source:
-            self._restore_power()
-        if (after := matching_part(device.describe())) != before:
-            raise DeviceError(f"{device.name} came back different: {after}, where it was {before}.")
+    def _reopened(self, device: Any) -> None:
+        if device in self._sources:
+            if device not in self._silent:
+                self._silent.append(device)
+            if device is self._sources[0] and self._power_dbm is not None:
+                device.set_power(self._power_dbm)

@@ -11,8 +11,8 @@ import numpy as np
 
 from hil.bench.bench import Bench
 from hil.bench.readings import Reading
-from hil.campaign.engine import matching_part
 from hil.campaign.job import Campaign
+from hil.campaign.recovery import matching_part
 from hil.campaign.schema import with_fields
 from hil.files.jsontext import from_json, to_json
 from hil.files.secrets import redact

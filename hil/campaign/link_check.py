@@ -1,4 +1,4 @@
-"""Whether switching the surface changes the signal, which no acknowledgement can show."""
+"""Whether switching a surface changes the signal, and soon enough. No acknowledgement shows it."""
 
 from collections.abc import Iterator
 from itertools import cycle
@@ -7,9 +7,15 @@ from typing import Any
 import numpy as np
 
 from hil.bench.bench import Bench
+from hil.bench.readings import Reading
 from hil.campaign.engine import Engine
+from hil.campaign.pairing.proof import describe_wait, unlike_patterns
+from hil.campaign.pairing.settling import find_settling
+from hil.campaign.pairing.signals import power, repeatable
+from hil.campaign.points import Batch, resting_pattern
 from hil.control import Control
 from hil.rf import codebooks
+from hil.rf.decibels import power_db
 from hil.rf.propagation import LIGHT_M_S
 from hil.rf.surface import SurfaceModel
 
@@ -19,7 +25,7 @@ _MIN_BEAM_T = 8.0  # Student's t, high since it is tried many times
 _BEAMS_AT_ONCE = 32  # few, so that a moving user is still in the best of them afterwards
 _MAX_SEARCH_S = 10.0
 _NO_EFFECT = (
-    "Switching the surface does not change the signal. Check that the board has power, that both "
+    "Switching {} does not change the signal{}. Check that the board has power, that both "
     "antennas face it, that the sweep covers its band, and the RF cables. If the signal is weak, "
     "narrow the IF bandwidth."
 )
@@ -28,57 +34,78 @@ _NO_EFFECT = (
 def check_link(bench: Bench, problems: list[str]) -> dict[str, Any]:
     """Returns levels, and adds to `problems`. RF is left on for the caller to switch off."""
     engine = Engine(bench, Control(), lambda kind, text: problems.append(text))
-    patterns = _unlike_patterns(bench.model)
-    rounds = _ROUNDS if bench.receiver.sweep_time_s < 1 else 3
-    traces = _in_turn(engine, patterns, rounds)
-    noise = traces.var(axis=0, ddof=1).mean()
-    effect = traces.mean(axis=0).var(axis=0, ddof=1).mean()
-    level_db, noise_db, effect_db = _decibels([(np.abs(traces) ** 2).mean(), noise, effect])
-    facts = {"level_db": level_db, "noise_db": noise_db}
-    if effect_db - noise_db + _decibels(rounds) >= _MIN_EFFECT_DB:
-        facts["effect_of_switching_db"] = effect_db
-    elif (power := _first_beam_heard(engine)) is not None:
-        facts["level_through_a_beam_db"] = _decibels(power)
-    else:
-        problems.append(_NO_EFFECT)
-    engine.hold(patterns[0])
-    return facts
+    engine.settling_s = find_settling(engine, unlike_patterns(bench)).wait_s
+    if engine.settling_s:
+        problems.append(describe_wait(engine.settling_s))
+    rounds = _ROUNDS if max(r.sweep_time_s for r in bench.receivers.values()) < 1 else 3
+    links: dict[tuple[str, Reading], dict[str, float]] = {}
+    for surface, model in bench.models.items():
+        for reading, traces in _in_turn(engine, surface, _unlike_patterns(model), rounds).items():
+            links[surface, reading] = _levels(traces)
+    first_surface, first_reading = next(iter(links))
+    # Each surface must be heard by some receiver, and each receiver must hear some surface.
+    needs = [(s, first_reading, [k for k in links if k[0] == s]) for s in bench.surfaces]
+    for name in list(bench.receivers)[len(bench.receivers) == 1 :]:
+        among = [key for key in links if key[1].receiver == name]
+        needs.append((first_surface, among[0][1], among))
+    for surface, reading, among in needs:
+        if all(len(links[key]) == 2 for key in among):
+            if (level := _first_beam_heard(engine, surface, reading)) is not None:
+                links[surface, reading]["level_through_a_beam_db"] = power_db(level)
+            else:
+                named = surface if len(bench.surfaces) > 1 else "the surface"
+                at = f" at {reading.receiver}" if len(bench.receivers) > 1 else ""
+                problems.append(_NO_EFFECT.format(named, at))
+    engine.hold(tuple(map(resting_pattern, bench.models.values())))
+    if len(links) == 1:
+        return links[first_surface, first_reading]
+    return {f"{surface} to {reading.name}": levels for (surface, reading), levels in links.items()}
 
 
-def _decibels(power: Any) -> Any:
-    return 10 * np.log10(np.maximum(power, 1e-30))
+def _levels(traces: np.ndarray) -> dict[str, float]:
+    """The level and the noise, and the effect of switching if it stands out."""
+    noise_db = power_db(traces.var(axis=0, ddof=1).mean())
+    effect_db = power_db(traces.mean(axis=0).var(axis=0, ddof=1).mean())
+    levels = {"level_db": power_db(power(traces)), "noise_db": noise_db}
+    if effect_db - noise_db + power_db(len(traces)) >= _MIN_EFFECT_DB and effect_db > -250:
+        levels["effect_of_switching_db"] = effect_db
+    return levels
 
 
 def _unlike_patterns(model: SurfaceModel) -> np.ndarray:
     """Two that are as uniform as the wiring allows, then random ones."""
     patterns = model.random_patterns(_PATTERNS, np.random.default_rng(1))
-    merit = np.zeros((2, model.element_count, model.state_count))
-    merit[0, :, 0] = merit[1, :, model.state_count // 2] = 1
-    patterns[:2] = model.best_patterns(merit)
+    for row, state in enumerate((0, model.state_count // 2)):
+        if not model.first_problem(uniform := np.full_like(patterns[:1], state)):
+            patterns[row] = uniform[0]
     return patterns
 
 
-def _in_turn(engine: Engine, patterns: np.ndarray, rounds: int) -> np.ndarray:
+def _in_turn(
+    engine: Engine, surface: str, patterns: np.ndarray, rounds: int
+) -> dict[Reading, np.ndarray]:
     """(rounds, patterns, values). Taking turns makes drift count as noise, not as an effect."""
-    receiver = engine.bench.receiver
-    traces = np.array([trace for _, trace in engine.traces(np.tile(patterns, (rounds, 1, 1)))])
-    if receiver.sample_rate_hz:
-        traces = np.sqrt((np.abs(traces) ** 2).mean(axis=1, keepdims=True))
-    elif receiver.phase != "coherent":
-        traces = np.abs(traces)
-    return traces.astype(complex).reshape(rounds, len(patterns), -1)
+    models = engine.bench.models
+    resting = tuple(map(resting_pattern, models.values()))
+    batch = Batch(models, resting, {surface: np.concatenate([patterns] * rounds)})
+    columns = zip(*(values for _, values in engine.points(batch.patterns())), strict=True)
+    return {
+        reading: repeatable(reading, values).reshape(rounds, len(patterns), -1)
+        for reading, values in zip(engine.readings, columns, strict=True)
+    }
 
 
-def _first_beam_heard(engine: Engine) -> float | None:
+def _first_beam_heard(engine: Engine, surface: str, reading: Reading) -> float | None:
     """A distant link rises above the noise only through an aimed beam. Returns its power."""
 
     def powers(patterns: np.ndarray, rounds: int) -> np.ndarray:
-        return np.mean(np.abs(_in_turn(engine, patterns, rounds)) ** 2, axis=2)
+        return power(_in_turn(engine, surface, patterns, rounds)[reading], axis=2)
 
     bench = engine.bench
     deadline_s = bench.clock.now() + _MAX_SEARCH_S
-    for beams in _beams(bench):
-        if bench.clock.now() + len(beams) * bench.receiver.sweep_time_s > deadline_s:
+    sweep_s = max(receiver.sweep_time_s for receiver in bench.receivers.values())
+    for beams in _beams(bench, surface, reading):
+        if bench.clock.now() + len(beams) * sweep_s > deadline_s:
             break
         (seen,) = powers(beams, 1)
         # Measured afresh, because the best and worst of many differ by chance alone.
@@ -89,11 +116,14 @@ def _first_beam_heard(engine: Engine) -> float | None:
     return None
 
 
-def _beams(bench: Bench) -> Iterator[np.ndarray]:
-    model, frequency_hz = bench.model, float(bench.receiver.frequencies_hz.mean())
+def _beams(bench: Bench, surface: str, reading: Reading) -> Iterator[np.ndarray]:
+    model = bench.models[surface]
+    frequency_hz = float(reading.frequencies_hz.mean())
+    if not (frequency_hz := frequency_hz if frequency_hz > 0 else model.frequency_hz or 0.0):
+        return
     size_m = np.ptp(model.positions_m[:, :2], axis=0) + model.pitch_m
     widths = np.clip(LIGHT_M_S / frequency_hz / size_m, 1 / 64, 1 / 2)  # in sines
-    feed_m = bench.geometry.tx or (0.0, 0.0, codebooks.FAR_M)
+    feed_m = bench.geometry_of(surface).tx or (0.0, 0.0, codebooks.FAR_M)
     # Later scans look between the first one's beams. A user may turn up at any time.
     for shift in cycle([(0, 0), (0.5, 0.5), (0.5, 0), (0, 0.5)]):
         directions = _directions(widths, shift)

@@ -18,6 +18,7 @@ class PatternSource:
     model: SurfaceModel
     count: int
     make: Callable[[int, int], np.ndarray]  # patterns from start to stop; the same at every call
+    labels: Callable[[int, int], dict[str, np.ndarray]] = lambda start, stop: {}  # likewise
 
     def blocks(self) -> Iterator[tuple[int, np.ndarray]]:
         size = max(1, _BLOCK_ELEMENTS // self.model.element_count)

@@ -7,24 +7,40 @@ answers therefore resumes with no code of its own, even an adaptive one.
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from functools import partial
+from functools import cached_property, partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from hil.bench.bench import Bench
+from hil.bench.readings import Reading
 from hil.campaign.engine import Engine
 from hil.campaign.front_panel import PanelWatch
-from hil.campaign.schema import TAG_BYTES
+from hil.campaign.pairing.proof import PairingProof
+from hil.campaign.points import Batch, GivenPatterns, Values, resting_pattern
+from hil.campaign.stepping import LEAST_COMPARED, Stepper
 from hil.campaign.store.recorder import Arrays, Recorder
 from hil.control import Control
 from hil.devices import Operator
 from hil.errors import InputError
+from hil.files.settings import suggest
+
+Tags = str | list[str]
+Labels = Mapping[str, Any] | None
 
 
 class Session:
-    """Belongs to one thread, except `control` and `publish`, which any thread may use."""
+    """Measures on a bench and records it. Get one from `hil.record`, or as a job's argument.
+
+    It belongs to one thread, except `control` and `publish`, which any thread may use.
+
+    Attributes:
+        bench: The open bench.
+        control: Pauses and stops the run.
+        path: The run file.
+        total: The points that the job expects to measure, if it knows.
+    """
 
     def __init__(
         self, bench: Bench, recorder: Recorder, operator: Operator, control: Control
@@ -38,74 +54,134 @@ class Session:
         self._operator = operator
         self._engine = Engine(bench, control, recorder.event)
         self._panels = PanelWatch(self._engine, recorder)
+        self._pairing = PairingProof(self._engine, recorder, self._panels.vouch)
+        self._patterns = tuple(map(resting_pattern, bench.models.values()))  # the latest asked for
+        self._positions: dict[str, Any] = dict.fromkeys(bench.axes)  # (commanded, read back)
         # What the job asked for during replay, to be put right before the first new point.
         self._owed: dict[str, Callable[[], None]] = {}
-        self._position: list[tuple[float, float]] = []  # commanded and read back, once turned
+        self._prompt = "The scene must be as it was when the run began.", "continue"
         if recorder.scene_undone:  # a prompt that the job passes in replay takes this one's place
-            text = "The scene must be as it was when the run began."
-            self._owed["prompt"] = partial(self._ask, text, "continue")
+            self._owed["prompt"] = self._ask
 
     @property
     def count(self) -> int:
         """Points so far, earlier sittings included."""
         return self._recorder.count
 
-    def measure(self, patterns: ArrayLike, tag: str = "point", stepped: bool = False) -> np.ndarray:
-        """(K, F) traces for (K, rows, columns) patterns, or (F,) for one pattern.
+    @property
+    def replaying(self) -> bool:
+        """Whether the next point will be answered from the journal."""
+        return self._recorder.replayable > 0
 
-        `tag` labels the points in the run file. `stepped` lets the board trigger the receiver.
+    @property
+    def settling_s(self) -> float:
+        """How much longer than its drivers the session waits after a switch."""
+        return self._engine.settling_s
+
+    def measure(
+        self,
+        patterns: GivenPatterns,
+        tag: Tags = "point",
+        stepped: bool = False,
+        labels: Labels = None,
+    ) -> np.ndarray:
+        """The bench's first reading for each pattern.
+
+        Args:
+            patterns: One pattern or K of them for the first surface, or a dict of those by
+                surface name. A surface that is left out holds its pattern, at first all state 0.
+                Many at once are faster, since switching overlaps measuring.
+            tag: The points' part in the job, in at most 12 characters; or a list, one for each.
+            stepped: Let the board step through a table and trigger the receiver itself.
+            labels: Any of `beam`, `beam_azimuth_deg`, `beam_elevation_deg`, `pass_number`,
+                `repeat` and `label`, each with one value or K.
+
+        Returns:
+            (K, F) complex traces, or (K,) numbers for a scalar reading. One pattern has no axis K.
         """
-        patterns = np.asarray(patterns)
-        traces = np.array(list(self.stream(patterns, tag, stepped)), np.complex64)
-        return traces[0] if patterns.shape == self.bench.surface.model.shape else traces
+        return next(iter(self.read(patterns, tag, stepped, labels).values()))
+
+    def read(
+        self,
+        patterns: GivenPatterns,
+        tag: Tags = "point",
+        stepped: bool = False,
+        labels: Labels = None,
+    ) -> dict[str, np.ndarray]:
+        """Like `measure`, with every reading of the bench by its name."""
+        batch = Batch(self.bench.models, self._patterns, patterns, tag, labels)
+        points, readings = list(self._points(batch, stepped)), enumerate(self._engine.readings)
+        if batch.single:
+            return {reading.name: points[0][n].copy()[()] for n, reading in readings}
+        return {reading.name: np.array([p[n] for p in points]) for n, reading in readings}
+
+    def amplitudes(
+        self, patterns: GivenPatterns, tag: Tags = "point", reading: str | None = None
+    ) -> np.ndarray:
+        """Like `measure`, as (K, F) amplitudes whatever the unit of `reading`, or of the first."""
+        chosen = self._reading(reading)
+        return chosen.amplitude(self.read(patterns, tag)[chosen.name])
 
     def stream(
-        self, patterns: ArrayLike, tag: str | list[str] = "point", stepped: bool = False
+        self,
+        patterns: GivenPatterns,
+        tag: Tags = "point",
+        stepped: bool = False,
+        labels: Labels = None,
     ) -> Iterator[np.ndarray]:
-        """Like `measure`, one trace at a time. A list gives each point its own tag."""
-        checked = self._checked(patterns)
-        tags = [tag] * len(checked) if isinstance(tag, str) else tag
-        if len(tags) != len(checked):
-            raise InputError(f"{len(tags)} tags were given for {len(checked)} patterns.")
-        if max((len(name.encode()) for name in set(tags)), default=0) > TAG_BYTES:
-            raise InputError(f"A tag has at most {TAG_BYTES} characters.")
-        replayed = min(self._recorder.replayable, len(checked))
-        for pattern in checked[:replayed]:
-            yield self._replay(pattern)
-        if replayed == len(checked):
+        """Like `measure`, one point at a time."""
+        batch = Batch(self.bench.models, self._patterns, patterns, tag, labels)
+        for values in self._points(batch, stepped):
+            yield values[0].copy()[()]
+
+    def _reading(self, name: str | None) -> Reading:
+        readings = {reading.name: reading for reading in self._engine.readings}
+        if name is not None and name not in readings:
+            raise InputError(f'The bench has no reading "{name}". {suggest(name, readings)}')
+        return readings[name or next(iter(readings), None) or self.bench.receiver.name]
+
+    def _points(self, batch: Batch, stepped: bool) -> Iterator[Values]:
+        recorder, pairing, rows = self._recorder, self._pairing, batch.rows()
+        for self._patterns, _, _ in islice(rows, replayed := min(recorder.replayable, len(batch))):
+            values = recorder.replay_point(self._patterns)
+            self._owed["hold"] = partial(self._engine.hold, self._patterns)
+            yield values
+        if replayed == len(batch):
             return
-        if (positioner := self.bench.positioner) and not self._position:
-            # The last run may have left it anywhere.
-            self._owed.setdefault(
-                "angle", partial(self._turn, np.clip(self.bench.home_deg, *positioner.limits_deg))
-            )
-        self._settle_owed()
-        fresh, source = checked[replayed:], self.bench.source
-        traces = self._engine.stepped_traces(fresh) if stepped else self._engine.traces(fresh)
-        for (time_s, trace), pattern, name in zip(traces, fresh, tags[replayed:], strict=True):
+        if self._owed or not pairing.started:
+            self._get_ready(batch, replayed)
+        stepper = self._stepper if stepped else None  # which refuses a bench that cannot step
+        stepped = bool(stepper and len(batch) >= LEAST_COMPARED and pairing.can_step(stepper))
+        if stepped:
+            points = self._stepper.points(batch.stacks[0][replayed:])
+        else:
+            points = self._engine.points(batch.patterns(replayed))
+        source = self.bench.source
+        for patterns, tag, labels in rows:
+            pairing.review_if_due()
+            time_s, values = next(points)
             power_dbm = math.nan if source is None or source.power_dbm is None else source.power_dbm
             self._panels.admit_point()
-            self._recorder.add_point(time_s, power_dbm, name, [pattern], [trace], self._position)
-            yield trace
+            positions = list(self._positions.values())
+            recorder.add_point(time_s, power_dbm, tag, patterns, values, positions, labels)
+            self._patterns = patterns
+            if not stepped:  # a block has been measured twice already
+                pairing.add(patterns, values)
+            yield values
 
-    def _checked(self, patterns: ArrayLike) -> np.ndarray:
-        model, given = self.bench.surface.model, np.asarray(patterns)
-        if given.ndim not in (2, 3) or given.shape[-2:] != model.shape:
-            raise InputError(
-                f"Patterns for {model.name} have shape {model.shape}, not {given.shape}."
-            )
-        if given.dtype.kind not in "bui" and not np.array_equal(given, np.round(given.real)):
-            raise InputError("Patterns hold whole state numbers.")
-        given = given.reshape(-1, *model.shape)
-        if problem := model.first_problem(given if given.dtype == np.uint8 else given.astype(int)):
-            raise InputError(f"Pattern {problem[0]}: {problem[1]}.")
-        # A copy, so that the caller cannot change a pattern between sending and recording it.
-        return given.astype(np.uint8, order="C")
+    def _get_ready(self, batch: Batch, first: int) -> None:
+        self._reading(None)  # a bench without a receiver is refused
+        for number, (name, axis) in enumerate(self.bench.axes.items()):
+            if self._positions[name] is None:  # the last run may have left it anywhere
+                home = float(np.clip(0.0 if number else self.bench.home_deg, *axis.limits_deg))
+                self._owed.setdefault(f"axis {name}", partial(self._move, name, home))
+        self._settle_owed()
+        if not self._pairing.started:
+            self._pairing.start(next(batch.patterns(first)))
 
-    def _replay(self, pattern: np.ndarray) -> np.ndarray:
-        (trace,) = self._recorder.replay_point([pattern])
-        self._owed["hold"] = partial(self._engine.hold, pattern)
-        return trace
+    @cached_property
+    def _stepper(self) -> Stepper:
+        return Stepper(self._engine)
 
     def _do(self, key: str, action: Callable[[], None]) -> None:
         self._owed.pop(key, None)
@@ -117,10 +193,6 @@ class Session:
         while self._owed:
             self._owed.pop(next(iter(self._owed)))()
 
-    @property
-    def replaying(self) -> bool:
-        return self._recorder.replayable > 0
-
     def skip_recorded(self) -> None:
         """For a job that follows the live world and cannot be replayed: carry on after the record.
 
@@ -128,38 +200,56 @@ class Session:
         """
         self._recorder.skip_recorded()
 
-    def hold(self, pattern: ArrayLike) -> None:
-        """Put a pattern on the board without measuring."""
-        if len(given := self._checked(pattern)) != 1:
-            raise InputError(f"A board holds one pattern at a time, not {len(given)}.")
-        checked = given[0]
-        self._do("hold", partial(self._engine.hold, checked))
-        self._recorder.hold([checked])
+    def scene_moves(self) -> None:
+        """For a job that follows moving things: spend no sweeps on the pairing checks."""
+        self._pairing.skip("the scene moves")
+
+    def hold(self, pattern: GivenPatterns) -> None:
+        """Put a pattern on the board, or a dict of them on their surfaces, without measuring."""
+        if len(batch := Batch(self.bench.models, self._patterns, pattern)) != 1:
+            raise InputError(f"A board holds one pattern at a time, not {len(batch)}.")
+        self._patterns = next(batch.patterns())
+        self._do("hold", partial(self._engine.hold, self._patterns))
+        self._recorder.hold(self._patterns)
 
     def rf_off(self) -> None:
         """For before long computing. The next measurement switches it on again."""
+        self._pairing.leave_scene()
         self._panels.vouch()
         self._engine.switch_off()
 
     def set_power(self, power_dbm: float) -> None:
+        """Set the level of the bench's first source."""
         self.bench.check_power(power_dbm)
+        self._pairing.leave_scene()
         self._panels.vouch()
         self._do("power", partial(self._engine.set_power, power_dbm))
 
-    def move(self, angle_deg: float) -> None:
-        self.bench.check_angle(angle_deg)
-        self._do("angle", partial(self._turn, angle_deg))
+    def move(self, angle_deg: float, axis: str | None = None) -> None:
+        """Move an axis, by default the first. A linear axis takes metres for `angle_deg`."""
+        self.bench.check_position(axis, angle_deg)
+        name = axis or next(iter(self.bench.axes))
+        self._pairing.leave_scene()
+        self._do(f"axis {name}", partial(self._move, name, float(angle_deg)))
 
-    def _turn(self, angle_deg: float) -> None:
-        positioner: Any = self.bench.positioner
-        read_deg = self._engine.use(positioner, partial(positioner.move, float(angle_deg)))
-        self._position = [(angle_deg, read_deg)]
+    def _move(self, name: str, position: float) -> None:
+        axis = self.bench.axes[name]
+        self._positions[name] = position, self._engine.change(axis, partial(axis.move, position))
 
     def prompt(self, text: str, action: str = "continue") -> None:
-        """Switch RF off and wait for the operator. A resumed run repeats the latest prompt."""
-        self._do("prompt", partial(self._ask, text, action))
+        """Switch RF off and wait for the operator. A resumed run repeats the latest prompt.
 
-    def _ask(self, text: str, action: str) -> None:
+        Args:
+            text: What the operator should do.
+            action: "place", "remove" or "continue", for a simulated operator.
+        """
+        if self.bench.stand_in and "prompt" in self._owed:
+            self._operator(*self._prompt)  # a real room has kept what was done; a new one has not
+        self._prompt = text, action
+        self._do("prompt", self._ask)
+
+    def _ask(self) -> None:
+        text, action = self._prompt
         self.rf_off()
         self.event("prompt", text)
         self._operator(text, action)
@@ -189,10 +279,11 @@ class Session:
 
     def _still(self, camera: Any) -> np.ndarray:
         self._settle_owed()
+        self._engine.checkpoint()
         since_s = self.bench.clock.now() if camera.live else -math.inf
-        frame = self._engine.use(camera, camera.read)
+        frame = self._engine.ask(camera, camera.read)
         while frame is not None and frame.captured_s < since_s:
-            frame = self._engine.use(camera, camera.read)
+            frame = self._engine.ask(camera, camera.read)
         if frame is None:
             raise InputError(f"{camera.name}: the video ended before point {self.count}.")
         return frame.image
@@ -213,6 +304,7 @@ class Session:
             raise InputError(
                 f"{self.path}: cannot resume, because the job now asks for fewer points."
             )
+        self._pairing.finish()
         self._panels.vouch()
         if hold := self._owed.get("hold"):
             hold()

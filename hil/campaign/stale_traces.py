@@ -1,112 +1,112 @@
 """Catch a receiver that ignores a trigger, says nothing, and gives its old trace again.
 
-Noise makes every fresh trace differ from the one before. A noiseless model or a coarse reading may
-repeat itself honestly, so a repeat is put to the test before it is called a fault.
+Noise makes every fresh trace differ from the one before. A noiseless model may repeat itself
+honestly, so a repeat is put to the test before it is called a fault. A single level, which may be
+in whole decibels or nil outside a beam, repeats all the time; only the pairing checks judge that.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from hil.bench.bench import Bench
-from hil.devices import RecordedReceiver, RememberingReceiver
+from hil.bench.readings import Reading
+from hil.campaign.points import Patterns, Point, Values, same_patterns
+from hil.devices import Receiver, RecordedReceiver, RememberingReceiver
 from hil.errors import DeviceFault
 
-Point = tuple[float, np.ndarray]
+Measure = Callable[[Patterns], Point]
 _PROBES = 4  # unlike patterns, of which a live receiver tells at least one from the point's
-LEAST_COMPARED = 8  # values, from which two passes show their noise
-
-
-def disagreeing(one: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """Where two passes through a table differ by more than noise and drift would make them."""
-    # A pass may have slipped by a place, so the noise is what remains at the best alignment.
-    apart = abs(one - np.array([other, np.roll(other, 1), np.roll(other, -1)]))
-    noise = np.sort(apart)[:, len(one) // 2].min()
-    return apart[0] > 5 * noise + 0.01 * abs(one)
 
 
 class FrozenReceiver(DeviceFault):
-    pass
+    def __init__(self, receiver: Receiver, cause: str) -> None:
+        super().__init__(f"{receiver.name}: {cause}")
+        self.receiver = receiver
 
 
-class Freshness:
-    def __init__(self, bench: Bench, event: Callable[[str, str], None]) -> None:
-        self._bench, self._event = bench, event
+def _may_repeat(receiver: Receiver, reading: Reading) -> bool:
+    one_level = len(reading.frequencies_hz) == 1 and reading.phase == "none"
+    coarse = reading.scalar or (one_level and not isinstance(receiver, RememberingReceiver))
+    return coarse or isinstance(receiver, RecordedReceiver)
+
+
+class StaleTraces:
+    def __init__(
+        self, bench: Bench, readings: Sequence[Reading], event: Callable[[str, str], None]
+    ) -> None:
+        self._models, self._event = bench.models, event
+        first = {r.receiver: number for number, r in reversed(list(enumerate(readings)))}
+        # By the number of its first reading.
+        self._watched = {
+            number: bench.receivers[name]
+            for name, number in first.items()
+            if not _may_repeat(bench.receivers[name], readings[number])
+        }
+        self._held = dict.fromkeys(self._watched, b"")  # the trace in each one's memory
         self.memory_known = False
-        self._trace = b""  # that the receiver holds
-        self._pattern: np.ndarray | None = None  # that gave it, if nothing else has changed since
-        self._contrast: np.ndarray | None = None  # the latest pattern that gave another
-        self._has_varied = False
-        self._recorded = isinstance(bench.devices.get("receiver"), RecordedReceiver)
-        self._block = b"", np.zeros(0, np.complex64)  # the last stepped table, and its values
-        self._block_is_current = False
+        self._patterns: Patterns | None = None  # that gave those, if nothing has changed since
+        self._contrast: Patterns | None = None  # the latest that gave others
+        self._varied: set[int] = set()
 
     def scene_changed(self) -> None:
-        """The power, the angle or the room: the same pattern now owes a new trace."""
-        self._pattern = self._contrast = None
-        self._block_is_current = False
+        """The power, an axis or the room: the same pattern now owes a new trace."""
+        self._patterns = self._contrast = None
 
-    def learn_memory(self) -> None:
-        """At the start and after a fault, the receiver may hold a trace that was never read."""
-        if not self.memory_known:
-            receiver = self._bench.receiver
-            if isinstance(receiver, RememberingReceiver) and (held := receiver.peek()) is not None:
-                self._remember(np.asarray(held, np.complex64), None)
-            self.memory_known = True
+    def learn_memory(self, using: Callable[[Receiver], None]) -> None:
+        """At the start and after a fault, a receiver may hold a trace that was never read."""
+        for number, receiver in self._watched.items():
+            if isinstance(receiver, RememberingReceiver):
+                using(receiver)
+                if (held := receiver.peek()) is not None:
+                    self._held[number] = np.atleast_2d(held)[0].astype(np.complex64).tobytes()
+                    self._patterns = None
+        self.memory_known = True
 
-    def fresh(
-        self, point: Point, pattern: np.ndarray, measure: Callable[[np.ndarray], Point]
-    ) -> Point:
-        """The point as it is, or measured again if its trace may be an old one."""
-        if self._repeats(point) and not self._recorded and (pattern != self._pattern).any():
-            point = self._retake(pattern, measure)
-        self._remember(point[1], pattern)
+    def fresh(self, point: Point, patterns: Patterns, measure: Measure) -> Point:
+        """The point as it is, or measured again if a trace may be an old one."""
+        before = self._patterns
+        if (repeated := self.remember(point[1], patterns)) and not same_patterns(patterns, before):
+            stale = {number: self._held[number] for number in repeated}
+            if self.remember((point := measure(patterns))[1], patterns):
+                point = self._after_another(patterns, measure)
+            for number, trace in stale.items():
+                if self._held[number] != trace:
+                    self._event(
+                        "fault", f"{self._watched[number].name}: stale trace; measured again."
+                    )
         return point
 
-    def check_block(self, patterns: np.ndarray, values: np.ndarray) -> None:
-        """The same for a stepped block, where nothing honest repeats for another table."""
-        table = patterns.tobytes()
-        if np.array_equal(values, self._block[1]) and table != self._block[0]:
-            raise FrozenReceiver(f"{self._bench.receiver.name}: it gave the last block again.")
-        self._block, self._block_is_current, self.memory_known = (table, values), True, False
+    def remember(self, values: Values, patterns: Patterns) -> list[int]:
+        """Returns the readings that are exactly as they were."""
+        repeated = []
+        for number, held in self._held.items():
+            if (trace := values[number].tobytes()) == held:
+                repeated.append(number)
+            else:
+                self._held[number] = trace
+                if held:
+                    self._varied.add(number)
+        if not repeated and self._patterns is not None:
+            self._contrast = self._patterns
+        self._patterns = patterns
+        return repeated
 
-    def last_pass(self, patterns: np.ndarray) -> np.ndarray | None:
-        """The last block's values, if it had these patterns and nothing has changed since."""
-        table, values = self._block
-        return values if self._block_is_current and table == patterns.tobytes() else None
-
-    def _repeats(self, point: Point) -> bool:
-        return point[1].tobytes() == self._trace
-
-    def _remember(self, trace: np.ndarray, pattern: np.ndarray | None) -> None:
-        if (data := trace.tobytes()) != self._trace:
-            self._has_varied |= bool(self._trace)
-            if self._pattern is not None:
-                self._contrast = self._pattern
-        self._trace, self._pattern = data, pattern
-
-    def _retake(self, pattern: np.ndarray, measure: Callable[[np.ndarray], Point]) -> Point:
-        name, stale = self._bench.receiver.name, self._trace
-        point = measure(pattern)
-        if self._repeats(point):
-            point = self._after_another(pattern, measure)
-        if point[1].tobytes() != stale:
-            self._event("fault", f"{name}: stale trace; measured again.")
-        return point
-
-    def _after_another(self, pattern: np.ndarray, measure: Callable[[np.ndarray], Point]) -> Point:
+    def _after_another(self, patterns: Patterns, measure: Measure) -> Point:
         """A trace is fresh if it differs from that of another pattern, taken just before."""
-        probes = list(self._bench.surface.model.random_patterns(_PROBES, np.random.default_rng(0)))
+        rng = np.random.default_rng(0)
+        drawn = [model.random_patterns(_PROBES, rng) for model in self._models.values()]
+        probes = list(zip(*drawn, strict=True))
         if self._contrast is not None:
             probes[0] = self._contrast
         for probe in probes:
-            self._remember(measure(probe)[1], probe)
-            if not self._repeats(point := measure(pattern)):
+            self.remember(measure(probe)[1], probe)
+            if not (repeated := self.remember((point := measure(patterns))[1], patterns)):
                 return point
         advice = "Check that it sweeps and is in range."
-        if not self._has_varied:
+        if repeated[0] not in self._varied:
             advice += " Its first trace is suspect too, so start a new run."
         raise FrozenReceiver(
-            f"{self._bench.receiver.name}: frozen; it gives exactly the same trace for unlike "
-            f"patterns. {advice}"
+            self._watched[repeated[0]],
+            f"frozen; it gives exactly the same trace for unlike patterns. {advice}",
         )

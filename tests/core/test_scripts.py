@@ -28,7 +28,7 @@ def test_a_mistake_is_refused_and_the_run_stays_readable(tmp_path, mistake):
         with pytest.raises(InputError):
             mistake(session)
     with hil.open_run(tmp_path / "run.h5") as run:
-        assert (len(run), run.summaries, run.model.shape) == (1, {}, (16, 16))
+        assert (len(run), list(run.summaries), run.model.shape) == (1, ["pairing"], (16, 16))
         assert [complex(*note["value"]) for note in run.notes("trial")] == [value]
 
 

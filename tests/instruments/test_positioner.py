@@ -37,7 +37,7 @@ def test_moves_survive_faults():
         for angle, kind in enumerate(["lost", "late", "garbled", "split", "drop"], 1):
             faults.inject(kind, "positioner", after=4)
             assert (
-                engine.use(bench.positioner, lambda a=angle: bench.positioner.move(10 * a))
+                engine.change(bench.positioner, lambda a=angle: bench.positioner.move(10 * a))
                 == 10 * angle
             )
         assert faults.injected.total() == 5

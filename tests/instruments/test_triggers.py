@@ -4,6 +4,7 @@ import pytest
 from support.instruments import SINGLE, SPAN, emulator_of, front_panel, is_true, patterns, simulated
 
 from hil.campaign.engine import Engine
+from hil.campaign.stepping import Stepper
 from hil.control import Control
 from hil.errors import DeviceError, DeviceFault
 
@@ -11,15 +12,16 @@ DIALECTS = ["keysight-pna", "rs-znb", "keysight-ena", "copper-mountain"]
 KEYS = 'frequency = "28 GHz"\npower = 0\nif_bandwidth = "10 kHz"\ntimeout = 1'
 
 
-class Stepper:
+class Stepped:
     def __init__(self, bench):
         self.bench, self.events = bench, []
         self.engine = Engine(bench, Control(), lambda kind, text: self.events.append(text))
+        self.stepper = Stepper(self.engine)
 
     def all_true(self, count, seed=0):
         shown = patterns(self.bench, count, seed)
-        rows = zip(shown, self.engine.stepped_traces(shown), strict=True)
-        return all(is_true(self.bench, pattern, trace) for pattern, (_, trace) in rows)
+        rows = zip(shown, self.stepper.points(shown), strict=True)
+        return all(is_true(self.bench, pattern, trace) for pattern, (_, [trace]) in rows)
 
 
 @pytest.mark.parametrize(
@@ -27,7 +29,7 @@ class Stepper:
 )
 def test_a_missed_pulse_is_survived_and_short_blocks_go_by_handshake(profile, route):
     with simulated(profile, KEYS, route, surface="pin-32x8") as bench:
-        stepper = Stepper(bench)
+        stepper = Stepped(bench)
         bench.stand_in.faults.inject("missed_trigger", "receiver", after=25)
         assert all(stepper.all_true(count, seed) for seed, count in enumerate([20, 20, 1, 9, 7]))
         assert any("missed one of its 21 triggers" in event for event in stepper.events)
@@ -44,7 +46,7 @@ def test_stray_pulses_spoil_no_value(profile, interval, noticed):
     interval = interval.replace("150", "300") if profile == "keysight-ena" else interval
     keys = f'frequency = "28 GHz"\npower = 0\ntrigger_interval = "{interval}"'
     with simulated(profile, keys, surface="pin-32x8") as bench:
-        stepper = Stepper(bench)
+        stepper = Stepped(bench)
         for attempt in range(30):
             bench.stand_in.faults.inject("extra_trigger", "surface", after=attempt * 7 % 29)
             assert stepper.all_true(30, seed=attempt // 3)
@@ -53,7 +55,7 @@ def test_stray_pulses_spoil_no_value(profile, interval, noticed):
 
 def test_a_table_is_stepped_twice_only_when_it_or_the_scene_is_new():
     with simulated("keysight-pna", KEYS, surface="pin-32x8") as bench:
-        stepper, pulses = Stepper(bench), bench.stand_in.world.triggers
+        stepper, pulses = Stepped(bench), bench.stand_in.world.triggers
         passes = []
         for power_dbm in (None, None, -3, None):
             if power_dbm:

@@ -58,8 +58,8 @@ def test_the_analyser_sweeps_no_more_than_the_budget(tmp_path, monkeypatch, budg
     sweeps, start = [], VnaEmulator.start
     monkeypatch.setattr(VnaEmulator, "start", lambda *a: sweeps.append(start(*a)))
     summary, left, _ = optimise(tmp_path, AT | keys | {"budget": budget})
-    assert len(sweeps) == summary["measurements"] <= budget
     with open_run(tmp_path / "run.h5") as run:
+        assert len(sweeps) - run.summaries["pairing"]["sweeps"] == summary["measurements"] <= budget
         assert run.tag[-1] == "check"
         assert np.array_equal(run.states[-1], run.result("optimise").arrays["pattern"])
         assert run.response[-1] == pytest.approx(left, abs=4e-4)

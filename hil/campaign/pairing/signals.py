@@ -1,0 +1,35 @@
+"""Readings in a form that repeats on a still scene, whatever the receiver."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hil.bench.readings import Reading, is_decibels
+from hil.campaign.pairing.thresholds import COARSE_SHARE
+
+
+def repeatable(reading: Reading, values: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
+    """(K, n) for K points: complex where the phase repeats, and otherwise real amplitudes."""
+    traces = reading.amplitude(np.asarray(values))
+    if reading.sample_rate_hz:
+        return np.sqrt(power(traces, axis=1))[:, None]
+    return traces.astype(complex) if reading.phase == "coherent" else abs(traces).astype(float)
+
+
+def power(values: np.ndarray, axis: int | None = None) -> np.ndarray:
+    return np.mean(values.real**2 + values.imag**2, axis=axis, dtype=float)
+
+
+def freedom(traces: np.ndarray) -> int:
+    """How many real numbers a trace holds."""
+    return traces.shape[1] * (2 if np.iscomplexobj(traces) else 1)
+
+
+def least_noise(reading: Reading, traces: np.ndarray) -> float:
+    """The variance that rounding hides: coarse readings agree exactly, and prove nothing by it."""
+    level = float(power(traces))
+    if reading.step and is_decibels(reading.unit):
+        return level * (COARSE_SHARE * reading.step) ** 2
+    if reading.step or (freedom(traces) == 1 and len(np.unique(traces)) < len(traces)):
+        return level * COARSE_SHARE**2
+    return level * 1e-12 + 1e-300  # single precision
