@@ -96,7 +96,7 @@ def test_an_analyser_that_drives_two_ports_measures_both_for_each_pulse(profile,
     bench = simulated(profile, KEYS, surface="pin-32x8")
     front_panel(bench, command)
     with bench:
-        stepper = Stepper(bench)
+        stepper = Stepped(bench)
         assert stepper.all_true(20)
         assert stepper.events == []
 
@@ -111,4 +111,4 @@ def test_one_that_cannot_says_why_and_steps_with_a_response_calibration(command)
         front_panel(bench, "CALC1:PAR:COUN 1")
         emulator_of(bench).state["one way"] = True
         bench.receiver.open()
-        assert Stepper(bench).all_true(20)
+        assert Stepped(bench).all_true(20)
