@@ -7,6 +7,7 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from hil.drivers.boards.profile import NeighbourSettings
 from hil.errors import InputError
 from hil.files.settings import Settings, suggest
 from hil.files.units import Decibels, Degrees, Seconds
@@ -35,6 +36,7 @@ class SurfaceFlaws(Settings):
     miswired_board: Index | None = None  # the whole surface if absent
     state_spread: Degrees = Field(5.0, ge=0, le=90)  # rms phase error of each element's states
     coupling: float = Field(0.0, ge=0, le=1)  # how far unlike neighbours pull an element
+    neighbours: NeighbourSettings | None = None  # the true term, where it is not the profile's
     settling: Seconds = 1e-6
 
     @model_validator(mode="after")
@@ -72,7 +74,12 @@ class Flaws:
     ) -> None:
         """`measured` replaces the model's states, and already holds a real surface's spread."""
         self.settings, self.drawn = settings, model
-        self.model = model if measured is None else replace(model, states=measured)
+        self.model = model
+        if measured is not None:  # a link's own contributions, on which the profile's term is void
+            self.model = replace(model, states=measured, neighbour_terms=None)
+        elif settings.neighbours:
+            self.model = replace(model, neighbour_terms=settings.neighbours.terms)
+        self.neighbours = self.model.neighbours
         count = model.element_count
         self.dead = np.zeros(count, bool)
         self.dead[rng.permutation(count)[: round(settings.dead_share * count)]] = True
@@ -136,18 +143,23 @@ class Flaws:
     def reflection(self, states: np.ndarray, frequencies_hz: np.ndarray) -> np.ndarray:
         """(..., M, F) true reflection at each site, for flattened patterns as latched."""
         model = self.model
-        codes = states.reshape(-1, model.layers, model.element_count).take(self._driver, axis=-1)
-        if self._listed:
-            reflection = self._table(frequencies_hz).take(self._first_rows + codes, axis=0)
-        else:
-            codes = codes & self._kept | self._forced
-            reflection = model.states.reflect(codes, frequencies_hz) * self._errors.reflect(
-                codes, 0.0
-            )
-            reflection = reflection.astype(np.complex64)
+        reflection = self.alone(
+            states.reshape(-1, model.layers, model.element_count), frequencies_hz
+        )
         if self.settings.coupling:
             reflection = self._coupled(reflection)
+        if self.neighbours:
+            reflection += self.neighbours.added(reflection, -2)
         return model.seen(reflection).reshape(*states.shape[:-1], *reflection.shape[-2:])
+
+    def alone(self, codes: np.ndarray, frequencies_hz: np.ndarray) -> np.ndarray:
+        """(..., M, F) at each site for (..., M) codes, if neighbours did nothing to each other."""
+        codes = codes.take(self._driver, axis=-1)
+        if self._listed:
+            return self._table(frequencies_hz).take(self._first_rows + codes, axis=0)
+        codes = codes & self._kept | self._forced
+        drawn = self.model.states.reflect(codes, frequencies_hz)
+        return (drawn * self._errors.reflect(codes, 0.0)).astype(np.complex64)
 
     def _table(self, frequencies_hz: np.ndarray) -> np.ndarray:
         """(elements * states, F) what each element does when it is told each state."""

@@ -70,6 +70,7 @@ class Simulation:
             noise_rng,
             self.clock.now(),
         )
+        self.world.flaws.neighbours = scene.neighbours or self.world.flaws.neighbours
         self.scene: Any = scene  # whose own truth a study or test may read
         for whole in models:
             names = [e.name for e in file.layout.with_role("surface") if e.whole == whole]
@@ -135,6 +136,10 @@ class Simulation:
         for done in self.check_prompt(text, action):
             self.scene.act(done)
             self._last_action = self._last_action if done.startswith("shift") else done
+
+    def forget_neighbours(self, surface: str) -> None:
+        if (flaws := self.world.surfaces[surface]).settings.neighbours is None:
+            flaws.neighbours = None
 
     def describe(self) -> dict[str, Any]:
         settings = self.settings.model_dump(exclude={"faults", "route", "real_time", "prompts"})

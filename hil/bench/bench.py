@@ -1,7 +1,8 @@
 """A bench: the devices of a bench file, opened together and left with RF off."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import AbstractContextManager, ExitStack, nullcontext
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -27,7 +28,7 @@ from hil.errors import DeviceError
 from hil.files.plugins import find_plugin, plugin_names
 from hil.files.settings import FileOrDict, suggest
 from hil.rf.pose import Pose
-from hil.rf.surface import SurfaceModel
+from hil.rf.surface import SurfaceModel, neighbour_terms_in
 from hil.signals import signals_deferred, signals_interrupt
 
 if TYPE_CHECKING:
@@ -168,6 +169,19 @@ class Bench:
     @cached_property
     def model(self) -> SurfaceModel:
         return next(iter(self.models.values()))
+
+    def carry_on(self, began: Mapping[str, Mapping[str, Any]]) -> None:
+        """Take each surface's neighbour term from the header of a run that is resumed.
+
+        Its patterns were computed with that term, whatever the profile has gained since.
+        """
+        for name in began.keys() & self.models.keys():
+            terms = neighbour_terms_in(began[name])
+            if terms != self.models[name].neighbour_terms:
+                self.models[name] = replace(self.models[name], neighbour_terms=terms)
+                if terms is None and (forget := getattr(self.stand_in, "forget_neighbours", None)):
+                    forget(name)
+        self.model = next(iter(self.models.values()))
 
     def check_power(self, power_dbm: float) -> None:
         limit = self.file.tables.limits.max_power

@@ -53,6 +53,7 @@ def record(
                     f"{out}: the bench no longer matches this run: {'; '.join(changes)}. "
                     "Put it back as it was, or start a new run."
                 )
+            bench.carry_on(journal.header()["surfaces"])
         else:
             storage.check_unused(out, overwrite)
             _spare_the_inputs(out, bench, campaign)

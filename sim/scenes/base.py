@@ -10,6 +10,7 @@ from hil.bench.file import Geometry
 from hil.bench.layout import Mount
 from hil.files.settings import Place
 from hil.files.units import Position
+from hil.rf.neighbours import Neighbours
 from hil.rf.pose import Pose
 from hil.rf.surface import StateTable, SurfaceModel
 
@@ -52,6 +53,7 @@ class Scene:
     """Give `channel` for one surface, one pair of antennas and a turntable, or else `between`."""
 
     states: StateTable | None = None  # measured, in place of the first surface's profile's
+    neighbours: Neighbours | None = None  # the neighbour term that goes with those
     noise: float = 0.0  # variance that the scene's own receiver adds to each value of S21
     things: tuple[str, ...] = ()  # that the operator can handle: object, plate, surface, antenna
     turns: str | None = "surface"  # what `angle_deg` turns: "surface", "object" or nothing

@@ -57,3 +57,12 @@ def test_a_quarter_turn_exchanges_the_axes(tmp_path):
     (tmp_path / "board.toml").write_text("rows=4\ncolumns=4\npitch=0.02\n[neighbours]\ny=[0, 0.2]")
     surface = {"profile": tmp_path / "board.toml", "rotation": 90}
     assert load_bench({"surface": surface, "simulation": {}}).model.neighbour_terms == (0.2j, 0)
+
+
+def test_the_simulator_obeys_the_term():
+    simulation = {"state_spread": 0, "neighbours": {"x": [0.03, -0.02], "y": [0.1, 0.2]}}
+    bench = load_bench({"surface": {"profile": "open-source-ris"}, "simulation": simulation})
+    model = replace(bench.model, neighbour_terms=TERMS)
+    patterns = model.random_patterns(3, np.random.default_rng(0))
+    true = bench.stand_in.world.flaws.reflection(patterns.reshape(3, -1), np.array([HZ]))
+    assert true == pytest.approx(model.reflection(patterns, HZ), abs=1e-5)
