@@ -3,6 +3,7 @@
 import os
 import select
 import socket
+import sys
 import tempfile
 import threading
 from contextlib import suppress
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from hil.clock import Clock
+from hil.errors import HilError
 from hil.sim.cable import Cable
 from hil.sim.emulators.base import Emulator
 from hil.sim.faults import Faults
@@ -174,7 +176,10 @@ class WireRoute(MemoryRoute):
                 ready = []
                 self.clock.sleep(wait_s)
             for port in ports:
-                port.serve(ready, self.clock.now())
+                try:
+                    port.serve(ready, self.clock.now())
+                except HilError as error:  # the scene refuses, and the other devices must go on
+                    print(f"{port.cable.name}: {error}", file=sys.stderr)
 
     def _stop(self) -> None:
         self._closing.set()

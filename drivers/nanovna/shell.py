@@ -1,7 +1,6 @@
 """The NanoVNA, -H and -H4, whose firmware has a text shell."""
 
 import re
-import secrets
 import struct
 from typing import Any
 
@@ -73,7 +72,7 @@ class NanoVna(NanoBase):
     def _greet(self) -> str:
         self._begun = False
         # An unknown command is echoed too. Whatever comes before that is a banner or an old reply.
-        word = f"hil{secrets.token_hex(4)}".encode()
+        word = f"hil{self.wire.nonces.getrandbits(32):08x}".encode()
         self.wire.write(b"\r" + word + b"\r")
         self.wire.read_until(word + b"\r\n", self.timeout_s + 2 * self.sweep_time_s, "a greeting")
         self.wire.read_until(PROMPT, self.timeout_s, "a greeting")

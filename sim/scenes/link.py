@@ -11,10 +11,10 @@ from hil.files.settings import Settings, suggest, validate
 from hil.files.units import Decibels, Metres, Position
 from hil.rf.antennas import horn
 from hil.rf.pose import Pose
-from hil.rf.propagation import LIGHT_M_S, direction, leg, wavenumber
-from hil.rf.surface import SurfaceModel, grid_positions
-from hil.sim.scenes.base import ANTENNA_MATCH, Channel, Scene, Stage
-from hil.sim.scenes.still import TX, Antenna, StillScene
+from hil.rf.propagation import direction, leg
+from hil.rf.surface import SurfaceModel
+from hil.sim.scenes.base import ANTENNA_MATCH, Scene, Stage
+from hil.sim.scenes.still import TX, Antenna, Patches, StillScene
 
 Level = Annotated[Decibels, Field(ge=-300, le=100)]
 Distance = Annotated[Metres, Field(gt=0)]
@@ -24,7 +24,6 @@ _FURTHER_RANGE_M = (1.5, 4.0)
 _OBJECT_M = (0.3, 0.0, 1.0)
 # From where the receiving antenna first stood, as shares of its distance from the surface.
 _SHIFTS = {"shift right": (0.2, 0, 0), "shift up": (0, 0.2, 0), "shift back": (0, 0, 0)}
-_PLATE_STEPS = 6  # to a wavelength; the sum is then within 0.1 dB of the integral up to 30 degrees
 _NEAREST_M = 0.1  # nothing gets closer to an antenna's phase centre
 
 
@@ -55,7 +54,6 @@ class LinkSettings(Settings):
 class _Wall:
     """A surface at rest, and its echoes. Odd ones reach tx, and even ones the other antennas."""
 
-    name: str
     model: SurfaceModel
     pose: Pose
     scatterers_m: np.ndarray  # in its own frame
@@ -66,16 +64,16 @@ class Link(StillScene):
     things = ("object", "plate", "surface", "antenna")
 
     def __init__(self, settings: LinkSettings, stage: Stage) -> None:
-        super().__init__(stage)
+        super().__init__(stage, settings.element_exponent)
         self.settings, self._front = settings, next(iter(stage.poses.values()))
         rng = np.random.default_rng([stage.seed, 2])
         drawn = _scattered(rng, 2, settings.distance, 60, 20) if settings.distance else _USUAL_M
-        self._walls = []
+        self._walls = {}
         for number, (name, model) in enumerate(stage.models.items()):
             own = np.random.default_rng([stage.seed, 2, number]) if number else rng
             scatterers_m = _scattered(own, settings.echoes, (1.0, 6.0), 75, 40)
             phases = np.exp(2j * np.pi * own.random(settings.echoes))
-            self._walls.append(_Wall(name, model, stage.poses[name], scatterers_m, phases))
+            self._walls[name] = _Wall(model, stage.poses[name], scatterers_m, phases)
         self._detour_m = np.array([0, rng.uniform(1, 8)])
         self._static_gains = np.sqrt([0.9, 0.1]) * np.exp(2j * np.pi * rng.random(2))
         self._object_m = np.array(settings.object or self._front.to_room(_OBJECT_M))
@@ -95,7 +93,7 @@ class Link(StillScene):
         true = {"tx": settings.tx, self.receivers[0]: settings.rx} | settings.receivers
         given |= {(name, 0): np.array(at_m) for name, at_m in true.items() if at_m}
         for (name, _), at_m in given.items():
-            if not any(wall.pose.to_surface(at_m)[2] > 0 for wall in self._walls):
+            if not any(wall.pose.to_surface(at_m)[2] > 0 for wall in self._walls.values()):
                 raise stage.place.error(
                     f"the antenna of {name} is not in front of any surface. Unless it is `facing` "
                     "another way, a surface faces +z, so the antennas need z above 0."
@@ -117,44 +115,12 @@ class Link(StillScene):
         else:
             super().act(action)
 
-    def trace(
-        self, pair: Sequence[Antenna], frequencies_hz: np.ndarray, positions: tuple[float, ...]
-    ) -> Channel:
-        wavenumbers = wavenumber(frequencies_hz)
-        ends_m = [self.motion(end[0], positions).to_room(self.places_m[end]) for end in pair]
-        object_m = self.motion("object", positions).to_room(self._object_m)
-        static = self._static(pair, ends_m, object_m, wavenumbers)
-        parts = []
-        for wall in self._walls:
-            pose = self.motion(wall.name, positions).carrying(wall.pose)
-            points_m, area_m2 = wall.model.positions_m, float(np.prod(wall.model.pitch_m))
-            exponent, plated = self.settings.element_exponent, wall.name in self.plated
-            if plated:  # physical optics: every patch reflects with -1
-                (points_m, area_m2), exponent = _plate(wall.model, frequencies_hz.max()), 1.0
-            near, far = (
-                self._waves(wall, pose, points_m, exponent, end, at_m, object_m, wavenumbers)
-                for end, at_m in zip(pair, ends_m, strict=True)
-            )
-            elements = np.complex64(area_m2 / (4 * np.pi)) * near * far
-            if plated:
-                static = static - elements.sum(axis=0)
-            if plated or wall.name in self.absent:
-                elements = np.zeros((wall.model.element_count, len(wavenumbers)), np.complex64)
-            parts.append(elements)
-        return Channel(static, np.concatenate(parts))
+    def rest_m(self, antenna: Antenna) -> np.ndarray:
+        return self.places_m[antenna]
 
-    def _waves(
-        self,
-        wall: _Wall,
-        pose: Pose,
-        points_m: np.ndarray,
-        exponent: float,
-        antenna: Antenna,
-        antenna_m: np.ndarray,
-        object_m: np.ndarray,
-        wavenumbers: np.ndarray,
-    ) -> np.ndarray:
-        """(points, F) between an antenna and points of a surface that now stands at `pose`."""
+    def waves(self, patches: Patches, antenna: Antenna, wavenumbers: np.ndarray) -> np.ndarray:
+        wall, (_, pose, points_m, exponent) = self._walls[patches.surface], patches
+        antenna_m, object_m = self.antenna_m(antenna), self._object_now_m()
         settings = self.settings
         amplitude, length_m = leg(points_m, seen_m := pose.to_surface(antenna_m), exponent)
         gain = horn(points_m, seen_m, settings.antenna_gain)
@@ -173,19 +139,13 @@ class Link(StillScene):
             waves += _wave(strength * amplitude, length_m, wavenumbers)
         return waves
 
-    def _static(
-        self,
-        pair: Sequence[Antenna],
-        ends_m: list[np.ndarray],
-        object_m: np.ndarray,
-        wavenumbers: np.ndarray,
-    ) -> np.ndarray:
-        """(F,) all that misses the surfaces."""
+    def static(self, pair: Sequence[Antenna], wavenumbers: np.ndarray) -> np.ndarray:
+        ends_m, object_m = [self.antenna_m(end) for end in pair], self._object_now_m()
         settings, between_m = self.settings, float(np.linalg.norm(ends_m[0] - ends_m[1]))
         by_surfaces = [
             np.prod(w.model.pitch_m) / (4 * np.pi) * self._at_rest(w, pair[0])
             * self._at_rest(w, pair[1])
-            for w in self._walls
+            for w in self._walls.values()
         ]  # fmt: skip
         level = np.linalg.norm(np.concatenate(by_surfaces)) * 10 ** (settings.static / 20)
         if settings.leakage is not None:
@@ -202,6 +162,9 @@ class Link(StillScene):
             static += strength / (2 * wavenumbers) * np.exp(-1j * wavenumbers * (out_m + back_m))
         return static
 
+    def _object_now_m(self) -> np.ndarray:
+        return self.motion("object").to_room(self._object_m)
+
     def _object_gain(self, object_m: np.ndarray, antenna_m: np.ndarray) -> float:
         apart_m = max(float(np.linalg.norm(object_m - antenna_m)), _NEAREST_M)
         return np.sqrt(self.settings.cross_section / (4 * np.pi)) / apart_m
@@ -214,17 +177,6 @@ class Link(StillScene):
         own_m = wall.pose.to_surface(self.places_m[antenna])
         gain = horn(wall.model.positions_m, own_m, self.settings.antenna_gain)
         return gain * self._leg(wall, own_m)
-
-
-def _plate(model: SurfaceModel, frequency_hz: float) -> tuple[np.ndarray, float]:
-    """The middles of small patches that cover the surface, and each one's area.
-
-    The elements' own grid would not do: it has grating lobes, which a plate has not.
-    """
-    steps = np.ceil(np.multiply(model.pitch_m, _PLATE_STEPS * frequency_hz / LIGHT_M_S)).clip(1, 16)
-    width_m, height_m = model.pitch_m / steps
-    offsets_m = grid_positions(int(steps[1]), int(steps[0]), (width_m, height_m))
-    return (model.positions_m[:, None] + offsets_m).reshape(-1, 3), width_m * height_m
 
 
 def _scattered(
