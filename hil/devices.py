@@ -70,11 +70,14 @@ class PreloadingSurface(Protocol):
     """A board that can take in the next pattern while it still shows this one."""
 
     preloads: bool  # False where its profile does not allow it
+    preload_time_s: float  # the part of `switch_time_s` that can pass during a sweep
 
     def preload(self, pattern: np.ndarray) -> None:
-        """Send all but the latch, without waiting. It is called only after a `wait`.
+        """Send all but the latch, without waiting. Before a `wait`, the bytes go out as soon as
+        that has its acknowledgement.
 
-        A `send` of the same pattern then latches it. Any other call, or `close`, abandons it.
+        A `send` of the same pattern then latches it. Another pattern, or any other call but
+        `wait`, abandons it.
         """
 
 

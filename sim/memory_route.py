@@ -45,7 +45,7 @@ class MemoryRoute:
         self.cleanup = ExitStack()
 
     def offer(self, name: str, emulator: Emulator, kind: str) -> str:
-        cable = Cable(name, emulator, self.faults, serial=kind == "serial")
+        cable = Cable(name, emulator, self.faults, serial=kind in ("serial", "udp"))
         return self.offer_object(name, MemoryLink(cable, self.clock))
 
     def offer_object(self, name: str, thing: Any) -> str:

@@ -81,6 +81,29 @@ class _SocketPort(_Port):
         self.listener.close()
 
 
+class _DatagramPort(_Port):
+    """Replies go to whoever sent last."""
+
+    def __init__(self, cable: Cable) -> None:
+        super().__init__(cable)
+        self.socket = socket.socket(type=socket.SOCK_DGRAM)
+        self.socket.bind(("127.0.0.1", 0))
+        self.close = self.socket.close
+        self._host: Any = None
+
+    def watched(self) -> list[Any]:
+        return [self.socket]
+
+    def serve(self, ready: list[Any], now_s: float) -> None:
+        with suppress(OSError):
+            if self.socket in ready:
+                data, self._host = self.socket.recvfrom(1 << 16)
+                if now_s >= self.cable.back_at_s:
+                    self.cable.write(data, now_s)
+            if (due := self.cable.take_due(now_s)) and self._host:
+                self.socket.sendto(due, self._host)
+
+
 class _PtyPort(_Port):
     """The port is a link to a pty, so that it keeps its name when it is unplugged and returns."""
 
@@ -145,17 +168,20 @@ class WireRoute(MemoryRoute):
     def __init__(self, clock: Clock, faults: Faults, in_memory: dict[str, Any]) -> None:
         super().__init__(clock, faults, in_memory)
         self._folder = Path(self.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="hil-")))
-        self._ports: list[_SocketPort | _PtyPort] = []
+        self._ports: list[_SocketPort | _DatagramPort | _PtyPort] = []
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._serve, daemon=True)
         self._thread.start()
         self.cleanup.callback(self._stop)
 
     def offer(self, name: str, emulator: Emulator, kind: str) -> str:
-        cable = Cable(name, emulator, self.faults, serial=kind == "serial")
+        cable = Cable(name, emulator, self.faults, serial=kind in ("serial", "udp"))
         if kind == "serial" and hasattr(os, "openpty"):
             self._ports.append(_PtyPort(cable, self._folder / name))
             return str(self._folder / name)
+        if kind == "udp":
+            self._ports.append(datagrams := _DatagramPort(cable))
+            return f"udp://127.0.0.1:{datagrams.socket.getsockname()[1]}"
         port = _SocketPort(cable)
         self._ports.append(port)
         number = port.listener.getsockname()[1]

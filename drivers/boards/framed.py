@@ -1,5 +1,6 @@
-"""A board whose whole protocol is written in its profile."""
+"""A board whose whole protocol is written in its profile, or in a codec beside it."""
 
+import re
 import secrets
 from contextlib import suppress
 
@@ -7,24 +8,23 @@ import numpy as np
 
 from hil.devices import Context
 from hil.drivers.boards.board import Board, BoardSettings
-from hil.drivers.boards.framing import QUERIES, Exchange, Framing, literal
-from hil.drivers.boards.pending_replies import OwedReplies
+from hil.drivers.boards.framing import QUERIES, Exchange, literal
+from hil.drivers.boards.pending_replies import PendingReplies
 from hil.drivers.boards.profile import Profile
 from hil.drivers.boards.protocols import FramedSettings
+from hil.drivers.boards.replies import QUIET_S, Refusal, Replies
 from hil.drivers.boards.template import FIELDS, Template
 from hil.errors import DeviceFault
 
-QUIET_S = 0.05
 USB_DELAY_S = 0.002  # allowed for a frame to leave the host, where nothing acknowledges it
-MAX_CHATTER_LINES = 1000
 
 
 class FramedBoard(Board):
     def __init__(self, settings: BoardSettings, profile: Profile, context: Context) -> None:
         super().__init__(settings, profile, context)
-        assert isinstance(profile.protocol, FramedSettings)
+        assert isinstance(profile.protocol, FramedSettings) and profile.framing
         self._protocol = protocol = profile.protocol
-        self._framing = framing = Framing(protocol, profile.wiring)
+        self._framing = framing = profile.framing
         self._banner = literal(protocol.banner)
         self._queries, forms = {}, {}
         for kind in QUERIES:
@@ -32,35 +32,63 @@ class FramedBoard(Board):
                 self._queries[kind] = literal(query)
                 reply = Template(getattr(protocol, f"{kind}_reply"), FIELDS)
                 forms[kind] = reply.matcher(framing.payload_pattern(protocol.frames))
-        if protocol.ack:
-            forms["ack"] = framing.ack.matcher(framing.payload_pattern())
         if protocol.banner:
             forms["banner"] = Template(protocol.banner).matcher()
-        self._owed = OwedReplies(self._wire, forms)
-        blank = profile.blank
-        self._query_bytes = len(framing.read_back(blank)) + 64
-        self._frame_bytes = len(framing.exchanges(blank, 0)[0].request)
-        if not protocol.ack:
-            self._switching_s += USB_DELAY_S
+        self._owed = PendingReplies(self._wire, forms)
+        self._replies = Replies(self._wire, protocol, framing.ack_form)
+        example = framing.exchanges(profile.example, 0)
+        self._frame_bytes = len(example[0].request)
+        # A query may have to wait behind a frame that was sent ahead.
+        self._query_bytes = len(framing.read_back(profile.example)) + 64
+        self._query_bytes += self._frame_bytes * self.preloads
+        self._acknowledges = any(exchange.reply for exchange in example)
+        self._pause_s = self._switching_s + USB_DELAY_S  # after a frame that gets no reply
+        self._objection_s = (
+            0.0 if self._acknowledges or "read" in self._queries else protocol.reply_time
+        )
+        unanswered = sum(not exchange.reply for exchange in example)
+        self._switching_s = (
+            self._switching_s * self._acknowledges + self._pause_s * unanswered + self._objection_s
+        )
         self._sequence = secrets.randbelow(65536)
         self._exchanges: list[Exchange] = []
+        self._ahead: list[Exchange] = []
         self._sent_s = self._vouched_s = 0.0
+        self._awaited = b""
+        self._greeted = False
 
     def frames(self, pattern: np.ndarray) -> list[tuple[bytes, bytes]]:
-        exchanges: list[tuple[bytes, bytes]] = [*self._framing.exchanges(pattern, 0)]
-        if not self._protocol.ack and "read" in self._queries:
+        exchanges = [exchange[:2] for exchange in self._framing.exchanges(pattern, 0)]
+        if not self._acknowledges and "read" in self._queries:
             exchanges.append((self._queries["read"], self._framing.read_back(pattern)))
         return exchanges
+
+    def close(self) -> None:
+        if self._greeted:
+            self._greeted = False
+            with suppress(DeviceFault):
+                self._abandon()  # or the next program's first line feed would latch it
+                if self._protocol.teardown:
+                    self._wire.write(literal(self._protocol.teardown))
+        super().close()
 
     def _greet(self) -> None:
         protocol = self._protocol
         if protocol.tcp:
             self._owed.forget()
+        # A codec's acknowledgements have no form, but the only one that can be owed is known.
+        if form := self._framing.ack_form or (
+            self._awaited and re.compile(re.escape(self._awaited))
+        ):
+            self._owed.forms["ack"] = form
         if protocol.resets_on_open:
             self._await_start()
         if protocol.setup:
+            if protocol.resync:
+                self._resync()
+                self._replies.discard(QUIET_S)
             self._wire.write(literal(protocol.setup))
-            self._wire.drain(protocol.boot_time)
+            self._replies.check_setup(protocol.boot_time)
         if self._queries:
             self._until_answered(self._probe, self._query_bytes)
         else:
@@ -75,7 +103,8 @@ class FramedBoard(Board):
                 raise self._unexpected(second.encode(), first.encode(), "the identity query")
             self._identity = f"{self.profile.name}, serial number {first}"
         # Whatever still arrives would be taken for a restart.
-        self._wire.drain(0.0 if self._queries or protocol.tcp else QUIET_S)
+        self._replies.discard(0.0 if self._queries or protocol.tcp else QUIET_S)
+        self._greeted = True
 
     def _await_start(self) -> None:
         if self._banner:
@@ -136,22 +165,35 @@ class FramedBoard(Board):
     def _ping(self) -> list[int]:
         return [self._ask(kind) for kind in list(self._queries)[:1]]
 
+    def _encoded(self, pattern: np.ndarray) -> list[Exchange]:
+        exchanges = self._framing.exchanges(pattern, self._sequence)
+        self._sequence += len(exchanges)
+        return exchanges
+
+    def _ahead_bytes(self, pattern: np.ndarray) -> bytes:
+        self._ahead = self._encoded(pattern)
+        return self._ahead[0].request[:-1]
+
+    def _withdraw(self) -> None:
+        self._resync()
+
     def _start(self, pattern: np.ndarray) -> None:
         # An acknowledgement that is here already cannot be this pattern's.
-        self._check_quiet()
+        self._replies.check_quiet()
         # A board that restarted moments ago is still deaf, and gives itself away by silence. After
         # a longer hold there is only its banner, which could be lost, so ask it what it holds.
         held_s = self.clock.now() - self._vouched_s
         if held_s > self._protocol.boot_time / 2 and "read" in self._queries:
+            self._abandon()
             self._read_back(self._held)
-        self._exchanges = self._framing.exchanges(pattern, self._sequence)
-        self._sequence += len(self._exchanges)
-        self._write(self._exchanges[0])
+        self._exchanges = self._encoded(pattern) if self._next is None else self._ahead
+        self._write(self._exchanges[0], 0 if self._next is None else -1)
 
-    def _write(self, exchange: Exchange) -> None:
+    def _write(self, exchange: Exchange, first_byte: int = 0) -> None:
         self._sent_s = self.clock.now()
         if exchange.reply:
-            self._owed.request("ack", exchange.request)
+            self._awaited = exchange.reply
+            self._owed.request("ack", exchange.request[first_byte:])
         else:
             self._wire.write(exchange.request)
 
@@ -162,32 +204,20 @@ class FramedBoard(Board):
             if exchange.reply:
                 self._expect(exchange, "the pattern")
             else:
-                busy_s = len(exchange.request) * self._byte_s + self._switching_s
+                busy_s = len(exchange.request) * self._byte_s + self._pause_s
                 self.clock.sleep(self._sent_s + busy_s - self.clock.now())
-        if not self._protocol.ack and "read" in self._queries:
-            self._read_back(pattern)
+        if not self._acknowledges:
+            self.clock.sleep(self._objection_s)
+            if "read" in self._queries:
+                self._read_back(pattern)
         self._vouched_s = self._sent_s
-        self._check_quiet()
-
-    def _check_quiet(self) -> None:
-        if self._protocol.chatter and (self._protocol.ack or "read" in self._queries):
-            return  # the next exchange reads past the chatter, and finds any banner in it
-        unasked = self._wire.drain()
-        if unasked and self._has_banner(unasked):
-            raise self._restarted()
-        if unasked and not self._protocol.chatter:
-            raise self._wire.fault(
-                f"the board sent {unasked[:80]!r} unasked. It may have restarted; if it always "
-                "does this, add it to `ack` or `chatter` in the profile."
-            )
-
-    def _has_banner(self, heard: bytes) -> bool:
-        return bool(self._banner) and self._banner in heard + self._wire.drain(QUIET_S, 0.5)
+        self._replies.check_quiet()
 
     def _check_held(self) -> None:
         if self._held is None:
             return
         if "read" in self._queries:
+            self._replies.check_quiet()
             self._read_back(self._held)
         else:
             self._start(self._held)
@@ -198,33 +228,18 @@ class FramedBoard(Board):
             exchange = Exchange(self._queries["read"], self._framing.read_back(pattern))
             self._vouched_s = self.clock.now()
             self._owed.request("read", exchange.request)
-            self._expect(exchange, "the read-back")
+            self._expect(exchange, "the read-back", self._query_bytes)
 
-    def _expect(self, exchange: Exchange, what: str) -> None:
-        """The very next reply must be this one. Anything else leaves it owed."""
-        expected = exchange.reply
-        timeout_s = self._timeout_s(len(exchange.request) + len(expected))
-        if self._protocol.chatter:
-            reply = self._past_chatter(expected, timeout_s, what)
-        else:
-            reply = self._wire.read_exact(len(expected), timeout_s, what)
-        if reply != expected and not self._same_digits(reply, expected):
-            if self._has_banner(reply):
-                raise self._restarted()
-            raise self._unexpected(reply, expected, what)
+    def _expect(self, exchange: Exchange, what: str, byte_count: int = 0) -> None:
+        """A fault leaves the reply owed, unless the board has refused the pattern."""
+        timeout_s = self._timeout_s(byte_count or len(exchange.request) + len(exchange.reply))
+        try:
+            self._replies.expect(exchange, timeout_s, what)
+        except Refusal:
+            if self._owed.kinds == ["ack"]:
+                self._owed.forget()
+            raise
         self._owed.kinds.clear()
-
-    def _same_digits(self, reply: bytes, expected: bytes) -> bool:
-        return self._protocol.encoding.lower() == "hex" and reply.upper() == expected.upper()
-
-    def _past_chatter(self, expected: bytes, timeout_s: float, what: str) -> bytes:
-        assert self._protocol.chatter
-        for _ in range(MAX_CHATTER_LINES):
-            line = self._wire.read_until(b"\n", timeout_s, what)
-            meaningful = line == expected or (self._banner and self._banner.strip() in line)
-            if meaningful or not self._protocol.chatter.match(line.decode("latin-1")):
-                break
-        return line
 
 
 create = FramedBoard

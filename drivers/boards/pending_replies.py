@@ -7,13 +7,13 @@ from hil.drivers.wire import Wire
 _KEPT_BYTES = 1_000_000
 
 
-class OwedReplies:
+class PendingReplies:
     """Replies come in order, though some never come. So a reply settles the oldest request of
     its kind and every request before that one. With nothing owed, the next reply is a fresh one.
     """
 
     def __init__(self, wire: Wire, forms: dict[str, re.Pattern[bytes]]) -> None:
-        self._wire, self._forms = wire, forms
+        self._wire, self.forms = wire, forms
         self.kinds: list[str] = []  # oldest first
         self.last_request_s = -float("inf")
         self.answers: dict[str, re.Match[bytes]] = {}  # the latest of each kind
@@ -50,7 +50,7 @@ class OwedReplies:
         heard: list[str] = []
         while data:
             found = {
-                kind: m for kind, form in self._forms.items() if (m := form.search(self._unread))
+                kind: m for kind, form in self.forms.items() if (m := form.search(self._unread))
             }
             if not found:
                 break

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,7 +11,10 @@ import numpy as np
 from pydantic import BeforeValidator, Field
 
 from hil import firmware_profiles
+from hil.drivers.boards.beams import BeamFraming, BeamSettings, stored_beams
+from hil.drivers.boards.codec import CodecFraming, PythonCodec, load_codec
 from hil.drivers.boards.framing import Framing
+from hil.drivers.boards.library import library_protocol
 from hil.drivers.boards.protocols import KINDS, FramedSettings, LinkSettings, Settling
 from hil.drivers.boards.states import StateSettings, diodes_of, read_states
 from hil.drivers.boards.wiring import Wiring, WiringSettings
@@ -57,6 +61,7 @@ class ProfileSettings(Settings):
     states: StateSettings = StateSettings()
     neighbours: NeighbourSettings = NeighbourSettings()
     wiring: WiringSettings = WiringSettings()
+    beams: BeamSettings | None = None
     protocol: dict[str, Any] = {}
 
 
@@ -68,10 +73,22 @@ class Profile:
     model: SurfaceModel
     wiring: Wiring
     protocol: LinkSettings
+    framing: Framing | None  # of a framed protocol
+    codec: PythonCodec | None
 
     @property
     def blank(self) -> np.ndarray:
+        """What a board shows when it starts."""
         return np.zeros(self.model.pattern_shape, self.model.code_dtype)
+
+    @cached_property
+    def example(self) -> np.ndarray:
+        return _example(self.model)
+
+
+def _example(model: SurfaceModel) -> np.ndarray:
+    """A pattern that the board can take, and whose text is as long as most."""
+    return model.random_patterns(1, np.random.default_rng(0))[0]
 
 
 def shipped_profiles() -> list[str]:
@@ -92,13 +109,15 @@ def load_profile(name: str, named_at: Place | None = None) -> Profile:
         raise refuse(f'unknown profile "{name}". {suggest(name, shipped_profiles())}')
     table, place = read_toml(path)
     settings = validate(ProfileSettings, table, place)
-    measured = None
-    if written := settings.states.table or settings.states.curve:
-        measured = place.resolve(written)
-        if not shipped:
-            measured = named_at.inputs.setdefault(f"{name}/{written}", measured)
+
+    def beside(written: str | None) -> Path | None:
+        if written is None or shipped:
+            return None if written is None else place.resolve(written)
+        return named_at.inputs.setdefault(f"{name}/{written}", place.resolve(written))
+
     with _blaming(place.within("states")):
         diodes = diodes_of(settings.states, settings.bits)
+        measured = beside(settings.states.table or settings.states.curve)
         states = read_states(settings.states, len(diodes or ()) or 2**settings.bits, measured)
         offsets = _offsets(settings)
     with _blaming(place.within("wiring")):
@@ -107,13 +126,23 @@ def load_profile(name: str, named_at: Place | None = None) -> Profile:
         wiring = Wiring(
             settings.wiring, shape[shape[0] == 1 :], diodes, settings.bits, offsets, highest
         )
-    with _blaming(place.within("protocol")):
-        protocol = _protocol(fold_keys(settings.protocol), wiring, place.within("protocol"))
     stem = Path(name.replace("\\", "/")).stem.lower()
     with _blaming(place):
         model = _model(stem, settings, states, wiring)
         _check_frequencies(model)
-    return Profile(stem, place.text, settings, model, wiring, protocol)
+    if settings.beams:
+        with _blaming(place.within("beams")):
+            beams = stored_beams(settings.beams, model, beside(settings.beams.patterns))
+        model = replace(model, beams=beams)
+    with _blaming(place := place.within("protocol")):
+        table, codec = fold_keys(settings.protocol), None
+        if isinstance(table.get("codec"), str):
+            # Code is run from beside the user's own profile, never from a copy in a run.
+            folder = (path if shipped else named_at.resolve(name)).parent
+            codec = load_codec(Place(folder / path.name).resolve(table["codec"]), place)
+        protocol = _protocol(table, codec, place)
+        framing = _framing(settings, protocol, wiring, model, codec)
+    return Profile(stem, place.text, settings, model, wiring, protocol, framing, codec)
 
 
 @contextmanager
@@ -124,15 +153,38 @@ def _blaming(place: Place) -> Iterator[None]:
         raise place.error(f"{str(error).rstrip('.')}.") from None
 
 
-def _protocol(table: dict[str, Any], wiring: Wiring, place: Place) -> LinkSettings:
+def _protocol(table: dict[str, Any], codec: PythonCodec | None, place: Place) -> LinkSettings:
+    if codec and codec.connection:
+        table = library_protocol(table, codec)
     framed = table.keys() & (FramedSettings.model_fields.keys() - LinkSettings.model_fields.keys())
     kind = str(table.get("kind", "framed" if framed else "reference")).lower()
     if kind not in KINDS:
         raise ValueError(f"unknown kind. {suggest(kind, KINDS)}")
-    protocol = validate(KINDS[kind], table | {"kind": kind}, place)
-    if isinstance(protocol, FramedSettings):
-        Framing(protocol, wiring)
-    return protocol
+    return validate(KINDS[kind], table | {"kind": kind}, place)
+
+
+def _framing(
+    settings: ProfileSettings,
+    protocol: LinkSettings,
+    wiring: Wiring,
+    model: SurfaceModel,
+    codec: PythonCodec | None,
+) -> Framing | None:
+    if not isinstance(protocol, FramedSettings):
+        if settings.beams:
+            raise ValueError("a board that takes only beams needs a frame or a codec")
+        return None
+    if codec and (settings.states.diodes or settings.wiring.model_fields_set - {"control"}):
+        raise ValueError("a codec is given the codes row by row. Remove diodes and the wiring")
+    framing: Framing
+    if codec and not codec.connection:
+        framing = CodecFraming(protocol, wiring, model, codec)
+    elif settings.beams and not codec:
+        framing = BeamFraming(protocol, wiring, model, settings.beams)
+    else:
+        framing = Framing(protocol, wiring)
+    framing.check(_example(model))
+    return framing
 
 
 def _offsets(settings: ProfileSettings) -> np.ndarray | None:

@@ -27,7 +27,11 @@ def explain_profile(name: str, pattern: str | None = None) -> dict[str, Any]:
     one element alone. By default that is the top left element, in the highest state."""
     profile = load_profile(name)
     model, settings = profile.model, profile.settings
-    states = _chosen_pattern(profile, pattern or "0,0")
+    states = (
+        model.beams.patterns[0]
+        if model.beams and not pattern
+        else _chosen_pattern(profile, pattern or "0,0")
+    )
     if pattern and (problem := model.first_problem(states)):
         raise InputError(f"{pattern}: {problem[1]}.")
     board: Any = create_surface({"profile": name, "port": "unused"}, Context())
@@ -55,7 +59,9 @@ def explain_profile(name: str, pattern: str | None = None) -> dict[str, Any]:
             }
             for code, value in zip(codes.tolist(), reflections, strict=True)
         ],
-        "wiring": (profile.wiring.places + 1).tolist(),
+        "beams": len(model.beams.patterns) if model.beams else None,
+        "wiring": None if profile.codec or model.beams else (profile.wiring.places + 1).tolist(),
+        "library": bool(profile.codec and profile.codec.connection),
         "pattern": states.tolist(),
         "frames": [{"send": a.hex(), "reply": b.hex()} for a, b in board.frames(states)],
     }
@@ -76,12 +82,12 @@ def _chosen_pattern(profile: Profile, pattern: str) -> np.ndarray:
 
 
 def copy_profile(name: str, folder: Path, overwrite: bool = False) -> list[str]:
-    """Copy a shipped profile, with its measured table and that table's licence."""
+    """Copy a shipped profile, with its codec, or its measured table and that table's licence."""
     if name.lower() not in shipped_profiles():
         raise InputError(f"{name} is not shipped. Choose from: {', '.join(shipped_profiles())}.")
-    sources = sorted(
-        [*SHIPPED.glob(f"{name.lower()}.*"), *SHIPPED.glob(f"{name.lower()}-LICENSE*")]
-    )
+    sources = [*SHIPPED.glob(f"{name.lower()}.*"), *SHIPPED.glob(f"{name.lower()}-LICENSE*")]
+    if codec := load_profile(name).codec:
+        sources.append(codec.path)
     for source in sources:
         check_new(folder / source.name, overwrite)
     for source in sources:

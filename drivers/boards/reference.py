@@ -36,6 +36,8 @@ class Command(IntEnum):
     STORE = 4
     STEP = 5
     PULSE = 6
+    LOAD = 7
+    LATCH = 8
 
 
 class Status(IntEnum):
@@ -57,9 +59,15 @@ class ReferenceBoard(Board):
         self._sequence = secrets.randbelow(65536)
         self._pending_bytes = 0
         self._capacity = 0
+        self._load_sequence = 0
+        self._unanswered: list[int] = []  # the numbers of the requests that show a pattern
         if profile.wiring.byte_count > MAX_PAYLOAD - 2:
             raise context.place.error("a pattern is too long for the reference firmware.")
         self._switching_s += profile.wiring.byte_count * SHIFT_BYTE_S
+
+    @property
+    def preload_time_s(self) -> float:
+        return (self.profile.wiring.byte_count - 2) * self._byte_s * self.preloads  # less a LATCH
 
     def frames(self, pattern: np.ndarray) -> list[tuple[bytes, bytes]]:
         request = _frame(REQUEST, Command.SET, 0, self.profile.wiring.pack(pattern))
@@ -76,6 +84,12 @@ class ReferenceBoard(Board):
                 "board's own profile, or flash the sketch that `hil profile sketch` writes."
             )
         self._identity = f"{self.profile.name}, reference firmware {version}, board {number}"
+        self.preloads = self.profile.protocol.send_ahead and self._knows_load()
+
+    def _knows_load(self) -> bool:
+        """The first sketches have no LOAD, and refuse even an empty one."""
+        self._request(Command.LOAD)
+        return self._await_ok("the greeting", tolerated=Status.BAD_COMMAND)
 
     def _hello(self, timeout_s: float) -> bytes:
         self._request(Command.HELLO)
@@ -91,11 +105,27 @@ class ReferenceBoard(Board):
         self._await_ok("the check")
         return [self._pending_bytes]
 
+    def _ahead_bytes(self, pattern: np.ndarray) -> bytes:
+        self._load_sequence = self._sequence = (self._sequence + 1) % 65536
+        return _frame(REQUEST, Command.LOAD, self._load_sequence, self.profile.wiring.pack(pattern))
+
+    def _withdraw(self) -> None:
+        self._pending_bytes = self.profile.wiring.byte_count + 4 * OVERHEAD
+        self._await_ok("the next pattern", sequence=self._load_sequence)
+
     def _start(self, pattern: np.ndarray) -> None:
-        self._request(Command.SET, self.profile.wiring.pack(pattern))
+        if self._next is None:
+            self._request(Command.SET, self.profile.wiring.pack(pattern))
+            self._unanswered = [self._sequence]
+        else:
+            # It names its LOAD, so that after a damaged one nothing older is latched.
+            self._request(Command.LATCH, struct.pack("<H", self._load_sequence))
+            self._unanswered = [self._load_sequence, self._sequence]
+            self._pending_bytes += self.profile.wiring.byte_count + 2 * OVERHEAD
 
     def _finish(self, pattern: np.ndarray) -> None:
-        self._await_ok("the pattern")
+        for sequence in self._unanswered:
+            self._await_ok("the pattern", sequence=sequence)
 
     def _check_held(self) -> None:
         self._request(Command.CHECK)
@@ -106,11 +136,19 @@ class ReferenceBoard(Board):
         self._pending_bytes = len(payload) + 2 * OVERHEAD
         self._wire.write(_frame(REQUEST, command, self._sequence, payload))
 
-    def _await_ok(self, what: str, busy_s: float = 0.0) -> None:
+    def _await_ok(
+        self,
+        what: str,
+        busy_s: float = 0.0,
+        sequence: int | None = None,
+        tolerated: Status = Status.OK,
+    ) -> bool:
+        """Returns whether the status was OK, and not the tolerated one."""
+        sequence = self._sequence if sequence is None else sequence
         reply = self._wire.read_exact(OVERHEAD, self._timeout_s(self._pending_bytes) + busy_s, what)
-        expected = _frame(REPLY, Status.OK, self._sequence)
-        if reply == expected:
-            return
+        expected = _frame(REPLY, Status.OK, sequence)
+        if reply == expected or reply == _frame(REPLY, tolerated, sequence):
+            return reply == expected
         if binascii.crc_hqx(reply, 0xFFFF) or reply[1] not in tuple(Status)[1:]:
             raise self._unexpected(reply, expected, what)
         if reply[1] == Status.RESTARTED:
@@ -139,6 +177,7 @@ class SteppingBoard(ReferenceBoard):
         if not 0 < len(patterns) <= self.table_size:
             raise DeviceError(f"{self._wire.label}: a table holds 1 to {self.table_size} patterns.")
         self.wait()
+        self._abandon()
         table, size = self.profile.wiring.pack(patterns), self.profile.wiring.byte_count
         if table == self._table:
             return
@@ -154,6 +193,7 @@ class SteppingBoard(ReferenceBoard):
     def step_table(self, dwell_s: float) -> None:
         if not 0 <= dwell_s <= MAX_DWELL_S:
             raise DeviceError(f"{self._wire.label}: a step can last {MAX_DWELL_S:g} s at most.")
+        self._abandon()
         size = self.profile.wiring.byte_count
         count = len(self._table) // size
         times_us = [math.ceil(round(time_s * 1e6, 3)) for time_s in (self._settling_s, dwell_s)]
@@ -163,6 +203,7 @@ class SteppingBoard(ReferenceBoard):
         self._await_ok("the steps", count * (step_s + 1e-4 + 1e-5 * size))
 
     def pulse(self) -> None:
+        self._abandon()
         self._request(Command.PULSE)
         self._await_ok("the pulse")
 

@@ -34,7 +34,8 @@ CHECKSUMS: dict[str, Callable[[bytes], int]] = {
     "crc16-xmodem": lambda data: binascii.crc_hqx(data, 0),
     "crc32": zlib.crc32,
 }
-FIELDS = ("payload", "length", "count", "checksum", "sequence", "index", "text")
+_TEXT_FIELDS = {"text": rb"[ -~]{0,200}", "azimuth": rb"-?[0-9.]+", "elevation": rb"-?[0-9.]+"}
+FIELDS = ("payload", "length", "count", "checksum", "sequence", "index", "beam", *_TEXT_FIELDS)
 _TOKEN = re.compile(r"\{\{|\}\}|\{([^{}]*)\}|<((?: *[0-9A-Fa-f]{2})+) *>")
 
 
@@ -93,7 +94,7 @@ class Template:
             raise ValueError(f"{{{name}}} is no field of this message. {advice}")
         if name in self.parts:
             raise ValueError(f"{{{name}}} is given twice")
-        if name not in ("payload", "text"):
+        if name not in ("payload", *_TEXT_FIELDS):
             self.numbers[name] = Number(form)
         self.parts.append(name)
 
@@ -114,7 +115,7 @@ class Template:
 
     def matcher(self, payload: bytes = b"") -> re.Pattern[bytes]:
         """Matches any message of this form, with a group for each field."""
-        patterns = {"payload": payload, "text": rb"[ -~]{0,200}"}
+        patterns = {"payload": payload, **_TEXT_FIELDS}
         patterns |= {name: number.pattern for name, number in self.numbers.items()}
         return re.compile(
             b"".join(

@@ -3,6 +3,7 @@
 import errno
 import math
 import socket
+import time
 from contextlib import suppress
 from urllib.parse import urlsplit
 
@@ -15,6 +16,7 @@ from hil.drivers.wire import Link
 POLL_S = 0.02
 WRITE_TIMEOUT_S = 30.0
 CONNECT_TIMEOUT_S = 2.0
+LINGER_S = 2.0  # for a server to say what it still owes, and hang up in its turn
 
 
 def present_ports() -> str:
@@ -74,21 +76,32 @@ class _Port:
         return data + port.read(waiting) if waiting else data
 
 
+def _host_and_port(url: str) -> tuple[str, int]:
+    parts = urlsplit(url)
+    if not parts.hostname or not parts.port:
+        raise ValueError(f"it must look like {parts.scheme}://HOST:PORT")
+    return parts.hostname, parts.port
+
+
 class _Socket:
     """pyserial's own socket:// reads a byte at a time, sleeps on closing, and leaves Nagle on."""
 
     def __init__(self, url: str) -> None:
         try:
-            parts = urlsplit(url)
-            if not parts.hostname or not parts.port:
-                raise ValueError("it must look like socket://HOST:PORT")
-            self._socket = socket.create_connection((parts.hostname, parts.port), CONNECT_TIMEOUT_S)
+            self._socket = socket.create_connection(_host_and_port(url), CONNECT_TIMEOUT_S)
         except (OSError, ValueError) as error:
             raise OSError(
                 f"cannot connect: {error}. Check the address, and that the device's server runs"
             ) from None
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self.close = self._socket.close
+
+    def close(self) -> None:
+        """Closing on an unread reply resets the connection, and OpenRIS's server dies of that."""
+        with self._socket:
+            self._socket.shutdown(socket.SHUT_WR)
+            deadline_s = time.monotonic() + LINGER_S
+            while (left_s := deadline_s - time.monotonic()) > 0:
+                self.read(left_s, None)  # raises once the other end has closed
 
     def write(self, data: bytes) -> None:
         self._socket.settimeout(WRITE_TIMEOUT_S)
@@ -105,21 +118,68 @@ class _Socket:
         return data
 
 
+class _Datagrams:
+    """A write is one datagram. Only those from the device's own host are read."""
+
+    def __init__(self, url: str, reply_port: int) -> None:
+        try:
+            family, _, _, _, self._device = socket.getaddrinfo(
+                *_host_and_port(url), type=socket.SOCK_DGRAM
+            )[0]
+            # This sends nothing. It finds the one interface that faces the device.
+            with socket.socket(family, socket.SOCK_DGRAM) as probe:
+                probe.connect(self._device)
+                facing = probe.getsockname()[0]
+        except (OSError, ValueError) as error:
+            raise OSError(f"cannot be reached: {error}. Check the address") from None
+        self._socket = socket.socket(family, socket.SOCK_DGRAM)
+        self.close = self._socket.close
+        try:
+            self._socket.bind((facing, reply_port))
+        except OSError as error:
+            self.close()
+            raise OSError(
+                f"cannot listen for replies on port {reply_port}: {error}. Close the program "
+                "that uses it"
+            ) from None
+
+    def write(self, data: bytes) -> None:
+        self._socket.settimeout(WRITE_TIMEOUT_S)
+        self._socket.sendto(data, self._device)
+
+    def read(self, timeout_s: float, count: int | None) -> bytes:
+        self._socket.settimeout(timeout_s)
+        try:
+            data, sender = self._socket.recvfrom(1 << 16)
+        except (TimeoutError, BlockingIOError):
+            return b""
+        return data if sender[0] == self._device[0] else b""
+
+
 class SerialLink(Link):
-    """Give a `port` (a name, or socket://HOST:PORT) or a `usb_serial`, looked up at each open."""
+    """Give a `port` (a name, socket://HOST:PORT or udp://HOST:PORT) or a `usb_serial`, which is
+    looked up at each open."""
 
     def __init__(
-        self, port: str | None, baud: int = 115200, usb_serial: str | None = None, line: str = "8N1"
+        self,
+        port: str | None,
+        baud: int = 115200,
+        usb_serial: str | None = None,
+        line: str = "8N1",
+        reply_port: int = 0,
     ) -> None:
         self.port, self.baud, self.usb_serial, self.line = port, baud, usb_serial, line
+        self.reply_port = reply_port
         self.address = port or f"USB serial number {usb_serial}"
         self.is_socket = self.address.lower().startswith("socket://")
-        self._channel: _Port | _Socket | None = None
+        self._channel: _Port | _Socket | _Datagrams | None = None
 
     def open(self) -> None:
         self.close()
         if self.is_socket:
             self._channel = _Socket(self.address)
+        elif self.address.lower().startswith("udp://"):
+            self._channel = _Datagrams(self.address, self.reply_port)
         else:
             self._channel = _Port(
                 self.port or find_port(str(self.usb_serial)), self.baud, self.line
@@ -143,7 +203,7 @@ class SerialLink(Link):
         except OSError as error:
             raise _lost(error) from None
 
-    def _opened(self) -> _Port | _Socket:
+    def _opened(self) -> _Port | _Socket | _Datagrams:
         if self._channel is None:
             raise OSError("it is not open")
         return self._channel

@@ -23,13 +23,14 @@ const uint8_t FIRMWARE_VERSION = 1;
 const uint32_t FRAME_GAP_MS = 100;  // a frame that pauses for longer is dropped
 const uint32_t PULSE_US = 2;
 
-enum Command { CMD_HELLO = 1, CMD_SET, CMD_CHECK, CMD_STORE, CMD_STEP, CMD_PULSE };
+enum Command { CMD_HELLO = 1, CMD_SET, CMD_CHECK, CMD_STORE, CMD_STEP, CMD_PULSE, CMD_LOAD, CMD_LATCH };
 enum Status { REPLY_OK, REPLY_RESTARTED, REPLY_BAD_CHECKSUM, REPLY_BAD_COMMAND };
 
 uint8_t table[(uint32_t)(TABLE_ENTRIES ? TABLE_ENTRIES : 1) * PATTERN_BYTES];
 uint8_t payload[PATTERN_BYTES > 10 ? PATTERN_BYTES : 10];
-uint16_t stored;  // entries of the table that arrived intact
-bool greeted;     // false after a restart, which is how the host learns of one
+uint16_t stored;      // entries of the table that arrived intact
+bool greeted;         // false after a restart, which is how the host learns of one
+int32_t loaded = -1;  // the number of the LOAD whose pattern waits in the registers
 uint16_t crc;
 bool stalled;
 
@@ -76,6 +77,7 @@ void reply(uint8_t status, uint16_t sequence, const uint8_t *data, uint8_t lengt
 
 // The first byte ends up in the last register of the chain.
 void shiftPattern(const uint8_t *pattern) {
+  loaded = -1;
   for (uint16_t i = 0; i < PATTERN_BYTES; i++) SPI.transfer(pattern[i]);
 }
 
@@ -166,6 +168,13 @@ void loop() {
     status = REPLY_RESTARTED;
   } else if (command == CMD_SET && length == PATTERN_BYTES) {
     shiftPattern(payload);
+    pulse(LATCH_PIN, 0);
+  } else if (command == CMD_LOAD && length == PATTERN_BYTES) {
+    shiftPattern(payload);
+    loaded = sequence;
+  } else if (command == CMD_LOAD && length == 0) {
+    loaded = -1;
+  } else if (command == CMD_LATCH && length == 2 && (int32_t)numberAt(0, 2) == loaded) {
     pulse(LATCH_PIN, 0);
   } else if (command == CMD_STORE && end) {
     stored = end;

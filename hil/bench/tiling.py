@@ -188,6 +188,15 @@ class TiledSurface:
     def switch_time_s(self) -> float:
         return max(board.switch_time_s for board in self.boards)
 
+    @property
+    def preloads(self) -> bool:
+        return any(getattr(board, "preloads", False) for board in self.boards)
+
+    @property
+    def preload_time_s(self) -> float:
+        rest_s = [b.switch_time_s - getattr(b, "preload_time_s", 0.0) for b in self.boards]
+        return self.switch_time_s - max(rest_s)
+
     def open(self) -> None:
         for board in self.boards:
             board.open()
@@ -203,6 +212,12 @@ class TiledSurface:
             "settings": {name: part["settings"] for name, part in parts.items()},
             "profile": "\n".join(dict.fromkeys(p.get("profile", "") for p in parts.values())),
         }
+
+    def preload(self, pattern: np.ndarray) -> None:
+        boards: list[Any] = self.boards
+        for board, elements in zip(boards, self._elements, strict=True):
+            if getattr(board, "preloads", False):
+                board.preload(pattern.take(elements))
 
     def send(self, pattern: np.ndarray) -> None:
         for board, elements in zip(self.boards, self._elements, strict=True):

@@ -79,6 +79,11 @@ def focusing(
     targets = np.asarray(targets_m, float).reshape(-1, 3)
     if model.beams is not None and model.beams.angles_deg is not None:
         return model.beams.patterns[_nearest_beams(model.name, model.beams.angles_deg, targets)]
+    if model.beams is not None and model.element_count == 1:
+        raise InputError(
+            f"The profile of {model.name} does not say where its beams point. Add their azimuths "
+            "to it, or list the beams' numbers in a pattern file."
+        )
     model.check_band(frequency_hz)
     lit = wave(model.positions_m, feed_m, frequency_hz, 1.0)
     block = max(1, _BLOCK_VALUES // (lit.size * min(model.state_count, _TRIAL_STATES)))

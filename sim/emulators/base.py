@@ -29,8 +29,10 @@ class Route(Protocol):
     in_memory_only: bool
     cleanup: ExitStack  # closed with the bench
 
-    def offer(self, name: str, emulator: Emulator, kind: Literal["serial", "visa", "tcp"]) -> str:
-        """Serve the emulator; returns its port, VISA resource or "socket://host:port"."""
+    def offer(
+        self, name: str, emulator: Emulator, kind: Literal["serial", "visa", "tcp", "udp"]
+    ) -> str:
+        """Serve the emulator; returns its port, VISA resource or URL."""
 
     def offer_object(self, name: str, thing: Any) -> str:
         """Put something that is no byte stream in `Context.in_memory`; returns its address."""

@@ -11,9 +11,9 @@ from support.boards import PROFILES, patterns, show, shown, simulated
 from hil.devices import SteppingSurface
 from hil.errors import DeviceFault
 
-ANSWERING = [name for name in PROFILES if name != "intel-hex"]
+ANSWERING = [name for name in PROFILES if name not in ("intel-hex", "gui-phased-array")]
 # These can be asked what they hold, or lose their connection when they restart.
-WATCHED = [name for name in ANSWERING if name not in ("modbus", "nmea")]
+WATCHED = [name for name in ANSWERING if name not in ("modbus", "nmea", "de10-nano", "mmwall")]
 LINK_FAULTS = ("lost", "late", "split", "garbled", "unplug", "drop")
 
 
@@ -67,12 +67,16 @@ def measure(bench, count, sweep_s):
         try:
             if not latched:
                 show(surface, queue[0])
+            if len(queue) > 1 and rng.random() < 0.7:  # not always the one that follows
+                surface.preload(queue[1] if rng.random() < 0.9 else queue[-1])
             seen = [shown(bench)]
             bench.clock.sleep(rng.choice(sweep_s))
             seen.append(shown(bench))
             if latched := len(queue) > 1 and rng.random() < 0.8:
                 surface.send(queue[1])
                 bench.clock.sleep(rng.choice(sweep_s))  # the trace is read out
+                if len(queue) > 2 and rng.random() < 0.5:
+                    surface.preload(queue[2])
                 surface.wait()
             else:
                 surface.confirm()
@@ -95,7 +99,7 @@ def test_no_fault_pairs_a_sweep_with_the_wrong_pattern(name):
         assert faults.injected.total() > 20
 
 
-@pytest.mark.parametrize("name", ["modbus", "nmea"])
+@pytest.mark.parametrize("name", ["modbus", "nmea", "de10-nano", "mmwall"])
 def test_boards_without_read_back_notice_a_restart_by_silence_or_banner(name):
     with simulated(name) as bench:
         bench.stand_in.faults.rates["reboot"] = 0.2

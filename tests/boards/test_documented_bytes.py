@@ -49,6 +49,20 @@ DOCUMENTED = [
         b"01" + b";".join([b"0 0 1 1" + b" 0" * 28] + [b"0" + b" 0" * 31] * 15),
         b"a",
     ),
+    (
+        "openris-dual",
+        lit((2, 16, 16), (1, 0, 1)),
+        b"01" + b";".join([b"0 0 0 1" + b" 0" * 28] + [b"0" + b" 0" * 31] * 15),
+        b"a",
+    ),
+    (
+        "de10-nano",
+        [[0, 1, 2, 3], [3, 2, 1, 0], [0, 0, 0, 1], [2, 0, 0, 3]],
+        b"+467927427@+ 0;",
+        bytes.fromhex("83 01 E4 1B"),
+    ),
+    ("de10-nano", [[0] * 4] * 3 + [[1, 2, 0, 3]], b"+ 99@+ 0;", bytes.fromhex("63 00 00 00")),
+    ("gui-phased-array", np.arange(0, 256, 16).reshape(4, 4), bytes(range(0, 256, 16)), b""),
     # The usual worked example of Modbus function 15, with its CRCs.
     (
         "modbus",

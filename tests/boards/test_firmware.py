@@ -1,4 +1,6 @@
-"""The very sketch that labs flash, compiled for this machine and driven over a pty."""
+"""The very sketch that labs flash, driven over a pty: compiled for this machine, with sanitisers
+and a large table, and for an Arduino Uno, which simavr runs instruction by instruction.
+"""
 
 import binascii
 import os
@@ -17,18 +19,64 @@ from support.boards import board, patterns, show, simulated
 from hil.drivers.boards.profile_tools import SKETCH, write_sketch
 from hil.errors import DeviceError, DeviceFault
 
+SHIM = Path(__file__).with_name("arduino")
+
 
 @pytest.fixture(scope="module")
 def program(require, tmp_path_factory):
     require(shutil.which("g++"), "g++ is not installed")
     path = tmp_path_factory.mktemp("sketch") / "firmware"
     flags = "-std=c++17 -Wall -Wextra -Werror -fsanitize=undefined -fno-sanitize-recover"
-    shim = Path(__file__).with_name("arduino")
     subprocess.run(
-        ["g++", *flags.split(), "-DREGISTERS=64", "-I", shim, "-xc++", SKETCH, "-o", path],
+        ["g++", *flags.split(), "-DREGISTERS=64", "-I", SHIM, "-xc++", SKETCH, "-o", path],
         check=True,
     )
-    return path
+    return [path]
+
+
+UNO = """rows = 8
+columns = 16
+bits = 2
+frequency = "5.8 GHz"
+settling = "50 us"
+protocol = { baud = 250000, table_size = 32, timeout = 20 }
+"""
+
+
+@pytest.fixture(scope="module")
+def uno_program(require, tmp_path_factory):
+    """Built as the Arduino IDE builds it, from Arduino's own core."""
+    arduino = Path("/usr/share/arduino/hardware/arduino/avr")
+    present = shutil.which("avr-g++") and arduino.is_dir() and Path("/usr/include/simavr").is_dir()
+    require(present, "gcc-avr, arduino-core-avr or libsimavr-dev is not installed")
+    folder = tmp_path_factory.mktemp("uno")
+    (folder / "uno.toml").write_text(UNO)
+    sketch = write_sketch(str(folder / "uno.toml"), folder)
+    core, spi = arduino / "cores/arduino", arduino / "libraries/SPI/src"
+    flags = "-mmcu=atmega328p -DF_CPU=16000000L -DARDUINO=10819 -DARDUINO_ARCH_AVR -Os -flto"
+    used = "main.cpp abi.cpp Print.cpp HardwareSerial.cpp HardwareSerial0.cpp hooks.c wiring.c"
+    sources = [
+        *(core / name for name in (*used.split(), "wiring_digital.c")),
+        spi / "SPI.cpp",
+        "-xc++",
+        sketch,
+    ]
+    includes = [f"-I{path}" for path in (core, spi, arduino / "variants/standard")]
+    for command in (
+        ["avr-gcc", *flags.split(), "-std=gnu++11", *includes, *sources, "-o", "uno.elf"],
+        [
+            "gcc",
+            "-O2",
+            "-DREGISTERS=32",
+            "-I/usr/include/simavr",
+            SHIM / "uno.c",
+            "-lsimavr",
+            "-o",
+            "uno",
+        ],
+    ):
+        subprocess.run(command, cwd=folder, check=True)
+    return [folder / "uno", folder / "uno.elf"]
 
 
 class Firmware:
@@ -44,7 +92,7 @@ class Firmware:
     def power_on(self):
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(
-                [self.program], stdin=self.master, stdout=self.master, stderr=log
+                self.program, stdin=self.master, stdout=self.master, stderr=log
             )
 
     def power_off(self):
@@ -74,7 +122,7 @@ def surface(firmware):
 
 
 def outputs(pattern):
-    return f"{int(''.join(f'{state:02b}' for state in pattern.ravel()), 2):0128x}"
+    return f"{int(''.join(f'{state:02b}' for state in pattern.ravel()), 2):0{pattern.size // 2}x}"
 
 
 def test_outputs_are_cleared_before_they_are_enabled_and_then_follow_patterns(firmware, surface):
@@ -98,6 +146,48 @@ def test_steps_with_a_pulse_between_settling_and_dwell(firmware, surface):
     assert gaps_us[1::2].min() >= 100
     surface.pulse()
     assert [event[0] for event in firmware.events()[-3:]] == ["latch", "trigger", "trigger"]
+
+
+def test_on_an_uno(uno_program, tmp_path):
+    with (
+        closing(Firmware(uno_program, tmp_path / "pins.txt")) as uno,
+        closing(board(uno_program[0].with_suffix(".toml"), uno.port)) as surface,
+    ):
+        select.select([uno.slave], [], [], 30)
+        surface.open()
+        (latch, _, cleared), (enable, _) = uno.events()
+        assert (latch, cleared, enable) == ("latch", "00" * 32, "enable")
+        entries = patterns(surface, 32)
+        show(surface, entries[0])
+        for pattern in entries[1:6]:
+            surface.preload(pattern)
+            show(surface, pattern)
+        surface.preload(entries[6])
+        surface.load_table(entries)
+        surface.step_table(300e-6)
+        surface.confirm()
+        events = uno.events()[2:]
+        assert [e[2] for e in events if e[0] == "latch"] == list(
+            map(outputs, [*entries[:6], *entries])
+        )
+        assert [event[0] for event in events[6:]] == ["latch", "trigger"] * 32
+        gaps_us = np.diff([int(event[1]) for event in events[6:]])
+        assert 50 <= gaps_us[::2].min() <= gaps_us[::2].max() < 100
+        assert gaps_us[1::2].min() >= 300
+
+
+def test_a_loaded_pattern_shows_only_when_it_is_sent(firmware, surface):
+    first, second, third = patterns(surface, 3)
+    show(surface, first)
+    surface.preload(second)
+    surface.confirm()
+    surface.preload(second)
+    show(surface, third)
+    surface.preload(second)
+    show(surface, second)
+    assert [event[2] for event in firmware.events()[2:]] == list(
+        map(outputs, [first, third, second])
+    )
 
 
 def test_a_restart_is_noticed_without_its_announcement(firmware, surface):
@@ -152,6 +242,16 @@ def test_sketch_and_emulator_answer_alike(firmware):
         (step(1), 3),
         (frame(3, entry), 0),
         (frame(6), 0),
+        (frame(8, b"\7\0"), 3),
+        (frame(7, entry[1:]), 3),
+        (frame(7, entry), 0),
+        (frame(8, b"\6\0"), 3),
+        (frame(8, b"\7\0"), 0),
+        (frame(2, entry), 0),
+        (frame(8, b"\7\0"), 3),
+        (frame(7, entry), 0),
+        (frame(7), 0),
+        (frame(8, b"\7\0"), 3),
     ]
     select.select([firmware.slave], [], [], 30)  # opening then discards the announcement
     with closing(simulated("pin-32x8")) as bench, serial.Serial(firmware.port, timeout=5) as port:

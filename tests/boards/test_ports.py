@@ -59,17 +59,15 @@ def test_an_acknowledgement_from_nowhere_is_a_fault():
             bench.surface.send(LEFT_HALF)
 
 
-def test_debug_lines_are_passed_over_where_the_profile_expects_them(tmp_path):
-    text = board("open-source-ris").profile.text.replace("table =", "# table =")
-    (tmp_path / "debug.toml").write_text(text + 'chatter = "[^#]"\n', encoding="utf-8")
+def test_a_debugging_builds_lines_are_passed_over():
     with (
         pty_device(Ris(debug=b"Data shifted\n")) as port,
-        closing(board(tmp_path / "debug.toml", port)) as surface,
+        closing(board("open-source-ris", port)) as surface,
     ):
         surface.open()
         show(surface, LEFT_HALF)
         surface.confirm()
-        assert surface.describe()["identity"] == "debug, serial number 7"
+        assert surface.describe()["identity"] == "open-source-ris, serial number 7"
 
 
 @pytest.mark.parametrize("name", ["open-source-ris", "pin-32x8", "teensy-codebook"])

@@ -15,6 +15,7 @@ from hil.ui.commands.profile import commands
 
 SIZE = "rows = 2\ncolumns = 4\npitch = 0.01\n"
 FRAMED = SIZE + "[protocol]\n"
+BEAMS = SIZE + 'frequency = "15 GHz"\nprotocol.frame = "{beam:u8}"\n[beams]\n'
 
 
 def hil(*arguments):
@@ -108,7 +109,7 @@ def test_the_papers_boards():
         (SIZE + "[wiring]\ntiles.size = [2, 3]", "line 4: wiring: tiles of 2 x 3 do not fill"),
         (SIZE + "wiring.chain = [1, 2, 2]", "1 to 8 once"),
         (FRAMED + 'kind = "tensy"', 'Did you mean "teensy"'),
-        (FRAMED + 'ack = "OK"', "frame: is missing"),
+        (FRAMED + 'ack = "OK"', "either a frame or a codec"),
         (FRAMED + 'frame = "{paylod}"', 'Did you mean "payload"'),
         (FRAMED + 'frame = "{length}{payload}"', "no number format"),
         (FRAMED + 'frame = "{payload}{checksum:u8}"', "need each other"),
@@ -117,6 +118,17 @@ def test_the_papers_boards():
         (FRAMED + 'frame = "{payload}"\nframes = 2', "needs an {index}"),
         (FRAMED + 'frame = "{index:u8}{payload}"\nframes = 3', "do not divide"),
         (FRAMED + "frame = 'SET {payload}\\n'", "double quotes"),
+        (FRAMED + 'frame = "{payload};"\nack = "K"\nsend_ahead = true', "a resync"),
+        (FRAMED + 'frame = "{payload};"\nack = "K"\nsend_ahead = true\nresync = ";"', "complete"),
+        (FRAMED + 'frame = "{payload}"\nack = "OK\\n"\nack_pattern = "done"', "does not match"),
+        (FRAMED + 'frame = "{payload}"\nack_pattern = "(?P<index>.)"', "no field of frame"),
+        (FRAMED + 'frame = "{payload}{azimuth}"', "[beams] table"),
+        (FRAMED + 'codec = "none.py"', "protocol.codec: there is no Python file"),
+        (FRAMED + 'frame = "{beam:dec}"\n[beams]\nnumbers = [0, 1]', "rows and columns to 1"),
+        (BEAMS + "azimuths = [0, 1]", "same pattern"),
+        (BEAMS + "azimuths = { start = 0, stop = 9, step = -1 }", "from start to stop"),
+        (BEAMS + "azimuths = [0, 60]\nnumbers = [1, 256]", "cannot hold 256"),
+        (BEAMS + "azimuths = [0, 60]\nnumbers = [1, 2, 3]", "a value for each beam"),
     ],
 )
 def test_mistakes_are_named(tmp_path, text, cause):

@@ -1,4 +1,4 @@
-"""Boards to test with: every shipped profile, and five home-built ones."""
+"""Boards to test with: every shipped profile, and home-built ones."""
 
 import json
 import os
@@ -15,7 +15,9 @@ from hil.devices import Context
 from hil.drivers.boards import create_surface
 from hil.drivers.boards.profile import shipped_profiles
 
-HOME_BUILT = {p.stem: str(p) for p in sorted(Path(__file__).parents[1].glob("boards/profiles/*"))}
+HOME_BUILT = {
+    p.stem: str(p) for p in sorted(Path(__file__).parents[1].glob("boards/profiles/*.toml"))
+}
 PROFILES = {name: name for name in shipped_profiles()} | HOME_BUILT
 
 

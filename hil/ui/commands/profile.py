@@ -37,7 +37,9 @@ def show_profile(
     if as_json:
         show(facts, as_json)
     else:
-        _draw(facts, pattern or "the top left element alone")
+        _draw(
+            facts, pattern or ("the first beam" if facts["beams"] else "the top left element alone")
+        )
 
 
 @profile.command()
@@ -66,15 +68,22 @@ def _draw(facts: dict[str, Any], pattern: str) -> None:
     print(f"{facts['protocol']} protocol, about {1e3 * facts['switch_time_s']:.3g} ms a pattern")
     for doubt in facts["unconfirmed"]:
         print(f"Unconfirmed: {doubt}")
-    layers = ", in each of two polarisations" * (facts["polarisations"] > 1)
-    print(f"\n{facts['state_count']} states{layers}")
-    print("State           Outputs    Gain dB  Phase deg")
-    for state in facts["states"]:
-        print("{state:5}  {diodes:>16}  {gain_db:z9.1f}  {phase_deg:z9.0f}".format_map(state))
-    print("\nThe order in which elements are sent, seen from the front:")
-    width = len(str(max(map(max, facts["wiring"]))))
-    for row in facts["wiring"]:
-        print(*(f"{place:{width}}" for place in row))
+    if facts["beams"]:
+        print(f"\nIt takes only its own {facts['beams']} beams.")
+    else:
+        layers = ", in each of two polarisations" * (facts["polarisations"] > 1)
+        print(f"\n{facts['state_count']} states{layers}")
+        print("State           Outputs    Gain dB  Phase deg")
+        for state in facts["states"]:
+            print("{state:5}  {diodes:>16}  {gain_db:z9.1f}  {phase_deg:z9.0f}".format_map(state))
+    if facts["wiring"]:
+        print("\nThe order in which elements are sent, seen from the front:")
+        width = len(str(max(map(max, facts["wiring"]))))
+        for row in facts["wiring"]:
+            print(*(f"{place:{width}}" for place in row))
+    if facts["library"]:
+        print("\nPatterns go to the maker's library, through the codec's Connection.")
+        return
     print(f"\nThe bytes for {pattern}:")
     for frame in facts["frames"]:
         for direction, digits in frame.items():

@@ -18,7 +18,7 @@ class BoardEmulator:
         self.byte_s = profile.protocol.byte_s
         self.deaf_until_s = self.heard_until_s = self.spoken_until_s = -float("inf")
         self._acknowledged_s: float | None = None
-        self._hold_s = 0.002  # how long the host last left a pattern alone
+        self._hold_s = 0.002  # how long the last pattern stayed
         self._replies: list[Reply] = []
         # An emulator cannot close its socket, so a lost TCP connection falls silent instead.
         self._cut_off = False
@@ -38,8 +38,6 @@ class BoardEmulator:
         return self._flush()
 
     def receive(self, data: bytes, now_s: float) -> list[Reply]:
-        if self._acknowledged_s is not None:
-            self._hold_s, self._acknowledged_s = max(now_s - self._acknowledged_s, 0.0), None
         began_s = max(now_s, self.heard_until_s)
         self.heard_until_s = began_s + len(data) * self.byte_s
         missed = math.ceil(max(self.deaf_until_s - began_s - 1e-9, 0.0) / self.byte_s)
@@ -56,6 +54,8 @@ class BoardEmulator:
 
     def acknowledge(self, data: bytes, at_s: float) -> None:
         """Say that a pattern has latched, and perhaps restart before or during its sweep."""
+        if self._acknowledged_s is not None:
+            self._hold_s = max(at_s - self._acknowledged_s, 0.0)
         self.say(data, at_s)
         self._acknowledged_s = self.spoken_until_s
         if self.rig.faults.strikes("reboot", self.name):
@@ -64,6 +64,7 @@ class BoardEmulator:
 
     def restart(self, at_s: float) -> None:
         self.reset()
+        self._acknowledged_s = None
         self.latch(self.profile.blank, at_s)
         self.say(self.banner, at_s + self.profile.protocol.boot_time)
         self.deaf_until_s = self.spoken_until_s

@@ -20,8 +20,8 @@ BY_PROFILE = {"open-source-ris": OpenSourceRis, "openris": OpenRisServer}
 
 
 def _bytes_on_the_wire(profile: Profile) -> tuple[int, dict[str, Any]]:
-    timing = set(LinkSettings.model_fields)
-    return profile.wiring.output_count, profile.protocol.model_dump(exclude=timing)
+    unseen = {*LinkSettings.model_fields, "chatter", "refusal"}
+    return profile.wiring.output_count, profile.protocol.model_dump(exclude=unseen)
 
 
 def emulator_for(profile: Profile) -> type[BoardEmulator]:
@@ -34,9 +34,18 @@ def emulator_for(profile: Profile) -> type[BoardEmulator]:
 
 def attach(table: dict[str, Any], context: Context, rig: Rig) -> dict[str, Any]:
     profile = read_board_table(table, context)[1]
+    protocol = profile.protocol
+    if profile.framing and (lack := profile.framing.lack_for_emulator()):
+        raise context.place.error(f"{profile.name} cannot be simulated: {lack}.")
     emulator = emulator_for(profile)(context.name, profile, rig)
-    port = rig.route.offer(context.name, emulator, "tcp" if profile.protocol.tcp else "serial")
+    port = rig.route.offer(
+        context.name, emulator, "udp" if protocol.udp else "tcp" if protocol.tcp else "serial"
+    )
     table = {key: value for key, value in table.items() if key != "usb_serial"} | {"port": port}
-    if profile.protocol.line != "8N1" and not rig.route.in_memory_only:
+    if protocol.line != "8N1" and not rig.route.in_memory_only:
         table["line"] = "8N1"  # a pty refuses parity
+    if protocol.reply_port:
+        table["reply_port"] = 0  # so that several benches can be emulated at once
+    if profile.codec and profile.codec.connection:
+        table["emulated"] = True
     return table

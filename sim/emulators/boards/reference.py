@@ -11,7 +11,7 @@ import numpy as np
 from hil.drivers.boards.protocols import ReferenceSettings
 from hil.sim.emulators.boards.base import BoardEmulator
 
-HELLO, SET, CHECK, STORE, STEP, PULSE = range(1, 7)
+HELLO, SET, CHECK, STORE, STEP, PULSE, LOAD, LATCH = range(1, 9)
 OK, RESTARTED, BAD_CHECKSUM, BAD_COMMAND = range(4)
 FRAME_GAP_S = 0.1
 SHIFT_BYTE_S = 1e-6  # SPI at 8 MHz
@@ -33,6 +33,7 @@ class ReferenceFirmware(BoardEmulator):
         self._table = bytearray()
         self._decoded: list[np.ndarray] = []  # the table's patterns, once it has been stepped
         self._greeted = False
+        self._loaded: tuple[bytes, bytes] | None = None  # a LOAD's number, and its pattern
         self._unread = bytearray()
         self._last_byte_s = self._busy_until_s = -float("inf")
 
@@ -64,9 +65,14 @@ class ReferenceFirmware(BoardEmulator):
         elif not self._greeted:
             self.say(_reply(RESTARTED, sequence), at_s)
         elif command == SET and len(payload) == size:
-            at_s += size * SHIFT_BYTE_S + self.profile.protocol.switching
-            self.latch(self.profile.wiring.unpack(payload), at_s)
-            self.acknowledge(_reply(OK, sequence), at_s)
+            self._loaded = None
+            self._show(sequence, payload, at_s + size * SHIFT_BYTE_S)
+        elif command == LOAD and len(payload) in (0, size):
+            self._loaded = (frame[2:4], payload) if payload else None
+            self._busy_until_s = at_s + len(payload) * SHIFT_BYTE_S
+            self.say(_reply(OK, sequence), self._busy_until_s)
+        elif command == LATCH and self._loaded and payload == self._loaded[0]:
+            self._show(sequence, self._loaded[1], at_s)
         elif command == STEP and len(payload) == 10 and self._can_step(payload):
             self._step(sequence, payload, at_s)
         elif command == PULSE:
@@ -76,6 +82,11 @@ class ReferenceFirmware(BoardEmulator):
             self.say(_reply(OK, sequence), at_s)
         else:
             self.say(_reply(BAD_COMMAND, sequence), at_s)
+
+    def _show(self, sequence: int, pattern: bytes, at_s: float) -> None:
+        at_s += self.profile.protocol.switching
+        self.latch(self.profile.wiring.unpack(pattern), at_s)
+        self.acknowledge(_reply(OK, sequence), at_s)
 
     def _store(self, payload: bytes) -> bool:
         start, entries = int.from_bytes(payload[:2], "little") * self._size, payload[2:]
@@ -90,6 +101,7 @@ class ReferenceFirmware(BoardEmulator):
 
     def _step(self, sequence: int, payload: bytes, at_s: float) -> None:
         count, settling_us, dwell_us = struct.unpack("<HII", payload)
+        self._loaded = None
         size, table, faults = self._size, bytes(self._table), self.rig.faults
         shift_s = size * SHIFT_BYTE_S + self.profile.protocol.switching
         # The next entry is shifted in during the dwell, and waits in the registers.

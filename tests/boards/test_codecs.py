@@ -1,0 +1,92 @@
+"""A Python file beside a profile: for an odd protocol, or for a maker's library."""
+
+import sys
+from contextlib import closing
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from support.boards import board, patterns, show, shown, simulated
+
+from hil.errors import DeviceFault, InputError
+
+ROWS = """
+REQUEST = rb"R\\d( \\d+)+;"
+
+def encode(pattern):
+    return [(b"R%d %d %d;" % (n, *row), b"K%d" % n) for n, row in enumerate(pattern)]
+
+def decode(request, held):
+    n, *codes = map(int, request[1:-1].split())
+    held[n] = codes
+    return held
+"""
+
+
+def written(folder, code, more=""):
+    (folder / "mine.py").write_text(code)
+    (folder / "mine.toml").write_text(
+        f'rows = 2\ncolumns = 2\nbits = 8\npitch = 0.02\nprotocol.codec = "mine.py"\n{more}'
+    )
+    return str(folder / "mine.toml")
+
+
+def test_a_codec_may_send_several_requests_and_gets_the_offsets(tmp_path):
+    pattern = np.array([[1, 2], [3, 255]], np.uint8)
+    with simulated(written(tmp_path, ROWS, "states.offsets = [[0, 10], [0, 2]]")) as bench:
+        assert bench.surface.frames(pattern) == [(b"R0 1 12;", b"K0"), (b"R1 3 1;", b"K1")]
+        show(bench.surface, pattern)
+        assert (shown(bench) == pattern).all()
+
+
+def test_a_changed_codec_is_another_surface_to_a_resumed_run(tmp_path):
+    codes = ROWS, ROWS.replace("\n", "\r\n"), ROWS.replace("K%d", "k%d")
+    first, second, third = (board(written(tmp_path, c)).describe()["settings"] for c in codes)
+    assert first == second != third
+
+
+@pytest.mark.parametrize(
+    ("code", "cause"),
+    [
+        ("def encode(:", "cannot be imported: SyntaxError"),
+        ("def encod(pattern): pass", "either encode"),
+        ("def encode(pattern):\n    return pattern[5]", "mine.py, line 2: IndexError"),
+        ("def encode(pattern):\n    return 'text', b''", "as bytes"),
+        (ROWS.replace("= codes", "= codes[::-1]"), "does not undo encode"),
+        (ROWS.replace('rb"R', 'rb"X'), "REQUEST .* does not match"),
+        (ROWS.replace('rb"R', 'r"R'), "a pattern of bytes"),
+        (ROWS.replace("decode", "other"), "cannot be simulated: mine.py needs decode"),
+    ],
+)
+def test_a_codecs_mistakes_are_named_before_anything_is_sent(tmp_path, code, cause):
+    with pytest.raises(InputError, match=cause):
+        simulated(written(tmp_path, code))
+
+
+def test_a_makers_library_is_called_checked_and_reopened(monkeypatch):
+    maker = SimpleNamespace(held=[[0] * 3] * 2, calls=[], failure=None)
+
+    def write(rows):
+        if maker.failure:
+            raise maker.failure
+        maker.held = rows
+
+    device = SimpleNamespace(
+        write=write, read=lambda: maker.held, close=lambda: maker.calls.append("close")
+    )
+    library = SimpleNamespace(open=lambda port: (maker.calls.append(port), device)[1])
+    monkeypatch.setitem(sys.modules, "makers_library", library)
+    with closing(board("library", "SN-17")) as surface:
+        surface.open()
+        first, second = patterns(surface, 2)
+        show(surface, first)
+        assert maker.held == first.tolist()
+        maker.held = second.tolist()
+        with pytest.raises(DeviceFault, match="read-back"):
+            surface.confirm()
+        surface.close()
+        surface.open()
+        maker.failure = RuntimeError("module 2 is too hot")
+        with pytest.raises(DeviceFault, match=r"library.py, line 8: RuntimeError: module 2"):
+            show(surface, second)
+    assert maker.calls == ["SN-17", "close"] * 2
