@@ -105,7 +105,7 @@ class BeamFraming(Framing):
         super().__init__(settings, wiring)
         assert model.beams
         self._model, self._patterns = model, model.beams.patterns
-        self._fields = [
+        self._fields: list[dict[str, Any]] = [
             {name: v if name == "beam" else format(v, "zg").encode() for name, v in beam.items()}
             for beam in beam_fields(beams, len(self._patterns))
         ]
@@ -120,7 +120,7 @@ class BeamFraming(Framing):
         if len(self._beam_of) < len(self._fields):
             raise ValueError("frame does not tell every beam from the others")
         number = self.frame.numbers.get("beam")
-        if number and (highest := max(beam["beam"] for beam in self._fields)) >= number.limit:
+        if number and (highest := max(int(beam["beam"]) for beam in self._fields)) >= number.limit:
             raise ValueError(f"{{beam:{number.form}}} cannot hold {highest}. Widen it")
 
     @cached_property

@@ -155,7 +155,7 @@ class Board:
         """Changes when a pattern would come to mean something else, but not with a comment."""
         settings = self.profile.settings
         layout = settings.model_dump_json(
-            exclude={"description", "unconfirmed", "protocol"}, exclude_defaults=True
+            exclude={"description", "unconfirmed", "protocol", "neighbours"}, exclude_defaults=True
         )
         return hashlib.sha256(layout.encode()).hexdigest()[:12]
 

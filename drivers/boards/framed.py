@@ -1,7 +1,6 @@
 """A board whose whole protocol is written in its profile, or in a codec beside it."""
 
 import re
-import secrets
 from contextlib import suppress
 
 import numpy as np
@@ -50,7 +49,7 @@ class FramedBoard(Board):
         self._switching_s = (
             self._switching_s * self._acknowledges + self._pause_s * unanswered + self._objection_s
         )
-        self._sequence = secrets.randbelow(65536)
+        self._sequence = self._wire.nonces.randrange(65536)
         self._exchanges: list[Exchange] = []
         self._ahead: list[Exchange] = []
         self._sent_s = self._vouched_s = 0.0

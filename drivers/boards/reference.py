@@ -6,7 +6,6 @@ reply. So neither a restart nor a late reply can pass unnoticed.
 
 import binascii
 import math
-import secrets
 import struct
 from enum import IntEnum
 
@@ -56,7 +55,7 @@ class ReferenceBoard(Board):
     def __init__(self, settings: BoardSettings, profile: Profile, context: Context) -> None:
         super().__init__(settings, profile, context)
         # Not from 0, or a reply owed to a killed process could carry a number that we use.
-        self._sequence = secrets.randbelow(65536)
+        self._sequence = self._wire.nonces.randrange(65536)
         self._pending_bytes = 0
         self._capacity = 0
         self._load_sequence = 0

@@ -149,7 +149,7 @@ def _outputs(
 ) -> np.ndarray:
     """(layers, places in the chain, width) the output that carries each bit, highest first."""
     layers, places, width = size
-    sent = np.arange(layers * places * width).reshape(size)
+    sent: np.ndarray = np.arange(layers * places * width).reshape(size)
     if settings.byte_order == "little":
         if width % 8:
             raise ValueError('byte_order = "little" needs a width of whole bytes')

@@ -5,6 +5,7 @@ import math
 import socket
 import time
 from contextlib import suppress
+from typing import Any
 from urllib.parse import urlsplit
 
 import serial
@@ -122,6 +123,7 @@ class _Datagrams:
     """A write is one datagram. Only those from the device's own host are read."""
 
     def __init__(self, url: str, reply_port: int) -> None:
+        self._device: tuple[Any, ...]
         try:
             family, _, _, _, self._device = socket.getaddrinfo(
                 *_host_and_port(url), type=socket.SOCK_DGRAM

@@ -56,7 +56,7 @@ class StateTable:
     def knots(self) -> np.ndarray:
         return np.arange(self.count) if self.codes is None else self.codes
 
-    def at(self, frequencies_hz: ArrayLike, codes: ArrayLike | None = None) -> np.ndarray:
+    def at(self, frequencies_hz: ArrayLike, codes: np.ndarray | None = None) -> np.ndarray:
         """`values` at F frequencies, and at S codes that are the same for every element if those
         are given: (S, F), or (elements, S, F)."""
         below, above, share = _bracket(frequencies_hz, self.frequencies_hz)

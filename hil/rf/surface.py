@@ -200,7 +200,8 @@ class SurfaceModel:
 
     @cached_property
     def _beam_numbers(self) -> dict[bytes, int]:
-        stored = [] if self.beams is None else self.beams.patterns.astype(self.code_dtype)
+        assert self.beams
+        stored = self.beams.patterns.astype(self.code_dtype)
         return {pattern.tobytes(): number for number, pattern in reversed([*enumerate(stored)])}
 
     def nearest(self, wanted: np.ndarray, frequency_hz: float) -> np.ndarray:
@@ -288,7 +289,7 @@ class SurfaceModel:
 
 def model_to_arrays(model: SurfaceModel) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """A model as JSON and arrays, to store or send."""
-    facts = {
+    facts: dict[str, Any] = {
         "name": model.name,
         "shape": list(model.shape),
         "pitch_m": list(model.pitch_m),
