@@ -40,7 +40,7 @@ class NanoVna(NanoBase):
         self.frequencies_hz = settings.axis_hz().round()
         starts = range(SCAN_POINTS, len(self.frequencies_hz), SCAN_POINTS)
         self._scans = np.split(self.frequencies_hz, starts)
-        self._begun = False
+        self._begun = self._unchecked = False
         self._watched: dict[str, str] = {}
         self._bandwidth_hz = settings.if_bandwidth
         if self.frequencies_hz[-1] > settings.max_frequency:
@@ -54,7 +54,7 @@ class NanoVna(NanoBase):
         self._begun = True
 
     def acquire(self) -> None:
-        parts = []
+        parts, self._unchecked = [], True
         for axis_hz in self._scans:
             if not self._begun:
                 self._send(_scan(axis_hz))
@@ -64,9 +64,11 @@ class NanoVna(NanoBase):
         self._trace = as_fetched([rows[CHANNELS.index(name)].copy() for name in self.parameters])
 
     def changed_setting(self) -> str | None:
-        for word, expected in self._watched.items():
-            if (found := self._text(word)) != expected:
-                return f'{self.wire.label}: {word} gives "{found}", where it gave "{expected}"'
+        before, self._watched = self._watched, {word: self._text(word) for word in self._watched}
+        self._unchecked = False
+        for word, found in self._watched.items():
+            if found != before[word]:
+                return f'{self.wire.label}: {word} gives "{found}", where it gave "{before[word]}"'
         return None
 
     def _greet(self) -> str:
@@ -95,10 +97,12 @@ class NanoVna(NanoBase):
         if self.settings.drive is not None:
             self._command(f"power {self.settings.drive}")
         self.sweep_time_s = len(self.frequencies_hz) * (POINT_S + 2 / (found_hz or 1e3))
-        self._watched = {word: self._text(word) for word in ("bandwidth", *APPLIED.values())}
-        if "cal'ed" in self._watched["cal"]:
+        watched = {word: self._text(word) for word in APPLIED.values()}
+        if not self._unchecked:  # or else `changed_setting` has yet to compare with the old ones
+            self._watched = watched
+        if "cal'ed" in watched["cal"]:
             self._check_calibrated_span()
-        applied = {key: _setting(self._watched[word]) for key, word in APPLIED.items()}
+        applied = {key: _setting(watched[word]) for key, word in APPLIED.items()}
         return {"if_bandwidth": found_hz, "drive": self.settings.drive} | applied
 
     def _check_calibrated_span(self) -> None:

@@ -102,6 +102,7 @@ class AnalyserSettings(InstrumentSettings, IqSettings):
 
 class Analyser(Instrument, IqReceiver):
     unit = "sqrt(mW)"
+    checked_each_point = ("FREQ:CENT?",)
 
     def __init__(self, settings: AnalyserSettings, context: Context) -> None:
         super().__init__(settings, context)
@@ -120,7 +121,7 @@ class Analyser(Instrument, IqReceiver):
             )
 
     def begin(self) -> None:
-        self._has_captured = bool(self._mode.trigger)
+        self._has_captured, self._unchecked = bool(self._mode.trigger), True
         self.scpi.start(self._mode.trigger or self._mode.read, 4 * self.sweep_time_s)
 
     def acquire(self) -> None:

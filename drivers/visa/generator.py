@@ -33,8 +33,14 @@ class Generator(Transmitter):
 
     def confirm_rf(self) -> None:
         # Nothing else talks to it during a run, so a restart would show only as points of noise.
+        self._unchecked = True
         if self.scpi.switch(f"{self.output_header}?") != self._rf_on:
+            self._unchecked = False  # a restart, which has spoilt this point alone
             raise self.scpi.fault("RF was switched from elsewhere, or the generator restarted.")
+
+    def _change_failed_at_once(self) -> bool:
+        # A power cut moves both, which nobody does by hand between two checks.
+        return all(self._differs(f"{header}?") for header in (FREQUENCY[self.profile], "SOUR:POW"))
 
     def _switch(self, on: bool) -> None:
         super()._switch(on)

@@ -57,6 +57,9 @@ def scpi_number(value: float) -> str:
 
 
 class Instrument:
+    # Queries of settings that cannot change without the next point failing.
+    checked_each_point: tuple[str, ...] = ()
+
     def __init__(self, settings: InstrumentSettings, context: Context) -> None:
         self.name = context.name
         self.profile = settings.profile
@@ -68,6 +71,8 @@ class Instrument:
         self._asked = settings.model_dump(exclude_none=True)
         # Queries of the settings that shape a measurement, and the reply that each should get.
         self._watched: dict[str, str] = {}
+        self._unchecked = False  # whether it has served a point since they were last asked
+        self._undone: str | None = None  # a change that reconnecting has put back
 
     def _connection(self, settings: InstrumentSettings, context: Context) -> Scpi:
         return Scpi(settings.resource, settings.timeout, context)
@@ -82,6 +87,9 @@ class Instrument:
                     f'"{identity}" is no {self.profile}. It needs profile = "{better}".'
                 )
             self.scpi.errors()  # those of whoever used it last
+            if self._unchecked and not self._change_failed_at_once():
+                self._undone = self._undone or self._difference()
+            self._unchecked = False
             for command in self._asked["setup"]:
                 self.scpi.set(command)
                 self._make_safe()  # a recalled state may have RF on
@@ -101,11 +109,31 @@ class Instrument:
         return description(self._identity, self._settings, self._asked)
 
     def changed_setting(self) -> str | None:
-        for query, expected in self._watched.items():
-            # A damaged reply is no change, so one that differs is asked for again.
-            if self.scpi.query(query) != expected and (found := self.scpi.text(query)) != expected:
-                return f"{self.scpi.wire.label}: {query} gives {found}, where it gave {expected}"
-        return None
+        change = self._undone or self._difference()
+        self._unchecked, self._undone = False, None
+        return change
+
+    def _difference(self) -> str | None:
+        return next(filter(None, map(self._differs, self._watched)), None)
+
+    def _differs(self, query: str) -> str | None:
+        expected = self._watched.get(query)
+        # A damaged reply is no change, so one that differs is asked for again.
+        if expected is None or self.scpi.query(query) == expected:
+            return None
+        if (found := self.scpi.text(query)) == expected:
+            return None
+        return f"{self.scpi.wire.label}: {query} gives {found}, where it gave {expected}"
+
+    def _change_failed_at_once(self) -> bool:
+        """A preset or a restart does, and so spoils no point that was kept."""
+        return any(map(self._differs, self.checked_each_point))
+
+    def _set_watched(self, header: str, value: float) -> float:
+        """Should this be cut short, whichever value the instrument then has is our own doing."""
+        self._watched.pop(f"{header}?", None)
+        self.scpi.set(f"{header} {scpi_number(value)}")
+        return self._read_back(header)
 
     def _read_back(self, header: str) -> float:
         """A setting's value, which is watched from now on."""
@@ -131,9 +159,8 @@ class Instrument:
         return self._asked.get(key, self._settings.get(key))
 
     def _apply(self, key: str, header: str) -> float:
-        if (value := self._wanted(key)) is not None:
-            self.scpi.set(f"{header} {scpi_number(value)}")
-        return self._read_back(header)
+        value = self._wanted(key)
+        return self._read_back(header) if value is None else self._set_watched(header, value)
 
     def _apply_span(self, start: str, stop: str, keys: tuple[str, str]) -> tuple[float, float]:
         """Set the ends under these two headers, in whichever order keeps start below stop."""
@@ -164,8 +191,7 @@ class Transmitter(Instrument):
         interrupt = self._rf_on and self._limit_dbm is not None
         if interrupt:
             self.set_rf(False)
-        self.scpi.set(f"{self.power_header} {scpi_number(power_dbm)}")
-        self.power_dbm = self._read_back(self.power_header)
+        self.power_dbm = self._set_watched(self.power_header, power_dbm)
         self._checked_power(self.power_dbm)
         if interrupt:
             self.set_rf(True)
@@ -180,8 +206,10 @@ class Transmitter(Instrument):
     def _parting(self) -> list[str]:
         """Leave the level as it was read back, which is how a resumed run must find it."""
         first_dbm = self._settings["power"]
-        changed = self.power_dbm != first_dbm
-        return [f"{self.power_header} {scpi_number(first_dbm)}"] if changed else []
+        if self.power_dbm == first_dbm:
+            return []
+        self._watched.pop(f"{self.power_header}?", None)
+        return [f"{self.power_header} {scpi_number(first_dbm)}"]
 
     def set_rf(self, on: bool) -> None:
         if on:
@@ -207,6 +235,7 @@ class Transmitter(Instrument):
 
     def _make_safe(self) -> None:
         self._rf_on = False
+        self._watched.pop(f"{self.output_header}?", None)
         self._send_switch(False)
 
     def _apply_power(self) -> float:

@@ -51,6 +51,8 @@ class LibreVna(Transmitter):
     """It transmits only while it sweeps, and any change of a setting starts a sweep."""
 
     power_header = "VNA:STIM:LVL"
+    output_header = "VNA:ACQ:RUN"
+    checked_each_point = ("VNA:FREQ:START?", "VNA:FREQ:STOP?", "VNA:ACQ:POINTS?")
     sample_rate_hz = None
     phase: Phase = "coherent"
     unit = "1"
@@ -67,6 +69,7 @@ class LibreVna(Transmitter):
             self._asked["frequency"] = settings.single_hz
 
     def begin(self) -> None:
+        self._unchecked = True
         # The program ignores SINGLE until it has noticed the end of the last sweep.
         self.scpi.write("VNA:ACQ:STOP")
         self.scpi.write("VNA:ACQ:SINGLE TRUE")
@@ -116,6 +119,7 @@ class LibreVna(Transmitter):
         return self.scpi.query("DEV:CONN?") != "Not connected"
 
     def _make_safe(self) -> None:
+        self._watched.pop(f"DEV:PREF? {_BOTH_PORTS}", None)  # closing gave it back
         super()._make_safe()
         if not self._connected():
             self.scpi.write("DEV:CONN")

@@ -30,6 +30,7 @@ class VnaSettings(TransmitterSettings, SweepSettings):
 
 class Vna(Transmitter):
     power_header = "SOUR1:POW"
+    checked_each_point = ("SENS1:SWE:POIN?",)
     sample_rate_hz = None
     phase: Phase = "coherent"
     unit = "1"
@@ -58,7 +59,7 @@ class Vna(Transmitter):
         if self._triggers:
             self._hold()
             self._set_points(self._points)
-        self._has_swept = True
+        self._has_swept = self._unchecked = True
         self.scpi.start(self._trigger, SWEEP_MARGIN * self.sweep_time_s)
 
     def acquire(self) -> None:
@@ -73,15 +74,13 @@ class Vna(Transmitter):
         # Setting up the sweep emptied its memory, and some models are slow to say so.
         return self.scpi.held(self.fetch) if self._has_swept and not self._triggers else None
 
-    def changed_setting(self) -> str | None:
-        return self._traces.changed() or super().changed_setting()
-
     def arm(self, count: int) -> None:
         dialect = self.dialect
         if not dialect.least_points <= count <= self.max_triggers:
             raise self.scpi.refusal(
                 f"cannot await {count} triggers. Stepping needs one frequency and no averaging."
             )
+        self._unchecked = True
         if count != self._triggers:
             self._finish_each_point()
             self._triggers = count
@@ -113,6 +112,12 @@ class Vna(Transmitter):
                 "cable, or raise trigger_interval under [receiver]."
             ) from None
         return self._read(self._triggers)
+
+    def _difference(self) -> str | None:
+        return self._traces.changed() or super()._difference()
+
+    def _change_failed_at_once(self) -> bool:
+        return self._traces.gone() or super()._change_failed_at_once()
 
     def _parting(self) -> list[str]:
         # An operator expects to find it sweeping. RF stays off.
@@ -218,8 +223,7 @@ class Vna(Transmitter):
         return {"frequency": frequency_hz}
 
     def _set_points(self, points: int) -> None:
-        self.scpi.set(f"SENS1:SWE:POIN {points}")
-        if (found := self._read_back("SENS1:SWE:POIN")) != points:
+        if (found := self._set_watched("SENS1:SWE:POIN", points)) != points:
             raise self.scpi.refusal(f"it sweeps {found:g} points where {points} are needed.")
 
     def _axis(self, sweep: dict[str, Any]) -> np.ndarray:

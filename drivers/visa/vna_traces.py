@@ -44,6 +44,13 @@ class Traces:
                 return f"{self.scpi.wire.label}: its trace {trace} shows {found}, not {wanted}"
         return None
 
+    def gone(self) -> bool:
+        """As after a preset, which leaves one trace, of S11."""
+        held = self._catalogue()
+        if self.dialect.catalogue:
+            return not self._ours.keys() <= held.keys()
+        return held == {"1": "S11"} and self.scpi.optional("TRIG:SOUR?") == "INT"
+
     def driven_ports(self, corrected: bool) -> set[int]:
         """For every trace in the channel, the operator's too, and for a full correction."""
         shown = [each for each in self._catalogue().values() if re.fullmatch(r"S\d\d", each)]

@@ -72,3 +72,35 @@ def test_our_own_changes_and_a_trace_for_the_operator_are_no_alarm(tmp_path):
             front_panel(bench, f"CALC1:PAR:EXT 'mine{stepped}',S11")
             session.rf_off()
             assert bench.receiver.changed_setting() is None
+
+
+def interfered(bench, out, shown, command, device, drop):
+    with bench, hil.record(bench, out) as session:
+        for number, _ in enumerate(session.stream(shown)):
+            if number == 2:
+                front_panel(bench, command, device)
+            if number == 4 and drop:
+                bench.stand_in.faults.inject("lost", device)
+
+
+@pytest.mark.parametrize(("profile", "keys", "command"), [c for c in CHANGES if "OUTP" not in c[2]])
+def test_a_reconnection_does_not_hide_a_change(tmp_path, profile, keys, command):
+    bench, out = simulated(profile, f'{keys}\ntimeout = "0.1 s"'), tmp_path / "run.h5"
+    device = "source" if "source" in bench.devices else "receiver"
+    with pytest.raises(HilError, match="changed at its front panel"):
+        interfered(bench, out, patterns(bench, 8), command, device, drop=True)
+    assert bench.stand_in.faults.injected["lost"] == 1
+    with hil.open_run(out) as run:
+        assert len(run) <= 3
+
+
+@pytest.mark.parametrize(
+    ("profile", "keys", "device"),
+    [(profile, SPAN.replace("11", "201"), "receiver") for profile in ("rs-znb", "keysight-ena")]
+    + [("keysight-x-series", TONE, device) for device in ("receiver", "source")],
+)
+def test_a_preset_costs_no_row_and_does_not_stop_the_run(tmp_path, profile, keys, device):
+    bench, out = simulated(profile, keys), tmp_path / "run.h5"
+    interfered(bench, out, shown := patterns(bench, 6), "*RST", device, drop=False)
+    with hil.open_run(out) as run:
+        assert all(is_true(bench, *row) for row in zip(shown, run.response[:], strict=True))
