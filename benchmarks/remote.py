@@ -114,6 +114,8 @@ def engine_with(bench, devices):
     mixed = copy(bench)
     mixed.devices = bench.devices | devices
     mixed.surface = mixed.devices["surface"]
+    mixed.surfaces, mixed.receivers = ({role: mixed.devices[role]} for role in ROLES)
+    mixed._find_sources()
     return Engine(mixed, Control(), print)
 
 

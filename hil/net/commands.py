@@ -1,6 +1,7 @@
 """What each command does to an open device on a node."""
 
 import math
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -20,6 +21,7 @@ _BY_ROLE = {
     "detector": ("detect",),
 }
 _MAX_DWELL_S = 60.0
+_READ_OUTS = 8  # that the running mean of their time follows
 
 Answer = dict[str, Any] | None
 
@@ -38,6 +40,7 @@ class Commands:
         self, role: str, device: Any, limit_dbm: float | None, acquired: Callable[[], None]
     ) -> None:
         self._device, self._acquired = device, acquired
+        self._read_out_s = 0.0
         self._limit_dbm = math.inf if limit_dbm is None else limit_dbm
         names = [*_BY_ROLE[role], *(n for a in abilities(device) for n in ABILITIES[a][1])]
         self.by_name: dict[str, Callable[[Message], Answer]] = {n: getattr(self, n) for n in names}
@@ -59,6 +62,9 @@ class Commands:
         self._device.send(self._patterns(message, 2))
         return self._device.wait()
 
+    def preload(self, message: Message) -> Answer:
+        return self._device.preload(self._patterns(message, 2))
+
     def confirm(self, message: Message) -> Answer:
         return self._device.confirm()
 
@@ -78,8 +84,14 @@ class Commands:
 
     def measure(self, message: Message) -> Answer:
         self._device.acquire()
-        self._acquired()  # so that the board switches during the read-out, as it does locally
-        return {"response": np.asarray(self._device.fetch(), np.complex64)}
+        # So that the board switches during the read-out, as it does locally.
+        if self._read_out_s >= (_argument(message, "slow_s", float | None) or 0):
+            self._acquired()
+        began_s = time.perf_counter()
+        values = np.asarray(self._device.fetch())
+        self._read_out_s += (time.perf_counter() - began_s - self._read_out_s) / _READ_OUTS
+        scalar = values.shape == (1,) and not np.iscomplexobj(values)
+        return {"response": values.astype(float if scalar else np.complex64, copy=False)}
 
     def peek(self, message: Message) -> Answer:
         held = self._device.peek()

@@ -8,10 +8,13 @@ import numpy as np
 from hil.devices import (
     Camera,
     Frame,
+    MultiPortReceiver,
     PanelDevice,
     Positioner,
+    PreloadingSurface,
     Receiver,
     RememberingReceiver,
+    ScalarReceiver,
     Source,
     SteppingSurface,
     Surface,
@@ -50,6 +53,9 @@ ABILITIES: dict[str, tuple[type, tuple[str, ...]]] = {
     "remembering": (RememberingReceiver, ("peek",)),
     "triggered": (TriggeredReceiver, ("arm", "confirm_waiting", "collect")),
     "panel": (PanelDevice, ("changed_setting",)),
+    "preloading": (PreloadingSurface, ("preload",)),
+    "multiport": (MultiPortReceiver, ()),
+    "scalar": (ScalarReceiver, ()),
 }
 
 
@@ -60,12 +66,14 @@ def abilities(device: Any) -> list[str]:
 def attribute_names(role: str, able: list[str]) -> set[str]:
     """Those that the protocols declare. The name is the controller's, and a model goes apart."""
     protocols = [_ROLES[role], *(ABILITIES[ability][0] for ability in able)]
-    return {name for each in protocols for name in get_annotations(each)} - {"name", "model"}
+    names = {name for each in protocols for name in get_annotations(each)} - {"name", "model"}
+    return names | {"unit"} if role == "positioner" else names  # which only a linear axis needs
 
 
 def facts_of(role: str, device: Any) -> dict[str, Any]:
     able = abilities(device)
-    return {"abilities": able} | {n: getattr(device, n) for n in attribute_names(role, able)}
+    names = [name for name in attribute_names(role, able) if hasattr(device, name)]
+    return {"abilities": able} | {name: getattr(device, name) for name in names}
 
 
 def pack(values: dict[str, Any], topic: str = "ok") -> Message:

@@ -192,6 +192,12 @@ class NodeLink:
         self._request = Message(command, numbered, arrays)
         self._channel.send(self._request)
 
+    def add(self, command: str, arrays: Mapping[str, Any]) -> None:
+        """Follow the latest command with one that has no reply, and is not sent again."""
+        if self._channel is not None:
+            numbered = {"controller": self._controller, "id": self._number}
+            self._channel.send(Message(command, numbered, arrays))
+
     def finish(self, early: bool = False) -> Message:
         """The reply to the latest command. With `early`, word that it is under way will do."""
         if self._channel is None:

@@ -27,14 +27,15 @@ class LiveRun(msgspec.Struct, frozen=True):
 
 def addresses_of(slots: Iterable[Slot]) -> frozenset[str]:
     """Alike for the same device in two bench files."""
-    return frozenset(address_of(slot.table) or _elsewhere(slot) for slot in slots)
+    return frozenset(address for slot in slots for address in _addresses(slot))
 
 
-def _elsewhere(slot: Slot) -> str:
+def _addresses(slot: Slot) -> list[str]:
     if "remote" in slot.table:
+        # The node too, since two files may call one of its devices by different names.
         node = str(slot.table["remote"]).lower().replace("localhost", "127.0.0.1")
-        return f"{node} {slot.table.get('device', slot.context.name)}"
-    return redact(f"{slot.role} {sorted(slot.table.items())}")
+        return [node, f"{node} {slot.table.get('device', slot.context.name)}"]
+    return [address_of(slot.table) or redact(f"{slot.role} {sorted(slot.table.items())}")]
 
 
 def _folder() -> Path:

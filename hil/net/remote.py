@@ -22,6 +22,9 @@ from hil.net.link import NodeLink, RemoteSettings
 from hil.net.messages import MalformedMessage
 from hil.rf.surface import SurfaceModel
 
+# Word that a sweep is over costs a message, so it is asked for only before a longer read-out.
+SLOW_READ_OUT_S = 3e-4
+
 
 class RemoteDevice:
     """`open` gives it the attributes and optional methods of the far device, and no others."""
@@ -49,7 +52,8 @@ class RemoteDevice:
 
     def _adopt(self, facts: dict[str, Any]) -> None:
         able = [ability for ability in facts["abilities"] if ability in ABILITIES]
-        vars(self).update({name: facts[name] for name in attribute_names(self._role, able)})
+        for name in attribute_names(self._role, able) & facts.keys():
+            setattr(self, name, tuple(facts[name]) if type(facts[name]) is list else facts[name])
         for ability in able:
             vars(self).update({name: getattr(self, f"_{name}") for name in ABILITIES[ability][1]})
 
@@ -89,6 +93,9 @@ class RemoteSurface(RemoteDevice):
     def send(self, pattern: np.ndarray) -> None:
         self._link.start("switch", arrays={"states": pattern.copy()})  # it may be sent again
 
+    def _preload(self, pattern: np.ndarray) -> None:
+        self._link.add("preload", {"states": pattern})
+
     def wait(self) -> None:
         self._link.finish()
 
@@ -108,9 +115,21 @@ class RemoteSurface(RemoteDevice):
 class RemoteReceiver(RemoteDevice):
     """The node reads the trace out without being asked, so a point takes one round trip."""
 
-    def acquire(self) -> None:
+    _begun = False
+
+    def close(self) -> None:
+        self._begun = False
+        super().close()
+
+    def begin(self) -> None:
         self._link.discard()
-        self._link.start("measure")
+        self._link.start("measure", {"slow_s": SLOW_READ_OUT_S})
+        self._begun = True
+
+    def acquire(self) -> None:
+        if not self._begun:
+            self.begin()
+        self._begun = False
         self._link.finish(early=True)
 
     def fetch(self) -> np.ndarray:

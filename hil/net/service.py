@@ -18,6 +18,7 @@ from hil.net.sockets import Channel
 
 POLL_S = 0.05
 _RETRY_OFF_S = 1.0
+_AFRESH = ("open", "close")
 _NOT_HELD = "the node restarted, or did not hear from this controller for a while."
 log = logging.getLogger("hil.node")
 
@@ -45,6 +46,7 @@ class Service:
         self._busy = False
         self._last = ("", -1)  # controller and number of the latest command
         self._reply: list[Any] = []  # to that command
+        self._owed: tuple[str, dict[str, Any]] | None = None  # the failure of a `preload`
         self._rescue: threading.Thread | None = None
         self.suspended = False  # by Ctrl-Z: nobody gets the device meanwhile
 
@@ -107,6 +109,9 @@ class Service:
         controller, number = message.body.get("controller"), message.body.get("id")
         if type(controller) is not str or type(number) is not int:
             self.channel.dropped += 1
+        elif message.topic == "preload":
+            if (controller, number) == self._last and controller == self._holder:
+                self._preload(message)
         elif controller == self._last[0] and number <= self._last[1]:
             if number == self._last[1]:
                 self.channel.send_frames(self._reply)
@@ -115,13 +120,20 @@ class Service:
             self.channel.send(Message("fault", {"id": number, "text": text}))
         else:
             self._last = controller, number
-            topic, answer = self._outcome(message)
+            owed, self._owed = self._owed, None
+            topic, answer = (message.topic not in _AFRESH and owed) or self._outcome(message)
             self._busy = False
             self.watch()
             if topic == "ok" and controller != self._holder and message.topic != "close":
                 topic, answer = "fault", {"text": _NOT_HELD}
             self._reply = encode(pack(answer | {"id": number}, topic))
             self.channel.send_frames(self._reply)
+
+    def _preload(self, message: Message) -> None:
+        """It has no reply, since a lost one only costs time. The next command gets its failure."""
+        topic, answer = self._outcome(message)
+        if topic != "ok":
+            self._owed = topic, answer
 
     def _admit(self, controller: str, claiming: bool) -> bool:
         self.watch()

@@ -1,6 +1,7 @@
 """The page shows the run's whole record and the bench as it is, whatever it happened to see."""
 
 import base64
+import math
 import shutil
 from contextlib import suppress
 
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 from support.console import console_on
 from support.core import SPAN, write, write_bench, write_sweep
-from support.net import eventually
+from support.net import eventually, write_named
 
 from hil import load_bench, record
 from hil.errors import Stopped
@@ -85,3 +86,15 @@ def test_a_clicked_direction_is_for_the_frequency_that_the_bench_measures(tmp_pa
         middle_hz = bench.receiver.frequencies_hz.mean()
         expected = steering(bench.model, middle_hz, bench.geometry.tx, 20, 0)
     assert base64.b64decode(draft["states"]) == expected.tobytes()
+
+
+def test_each_surface_is_set_by_name_with_wide_codes_and_two_polarisations(tmp_path):
+    with emulated(write_named(tmp_path, "world.txt")) as served:
+        world = served.simulation.world
+        with console_on(write(tmp_path / "bench.toml", served.bench_text)) as console:
+            for name, panel in (("wall", "layout"), ("door", "layout:door")):
+                layout = console.panel(panel)
+                count = layout["layers"] * math.prod(layout["shape"])
+                codes = np.random.default_rng(0).integers(layout["state_count"], size=count)
+                console.post("hold", surface=name, text=" ".join(map(str, codes)))
+                np.testing.assert_equal(world.pattern(math.inf, name).ravel(), codes)

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import zmq
 from support.core import SPAN, command, hil, write, write_bench, write_sweep, wrong_rows
-from support.net import eventually, far_bench, write_controller
+from support.net import Outsider, eventually, far_bench, write_controller
 
 from hil import load_bench, open_run, record, run_campaign
 from hil.beam.detectors.create import create_detector
@@ -31,7 +31,7 @@ from hil.net.keys import make_keys
 from hil.net.messages import Message
 from hil.net.remote import create_device
 from hil.net.service import Offer
-from hil.net.sockets import bind, connect, with_port
+from hil.net.sockets import bind
 
 FAULTS = "[simulation.faults]\nrates = { reboot = 0.02, stale = 0.03, invalid = 0.03 }"
 
@@ -39,29 +39,6 @@ FAULTS = "[simulation.faults]\nrates = { reboot = 0.02, stale = 0.03, invalid = 
 def remote(far, role, **context):
     table = {"remote": far.address, "timeout": 20}
     return closing(create_device(role, table, Context(role, **context)))
-
-
-class Outsider:
-    """Speaks to one device's port, and sends no heartbeats."""
-
-    def __init__(self, served, name):
-        port = served.directory()["devices"][name]["port"]
-        self.channel, self.number = connect(zmq.DEALER, with_port(served.address, port)), 0
-        self.close = self.channel.close
-
-    def send(self, topic, arrays=None, **body):
-        self.number += 1
-        self.channel.send(
-            Message(topic, {"controller": "me", "id": self.number} | body, arrays or {})
-        )
-
-    def call(self, topic, arrays=None, **body):
-        self.send(topic, arrays, **body)
-        return self.reply()
-
-    def reply(self):
-        reply = self.channel.receive(30)
-        return self.reply() if reply.topic == "acquired" else reply
 
 
 def test_a_sweep_with_faults_runs_unchanged_over_curve(tmp_path):
