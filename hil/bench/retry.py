@@ -13,11 +13,11 @@ MAX_PAUSE_S = 2.0
 RF_OFF_PATIENCE_S = 10.0
 
 
-def retry(attempt: Callable[[], T], clock: Clock, patience_s: float) -> T:
+def retry(attempt: Callable[..., T], clock: Clock, patience_s: float, *arguments: object) -> T:
     began_s, tries = clock.now(), 0
     while True:
         try:
-            return attempt()
+            return attempt(*arguments)
         except DeviceFault as fault:
             tries += 1
             if tries >= MIN_TRIES and clock.now() - began_s >= patience_s:

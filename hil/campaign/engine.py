@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain
+from math import isfinite
 from typing import Any, TypeVar
 
 import numpy as np
@@ -22,12 +23,12 @@ from hil.devices import GuardedSource, OverlappingReceiver, PanelDevice, Preload
 from hil.errors import DeviceFault, Stopped
 
 T = TypeVar("T")
-_LARGEST = 1e30  # SCPI writes NaN as 9.91e37
 
 
 def checked_trace(name: str, values: Any, shape: tuple[int, ...]) -> np.ndarray:
     trace = np.asarray(values, np.complex64)
-    if trace.shape != shape or not np.abs(trace).max() < _LARGEST:  # NaN fails that too
+    # SCPI writes NaN as 9.91e37, whose square overflows.
+    if trace.shape != shape or not isfinite(np.vdot(trace, trace).real):
         raise DeviceFault(f"{name}: the trace is incomplete or invalid.")
     return trace
 
@@ -74,10 +75,11 @@ class Engine:
     def points(self, patterns: Iterable[Patterns]) -> Iterator[Point]:
         """One for each of the checked patterns, while the boards work up to two ahead."""
         queue: Iterator[Any] = chain(patterns, [None, None])
-        current, following = next(queue), next(queue)
+        control, current, following = self.control, next(queue), next(queue)
         for after in queue:
-            self.checkpoint()
-            yield self.recovery.persist(partial(self._point, current, following, after))
+            if control.paused or control.stopped:
+                self.checkpoint()
+            yield self.recovery.persist(self._point, current, following, after)
             current, following = following, after
 
     def traces(self, patterns: np.ndarray) -> Iterator[tuple[float, np.ndarray]]:
@@ -89,9 +91,12 @@ class Engine:
     ) -> Point:
         if not self.stale.memory_known:
             self.stale.learn_memory(self.recovery.using)
-        measure = partial(self._exchange, following=following, after=after)
+        point = self._exchange(patterns, following, after)
+        if not (suspects := self.stale.suspects(point[1], patterns)):
+            return point
         try:
-            return self.stale.fresh(measure(patterns), patterns, measure)
+            measure = partial(self._exchange, following=following, after=after)
+            return self.stale.retake(suspects, patterns, measure)
         except FrozenReceiver as frozen:
             self.on_frozen()
             self.recovery.in_use = frozen.receiver
@@ -131,12 +136,12 @@ class Engine:
         return time_s, values
 
     def _send(self, patterns: Sequence[np.ndarray | None]) -> None:
-        self._ahead = None
-        for surface, pattern in zip(self._surfaces, patterns, strict=True):
+        recovery, self._ahead = self.recovery, None
+        for number, pattern in enumerate(patterns):
             if pattern is not None:
-                self.recovery.in_use = surface
+                recovery.in_use = surface = self._surfaces[number]
                 surface.send(pattern)
-                self.recovery.owing.append(surface)
+                recovery.owing.append(surface)
         self._shown = patterns
 
     def _await_boards(self, upcoming: Patterns | None, settling_s: float) -> None:
@@ -160,7 +165,7 @@ class Engine:
                 values.extend(checked_trace(receiver.name, fetched, (len(readings), count)))
             elif readings[0].scalar:
                 checked_trace(receiver.name, fetched, (1,))
-                values.append(np.real(fetched).astype(float).reshape(()))
+                values.append(np.real(fetched).astype(float)[0])
             else:
                 values.append(checked_trace(receiver.name, fetched, (count,)))
         return values
@@ -205,7 +210,7 @@ class Engine:
         shown = [
             old if new is None else new for new, old in zip(patterns, self._shown, strict=True)
         ]
-        self.recovery.persist(partial(self._latch, patterns, self.settling_s))
+        self.recovery.persist(self._latch, patterns, self.settling_s)
         self._shown = shown
 
     def _latch(self, patterns: Sequence[np.ndarray | None], settling_s: float) -> None:

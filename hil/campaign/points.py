@@ -15,7 +15,7 @@ from hil.rf.surface import SurfaceModel
 Patterns = tuple[np.ndarray, ...]  # one for each surface
 Values = list[np.ndarray]  # for each reading: a complex trace, or one real number
 Point = tuple[float, Values]  # with the bench's time at the start of the sweep
-GivenPatterns = ArrayLike | Mapping[str, ArrayLike]
+GivenPatterns = ArrayLike | dict[str, Any]
 
 
 def same_patterns(one: Patterns, other: Patterns | None) -> bool:
@@ -41,34 +41,36 @@ class Batch:
         tag: str | list[str] = "",
         labels: Mapping[str, Any] | None = None,
     ) -> None:
-        by_name = given if isinstance(given, Mapping) else {next(iter(models)): given}
-        stacks = {name: pattern[None] for name, pattern in zip(models, held, strict=True)}
+        by_name = given if isinstance(given, dict) else {next(iter(models)): given}
+        stacks, count = dict.fromkeys(models), 1
         self.single = True  # every pattern was given without an axis K
         for name, patterns in by_name.items():
             if name not in models:
                 raise InputError(f'The bench has no surface "{name}". {suggest(name, models)}')
             array = np.asarray(patterns)
-            stacks[name] = _checked(models[name], array)
-            self.single &= array.shape == models[name].pattern_shape
-        if len(counts := set(map(len, stacks.values())) - {1}) > 1:
-            raise InputError("Give each surface the same number of patterns, or one pattern.")
-        self._count = count = min(counts, default=1)
+            stacks[name] = stack = _checked(models[name], array)
+            self.single &= array.ndim < stack.ndim
+            if len(stack) != 1 and count not in (1, len(stack)):
+                raise InputError("Give each surface the same number of patterns, or one pattern.")
+            count = count if len(stack) == 1 else len(stack)
+        self._count = count
         self.stacks = [
-            stack if len(stack) == count else np.broadcast_to(stack, (count, *stack.shape[1:]))
-            for stack in stacks.values()
+            _repeated(held[number][None] if stack is None else stack, count)
+            for number, stack in enumerate(stacks.values())
         ]
         self._tags = self._for_each("tag", tag)
-        if any(
-            len(text.encode()) > TAG_BYTES for text in ([tag] if isinstance(tag, str) else set(tag))
-        ):
-            raise InputError(f"A tag has at most {TAG_BYTES} characters.")
-        self._labels = {name: self._for_each(name, value) for name, value in (labels or {}).items()}
-        for name in self._labels.keys() - LABELS.keys():
-            raise InputError(f'A point has no label "{name}". {suggest(name, LABELS)}')
+        for text in (tag,) if isinstance(tag, str) else set(tag):
+            if len(text.encode()) > TAG_BYTES:
+                raise InputError(f"A tag has at most {TAG_BYTES} characters.")
+        self._labels = {}
+        for name, value in labels.items() if labels else ():
+            if name not in LABELS:
+                raise InputError(f'A point has no label "{name}". {suggest(name, LABELS)}')
+            self._labels[name] = self._for_each(name, value)
 
     def _for_each(self, name: str, given: Any) -> Iterable[Any]:
-        listed = given.tolist() if isinstance(given, np.ndarray | np.generic) else given
-        if not isinstance(listed, list | tuple | range):
+        listed = given.tolist() if hasattr(given, "tolist") else given
+        if not isinstance(listed, (list, tuple, range)):
             return repeat(listed)
         if len(listed) != self._count:
             raise InputError(f"{len(listed)} {name}s were given for {self._count} patterns.")
@@ -78,7 +80,8 @@ class Batch:
         return self._count
 
     def patterns(self, start: int = 0) -> Iterator[Patterns]:
-        return zip(*[stack[start:] for stack in self.stacks], strict=True)
+        stacks = [stack[start:] for stack in self.stacks] if start else self.stacks
+        return zip(*stacks, strict=False)
 
     def rows(self) -> Iterator[tuple[Patterns, str, dict[str, Any] | None]]:
         labels: Iterable[dict[str, Any] | None] = repeat(None)
@@ -87,6 +90,10 @@ class Batch:
                 dict(zip(names, row, strict=True)) for row in zip(*names.values(), strict=False)
             )
         return zip(self.patterns(), self._tags, labels, strict=False)
+
+
+def _repeated(stack: np.ndarray, count: int) -> np.ndarray:
+    return stack if len(stack) == count else np.broadcast_to(stack, (count, *stack.shape[1:]))
 
 
 def _checked(model: SurfaceModel, given: np.ndarray) -> np.ndarray:

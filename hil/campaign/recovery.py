@@ -1,6 +1,6 @@
 """Survive faults: reopen the device that failed, put it back as it was, and try again."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from hil.bench.bench import Bench
@@ -31,6 +31,7 @@ class Recovery:
         self._clock, self._patience_s = bench.clock, bench.file.tables.limits.patience
         self._control, self._on_fault, self._on_reopened = control, on_fault, on_reopened
         self._sources, self._suspension, self._on_woken = bench.sources, bench.suspension, on_woken
+        self._broken: list[Any] = []
         self.in_use: Any = None
         # Devices that still owe a reply, which they would give to the next request.
         self.owing: list[Any] = []
@@ -38,33 +39,34 @@ class Recovery:
     def using(self, device: Any) -> None:
         self.in_use = device
 
-    def persist(self, attempt: Callable[[], T]) -> T:
-        # Something is still owed only if an error broke off the last exchange.
-        broken, self.owing = self.owing, []
+    def persist(self, action: Callable[..., T], *arguments: Any) -> T:
+        if self.owing:  # an error broke off the last exchange
+            self._blame([])
+        return retry(self._attempt, self._clock, self._patience_s, action, arguments)
+
+    def _attempt(self, action: Callable[..., T], arguments: tuple[Any, ...]) -> T:
         suspension = self._suspension
+        try:
+            with suspension:
+                while self._broken:
+                    self._reopen(self._broken[-1])
+                    self._broken.pop()
+                suspension.confirm_rf()
+                if suspension.has_paused():
+                    self._on_woken()
+                result = action(*arguments)
+                suspension.confirm_rf()
+                return result
+        except DeviceFault as fault:
+            self._on_fault(fault)
+            self._blame(self._sources if isinstance(fault, RfCut) else [self.in_use])
+            if self._control.stopped:
+                raise Stopped("Stopped by the operator.") from None
+            raise
 
-        def repair_and_attempt() -> T:
-            try:
-                with suspension:
-                    while broken:
-                        self._reopen(broken[-1])
-                        broken.pop()
-                    suspension.confirm_rf()
-                    if suspension.has_paused():
-                        self._on_woken()
-                    result = attempt()
-                    suspension.confirm_rf()
-                    return result
-            except DeviceFault as fault:
-                self._on_fault(fault)
-                blamed = self._sources if isinstance(fault, RfCut) else [self.in_use]
-                broken.extend(device for device in (*blamed, *self.owing) if device not in broken)
-                self.owing.clear()
-                if self._control.stopped:
-                    raise Stopped("Stopped by the operator.") from None
-                raise
-
-        return retry(repair_and_attempt, self._clock, self._patience_s)
+    def _blame(self, devices: Sequence[Any]) -> None:
+        self._broken.extend(d for d in (*devices, *self.owing) if d not in self._broken)
+        self.owing.clear()
 
     def _reopen(self, device: Any) -> None:
         self.in_use = device

@@ -30,6 +30,12 @@ Tags = str | list[str]
 Labels = Mapping[str, Any] | None
 
 
+def _gathered(points: list[Values], reading: int, single: bool) -> np.ndarray:
+    """A copy, since the pairing checks still need the values."""
+    values = np.array([point[reading] for point in points])
+    return values[0] if single else values
+
+
 class Session:
     """Measures on a bench and records it. Get one from `hil.record`, or as a job's argument.
 
@@ -99,7 +105,8 @@ class Session:
         Returns:
             (K, F) complex traces, or (K,) numbers for a scalar reading. One pattern has no axis K.
         """
-        return next(iter(self.read(patterns, tag, stepped, labels).values()))
+        batch = Batch(self.bench.models, self._patterns, patterns, tag, labels)
+        return _gathered(list(self._points(batch, stepped)), 0, batch.single)
 
     def read(
         self,
@@ -111,9 +118,7 @@ class Session:
         """Like `measure`, with every reading of the bench by its name."""
         batch = Batch(self.bench.models, self._patterns, patterns, tag, labels)
         points, readings = list(self._points(batch, stepped)), enumerate(self._engine.readings)
-        if batch.single:
-            return {reading.name: points[0][n].copy()[()] for n, reading in readings}
-        return {reading.name: np.array([p[n] for p in points]) for n, reading in readings}
+        return {reading.name: _gathered(points, n, batch.single) for n, reading in readings}
 
     def amplitudes(
         self, patterns: GivenPatterns, tag: Tags = "point", reading: str | None = None
@@ -132,7 +137,7 @@ class Session:
         """Like `measure`, one point at a time."""
         batch = Batch(self.bench.models, self._patterns, patterns, tag, labels)
         for values in self._points(batch, stepped):
-            yield values[0].copy()[()]
+            yield values[0].copy()
 
     def _reading(self, name: str | None) -> Reading:
         readings = {reading.name: reading for reading in self._engine.readings}
@@ -142,7 +147,8 @@ class Session:
 
     def _points(self, batch: Batch, stepped: bool) -> Iterator[Values]:
         recorder, pairing, rows = self._recorder, self._pairing, batch.rows()
-        for self._patterns, _, _ in islice(rows, replayed := min(recorder.replayable, len(batch))):
+        replayed = recorder.replayable and min(recorder.replayable, len(batch))
+        for self._patterns, _, _ in islice(rows, replayed):
             values = recorder.replay_point(self._patterns)
             self._owed["hold"] = partial(self._engine.hold, self._patterns)
             yield values
@@ -162,7 +168,7 @@ class Session:
             time_s, values = next(points)
             power_dbm = math.nan if source is None or source.power_dbm is None else source.power_dbm
             self._panels.admit_point()
-            positions = list(self._positions.values())
+            positions = [*self._positions.values()]
             recorder.add_point(time_s, power_dbm, tag, patterns, values, positions, labels)
             self._patterns = patterns
             if not stepped:  # a block has been measured twice already

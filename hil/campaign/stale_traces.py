@@ -63,18 +63,18 @@ class StaleTraces:
                     self._patterns = None
         self.memory_known = True
 
-    def fresh(self, point: Point, patterns: Patterns, measure: Measure) -> Point:
-        """The point as it is, or measured again if a trace may be an old one."""
-        before = self._patterns
-        if (repeated := self.remember(point[1], patterns)) and not same_patterns(patterns, before):
-            stale = {number: self._held[number] for number in repeated}
-            if self.remember((point := measure(patterns))[1], patterns):
-                point = self._after_another(patterns, measure)
-            for number, trace in stale.items():
-                if self._held[number] != trace:
-                    self._event(
-                        "fault", f"{self._watched[number].name}: stale trace; measured again."
-                    )
+    def suspects(self, values: Values, patterns: Patterns) -> list[int]:
+        """The readings that may be old ones."""
+        before, repeated = self._patterns, self.remember(values, patterns)
+        return [] if repeated and same_patterns(patterns, before) else repeated
+
+    def retake(self, suspects: list[int], patterns: Patterns, measure: Measure) -> Point:
+        stale = {number: self._held[number] for number in suspects}
+        if self.remember((point := measure(patterns))[1], patterns):
+            point = self._after_another(patterns, measure)
+        for number, trace in stale.items():
+            if self._held[number] != trace:
+                self._event("fault", f"{self._watched[number].name}: stale trace; measured again.")
         return point
 
     def remember(self, values: Values, patterns: Patterns) -> list[int]:

@@ -65,7 +65,7 @@ class Stepper:
         self, patterns: np.ndarray, transmit: bool = True
     ) -> tuple[np.ndarray, np.ndarray]:
         """The times, and (readings, count) values, of one pass through a table."""
-        return self._recovery.persist(partial(self._pass, patterns, transmit))
+        return self._recovery.persist(self._pass, patterns, transmit)
 
     def _pass(self, patterns: np.ndarray, transmit: bool) -> tuple[np.ndarray, np.ndarray]:
         engine, surface, receiver, count = (

@@ -45,7 +45,7 @@ class Recheck:
     ) -> None:
         self._engine, self._rows, self._number = engine, rows, number
         self._reading = engine.readings[number]
-        self._traces = traces = repeatable(self._reading, [values[number] for _, values in rows])
+        self._traces = traces = self._repeatable([values for _, values in rows])
         self._floor = np.sqrt(2 * least_noise(self._reading, traces))
         self._noise = max(np.sqrt(2 * noise), self._floor)
         self._steady = bool(noise)  # the start found no dependence on the pattern before
@@ -64,6 +64,10 @@ class Recheck:
             ),
             key=lambda row: self._steps[row],
         )
+
+    def _repeatable(self, points: list[Values]) -> np.ndarray:
+        values = [point[self._number] for point in points]
+        return repeatable(self._reading, values, limit.COMPARED_VALUES)
 
     def _switched(self, row: int) -> bool:
         pairs = zip(self._rows[row][0], self._rows[row - 1][0], strict=True)
@@ -90,7 +94,7 @@ class Recheck:
 
     def _measure(self, row: int, wait_s: float | None = None) -> np.ndarray:
         values = self._engine.check_sweep(self._rows[row][0], wait_s)
-        return repeatable(self._reading, [values[self._number]])[0]
+        return self._repeatable([values])[0]
 
     def _tolerance(self, row: int) -> float:
         """A row that is the one before it, but for noise, is held to far less."""

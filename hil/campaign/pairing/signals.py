@@ -8,16 +8,24 @@ from hil.bench.readings import Reading, is_decibels
 from hil.campaign.pairing.thresholds import COARSE_SHARE
 
 
-def repeatable(reading: Reading, values: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
-    """(K, n) for K points: complex where the phase repeats, and otherwise real amplitudes."""
+def repeatable(
+    reading: Reading, values: Sequence[np.ndarray] | np.ndarray, most: int | None = None
+) -> np.ndarray:
+    """(K, n) for K points: complex where the phase repeats, and otherwise real amplitudes.
+
+    With `most`, only about that many values of each trace are kept, evenly spread.
+    """
     traces = reading.amplitude(np.asarray(values))
     if reading.sample_rate_hz:
         return np.sqrt(power(traces, axis=1))[:, None]
+    if most:
+        traces = traces[:, :: max(1, traces.shape[1] // most)]
     return traces.astype(complex) if reading.phase == "coherent" else abs(traces).astype(float)
 
 
 def power(values: np.ndarray, axis: int | None = None) -> np.ndarray:
-    return np.mean(values.real**2 + values.imag**2, axis=axis, dtype=float)
+    squares = (values * values.conj()).real
+    return squares.sum(axis, float) / (squares.size if axis is None else squares.shape[axis])
 
 
 def freedom(traces: np.ndarray) -> int:

@@ -18,6 +18,7 @@ COARSE_SHARE = 0.035  # rms error in the amplitude of a reading in whole decibel
 
 REMEMBERED_ROWS = 200
 REMEMBERED_BYTES = 16_000_000
+COMPARED_VALUES = 16  # of each trace; more would cost time and tell little more
 ALIKE = 0.1  # of the difference between unlike rows: two traces this close are the same
 DIFFERENT = 0.25  # likewise: a row that has changed by this much needs an explanation
 CLEAR = 5.0  # how much better an explanation must fit than the row does
