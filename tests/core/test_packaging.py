@@ -73,7 +73,11 @@ def test_help_imports_nothing_heavy():
 
 
 def test_every_public_name_is_there_and_documented():
+    functions = """load_bench record run_campaign resume dry_run load_patterns open_run export
+        import_touchstone write_report write_comparison list_runs run_info doctor"""
+    types = "Bench Session Run Job Plan Control HilError InputError DeviceError DeviceFault Stopped"
+    assert set(hil.__all__) == {*functions.split(), *types.split()}
     manual = (ROOT / "docs" / "python.md").read_text("utf-8")
     assert [
-        name for name in hil.__all__ if not getattr(hil, name) or f"`{name}" not in manual
+        name for name in hil.__all__ if not getattr(hil, name).__doc__ or f"`{name}" not in manual
     ] == []
