@@ -6,6 +6,8 @@ from typing import Any
 
 
 class Control:
+    """Give one to `run_campaign` or `record`, then `pause`, `proceed` or `stop` from any thread."""
+
     def __init__(self) -> None:
         self._changed = threading.Condition()
         self.paused = False

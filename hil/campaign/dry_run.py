@@ -83,6 +83,13 @@ def _times_s(bench: Bench, plan: Plan) -> tuple[float, float]:
 def dry_run(
     campaign: FileOrDict, bench: Bench | FileOrDict, out: PathLike | None = None
 ) -> dict[str, Any]:
+    """The points, seconds and bytes that a campaign would take, found with RF off.
+
+    Args:
+        campaign: A campaign file, or its table as a dict.
+        bench: A bench, its file, or its tables as a dict.
+        out: The run file to be, whose disk is checked for room.
+    """
     loaded = Campaign.load(campaign)
     with opened(bench) as bench:
         plan = loaded.job.prepare(bench, loaded.place)

@@ -46,6 +46,12 @@ def from_file(path: Path, model: SurfaceModel, states_from: int | None = None) -
 def load_patterns(
     path: str | os.PathLike[str], model: SurfaceModel, states_from: int | None = None
 ) -> np.ndarray:
-    """A pattern file as a checked (K, rows, columns) array."""
+    """A pattern file as a checked (K, rows, columns) array.
+
+    Args:
+        path: The file.
+        model: The surface that must be able to show them, such as `bench.model`.
+        states_from: 0 or 1, the number that the file gives to the first state.
+    """
     source = from_file(Path(path), model, states_from)
     return source.make(0, source.count)

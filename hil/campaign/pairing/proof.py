@@ -11,7 +11,7 @@ from hil.bench.bench import Bench
 from hil.campaign.engine import Engine
 from hil.campaign.pairing import thresholds as limit
 from hil.campaign.pairing.recheck import EXPLAINING_SWEEPS, Outcome, Recheck, Row
-from hil.campaign.pairing.settling import Settling, find_settling, steps_too_fast
+from hil.campaign.pairing.settling import ExtraSettling, find_settling, steps_too_fast
 from hil.campaign.points import Patterns, Values, same_patterns
 from hil.campaign.stepping import Stepper
 from hil.campaign.store.recorder import Recorder
@@ -52,7 +52,7 @@ class PairingProof:
         self._engine, self._recorder, self._rule_out = engine, recorder, rule_out
         self.started = False
         self._skipped = ""  # why nothing is checked
-        self._settling = Settling()
+        self._settling = ExtraSettling()
         self._unlike: list[Patterns] = []
         self._can_step: bool | None = None
         self._rng = np.random.default_rng(0)
@@ -143,8 +143,8 @@ class PairingProof:
 
     def _judge(self, recheck: Recheck) -> None:
         first_point = self._recorder.count - len(self._rows)
-        finding = recheck.examine(recheck.choose(self._rng))
-        seen, outcome, point = self._outcomes, finding.outcome, first_point + finding.row
+        verdict = recheck.examine(recheck.choose(self._rng))
+        seen, outcome, point = self._outcomes, verdict.outcome, first_point + verdict.row
         seen[outcome] += 1
         if outcome is Outcome.REPEATED and not self._doubts:
             self._vouched = first_point + recheck.fresh
@@ -155,7 +155,7 @@ class PairingProof:
         else:
             what = f"Point {point} {outcome.value}."
         often = self._doubts > max(1, seen[Outcome.MOVED], seen[Outcome.REPEATED] / 10)
-        if not (finding.certain or often):
+        if not (verdict.certain or often):
             self._recorder.event(
                 "pairing", f"{what} That may be chance; the run stops if it recurs."
             )

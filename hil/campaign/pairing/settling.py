@@ -31,7 +31,7 @@ Pair = tuple[Patterns, Patterns]
 
 
 @dataclass
-class Settling:
+class ExtraSettling:
     wait_s: float = 0.0  # needed beyond the driver's own
     noise: dict[str, float] = field(default_factory=dict)  # variance, of each reading that tells
 
@@ -120,7 +120,7 @@ def _sweeps(engine: Engine, pair: Pair, order: tuple[int, ...], wait_s: float) -
     return [repeatable(reading, values) for reading, values in columns]
 
 
-def find_settling(engine: Engine, patterns: Sequence[Patterns]) -> Settling:
+def find_settling(engine: Engine, patterns: Sequence[Patterns]) -> ExtraSettling:
     """Four sweeps on a sound bench. Otherwise four at rest, and four to find the wait or the cause.
 
     Of the three unlike `patterns`, the last is a spare, should the first two give the same level.
@@ -132,7 +132,7 @@ def find_settling(engine: Engine, patterns: Sequence[Patterns]) -> Settling:
         for reading, traces in zip(readings, quick, strict=True)
         if (contrast := _Contrast(reading, traces)).steady and contrast.free_of_leak
     }
-    found = Settling(noise={reading.name: noise for reading, noise in passed.items()})
+    found = ExtraSettling(noise={reading.name: noise for reading, noise in passed.items()})
     # A reflection that the surface hardly changes need not tell, if the same sweep's S21 does.
     sound = {reading.receiver for reading in passed}
     if not (doubted := [n for n, reading in enumerate(readings) if reading.receiver not in sound]):
