@@ -22,7 +22,7 @@ def point_time_s(sweep, bench, out):
     return (stamps[-1] - stamps[0]) / (len(stamps) - 2), predicted_s
 
 
-def plain_loop_s(served, patterns):
+def plain_loop_s(served, patterns, ahead=False):
     """What a careful script does: no sleeps, binary blocks, nothing stored or checked."""
     tables = tomllib.loads(served.read_text())
     board = serial.Serial(tables["surface"]["port"], 115200, timeout=1)
@@ -32,31 +32,53 @@ def plain_loop_s(served, patterns):
     vna.visalib.sessions[vna.session].interface.setsockopt(6, socket.TCP_NODELAY, 1)
     with board, vna:
         vna.query("FORM REAL,32;:FORM:BORD SWAP;:SENS1:SWE:MODE HOLD;*OPC?")
+        frames = [b"!0x%s\n" % np.packbits(p).tobytes().hex().encode() for p in patterns]
+        board.write(frames[0])
+        assert board.read(4) == b"#OK\n"
         began_s = time.perf_counter()
-        for pattern in patterns:
-            board.write(b"!0x%s\n" % np.packbits(pattern).tobytes().hex().encode())
-            assert board.read(4) == b"#OK\n"
+        for frame in frames[1:]:
+            if ahead:
+                board.write(frame[:-1])
             vna.query("SENS1:SWE:MODE SING;*OPC?")
+            if ahead:
+                board.write(frame[-1:])
             vna.query_binary_values("CALC1:DATA? SDATA", "f", container=np.array)
-        return (time.perf_counter() - began_s) / len(patterns)
+            if not ahead:
+                board.write(frame)
+            assert board.read(4) == b"#OK\n"
+        return (time.perf_counter() - began_s) / (len(frames) - 1)
 
 
 with scratch() as folder:
-    patterns, sweep = listed_sweep(folder, 800)
+    patterns, sweep = listed_sweep(folder, 300)
     with emulators(pna_bench(folder / "a.toml", span(201, "50 kHz"))) as served:
         with hil.load_bench(served) as bench:
-            busy_s = BOARD_S + bench.receiver.sweep_time_s
-        ours_s, predicted_s = point_time_s(sweep, served, folder / "a.h5")
-        plain_s = plain_loop_s(served, patterns)
+            sweep_s = bench.receiver.sweep_time_s
+        in_turn = served.read_text().replace("[surface]", "[surface]\nsend_ahead = false")
+        in_turn = write(folder / "in-turn.toml", in_turn)
+        # In rounds, so that a busy spell of the machine does not fall on one of them alone.
+        rounds_s = [
+            (
+                *point_time_s(sweep, served, folder / f"a{number}.h5"),
+                point_time_s(sweep, in_turn, folder / f"b{number}.h5")[0],
+                plain_loop_s(served, patterns),
+                plain_loop_s(served, patterns, ahead=True),
+            )
+            for number in range(3)
+        ]
+    times_s = np.median(rounds_s, axis=0)
+    names = (
+        "ris-hil",
+        "Predicted by `--dry-run`",
+        "ris-hil, `send_ahead = false`",
+        "Plain sequential loop",
+        "Bare loop that sends ahead",
+    )
     table(
-        [f"6.25 ms board, {(busy_s - BOARD_S) * 1e3:.2f} ms sweep", "Points/s", "Devices busy"],
+        [f"6.25 ms board, {sweep_s * 1e3:.2f} ms sweep", "Points/s", "Against plain", "Wire busy"],
         [
-            [name, f"{1 / each_s:.1f}", f"{busy_s / each_s:.1%}"]
-            for name, each_s in [
-                ("ris-hil", ours_s),
-                ("Plain sequential loop", plain_s),
-                ("Predicted by `--dry-run`", predicted_s),
-            ]
+            [name, f"{1 / each_s:.1f}", f"{times_s[3] / each_s:.2f}×", f"{BOARD_S / each_s:.1%}"]
+            for name, each_s in zip(names, times_s, strict=True)
         ],
     )
     rows = []
