@@ -50,7 +50,7 @@ def plain_loop_s(served, patterns, ahead=False):
 
 
 with scratch() as folder:
-    patterns, sweep = listed_sweep(folder, 300)
+    patterns, sweep = listed_sweep(folder, 1500)
     with emulators(pna_bench(folder / "a.toml", span(201, "50 kHz"))) as served:
         with hil.load_bench(served) as bench:
             sweep_s = bench.receiver.sweep_time_s
