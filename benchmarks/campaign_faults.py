@@ -1,29 +1,29 @@
-"""Wrong and lost rows in 100,000 points with more than 1,000 injected faults."""
+"""Wrong and lost rows in one run of 100,000 points with more than 1,000 injected faults.
 
-from common import count_bad_rows, listed_sweep, pna_bench, scratch, span, table
+The bench has two surfaces, three receivers and two axes.
+"""
 
-import hil
+import sys
+from pathlib import Path
 
-RATES = {"lost": 4, "late": 4, "split": 4, "garbled": 4, "unplug": 12, "drop": 6}
-RATES |= {"reboot": 20, "stale": 12, "invalid": 12}
+from common import scratch, table, write
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from support.proof import BENCH, RATES, Plan, judge, sitting
 
 with scratch() as folder:
-    rates = "".join(f"{kind} = {rate}e-4\n" for kind, rate in RATES.items())
-    path = pna_bench(folder / "bench.toml", span(11), f"[simulation.faults.rates]\n{rates}")
-    patterns, sweep = listed_sweep(folder, 100_000)
-    with hil.load_bench(path) as bench:
-        summary = hil.run_campaign(sweep, bench, folder / "run.h5")
-        injected = bench.stand_in.faults.injected
-    counts = count_bad_rows(folder / "run.h5", path, patterns)
+    bench, plan = write(folder / "bench.toml", BENCH), Plan(100_000, block=100)
+    injected = sitting(bench, plan, folder / "run.h5", RATES, seed=0)
+    counts = judge(bench, plan, folder / "run.h5")
 table(
-    ["Points", "Faults injected", "Of each kind", "Recoveries", "Wrong rows", "Lost rows"],
+    ["Points", "Faults injected", "Of each kind", "Wrong rows", "Lost rows"],
     [
         [
-            f"{summary['points']:,}",
+            f"{counts['points']:,}",
             f"{injected.total():,}",
             f"{min(injected.values())} to {max(injected.values())}",
-            f"{summary['faults']:,}",
-            *counts,
+            counts["wrong"],
+            counts["lost"],
         ]
     ],
 )

@@ -12,8 +12,6 @@ from pathlib import Path
 
 import numpy as np
 
-from hil import load_bench, open_run
-
 DATA = Path(os.environ.get("HIL_DATA", Path(__file__).parents[2] / "shared" / "data")).resolve()
 HIL = [sys.executable, "-m", "hil"]
 FAILURES = []  # of `cost`, so that one command does not end a whole table
@@ -108,19 +106,6 @@ def _launch(arguments, cwd):
     if done.returncode:
         raise RuntimeError(re.sub(r"import time:.*\n", "", done.stderr)[-800:])
     return *map(float, done.stdout.split()), done.stderr
-
-
-def count_bad_rows(run_path, bench_path, patterns):
-    """Rows that are not the world's answer to the listed pattern, and rows that are missing."""
-    bench = load_bench(bench_path)
-    with open_run(run_path) as run:
-        states, response = run.states[:], run.response[:]
-        truth = [bench.stand_in.world.s21_of(p, run.frequencies, 0.0) for p in states]
-    bench.close()
-    # Eight times the noise, and a tenth of what one wrong element changes.
-    wrong = (np.abs(response - truth) > 5e-6).any(axis=1)
-    wrong |= (states != patterns[: len(states)]).any(axis=(1, 2))
-    return int(wrong.sum()), len(patterns) - len(states)
 
 
 def listed_sweep(folder, count):
