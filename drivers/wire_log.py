@@ -80,7 +80,9 @@ class _LoggedLink:
 
     def _append(self, step: Step, data: bytes, error: str | None) -> None:
         """In one unbuffered write, which survives a kill and does not mix with another's."""
-        event = WireEvent(self._clock.now(), self._device, step, data.decode("latin-1"), error)
+        event = WireEvent(
+            float(self._clock.now()), self._device, step, data.decode("latin-1"), error
+        )
         try:
             with self._path.open("ab", buffering=0) as file:
                 file.write(msgspec.json.encode(event) + b"\n")

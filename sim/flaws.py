@@ -80,6 +80,8 @@ class Flaws:
         elif settings.neighbours:
             self.model = replace(model, neighbour_terms=settings.neighbours.terms)
         self.neighbours = self.model.neighbours
+        cables = settings.cable_delay, settings.cable_gain, settings.drift, settings.gain_drift
+        self.has_cables = any(cables)
         count = model.element_count
         self.dead = np.zeros(count, bool)
         self.dead[rng.permutation(count)[: round(settings.dead_share * count)]] = True

@@ -27,7 +27,6 @@ class ReplayedLink:
 
     def __init__(self, name: str, events: list[WireEvent], clock: VirtualClock) -> None:
         self.name, self._clock = name, clock
-        self.in_order = True  # until a request is skipped or repeated
         self._exchanges: list[list[WireEvent]] = []  # an open or a write, and the reads after it
         for event in events:
             if event.step in ("open", "write"):
@@ -58,7 +57,6 @@ class ReplayedLink:
         for ahead in range(count):
             request, *reads = self._exchanges[at := (self._next + ahead) % count]
             if (request.step, request.data) == (step, data):
-                self.in_order &= at == self._next
                 self._next = at + 1
                 self._reads = deque([*(read for read in self._reads if read.data), *reads])
                 self._happen(request)

@@ -111,7 +111,7 @@ class World:
         ]
         reflection = parts[0] if len(parts) == 1 else np.concatenate(parts)
         total = static + self._ones @ (elements * reflection)  # much quicker than `sum`
-        return total * self.flaws.cables(frequencies_hz, age_s)
+        return total * self.flaws.cables(frequencies_hz, age_s) if self.flaws.has_cables else total
 
     def received(
         self,
@@ -126,8 +126,8 @@ class World:
         Times rise. A pattern that changes part-way through shows in the later values. An analyser
         hears its own source, and any other receiver the generator that is nearest in frequency.
         """
-        ends = Ends(receiver or self._receiver, ports)
-        rf_dbm = self.sources.get(ends.receiver) or self.sources.get(
+        receiver = receiver or self._receiver
+        rf_dbm = self.sources.get(receiver) or self.sources.get(
             self._generator_near(frequencies_hz[0]), self._outside
         )
         first_s, last_s = float(times_s[0]), float(times_s[-1])
@@ -135,23 +135,25 @@ class World:
         for _, _, timeline in self._boards.values():
             changes_s += timeline.changes(first_s, last_s)
         # Each stretch of values in which nothing changes is worked out once.
-        edges = sorted({0, *times_s.searchsorted(changes_s).tolist(), len(times_s)})
-        moments_s = times_s[edges[:-1]].tolist()
+        edges, moments_s = [0, len(times_s)], [first_s]
+        if changes_s:
+            edges = sorted({*edges, *times_s.searchsorted(changes_s).tolist()})
+            moments_s = times_s[edges[:-1]].tolist()
         levels_dbm = [rf_dbm.at(moment_s) for moment_s in moments_s]
         amplitudes = [0.0 if level is None else 10 ** (level / 20) for level in levels_dbm]
         noise_mw = 10 ** ((THERMAL_DBM_HZ + self.noise_figure_db) / 10) * bandwidth_hz
         noise_mw += self.scene.noise * amplitudes[0] ** 2
         values = math.sqrt(noise_mw / 2) * self.rng.standard_normal(2 * len(times_s)).view(complex)
-        one_frequency = (frequencies_hz == frequencies_hz[0]).all()
+        one_frequency = frequencies_hz[-1] == frequencies_hz[0] and not np.ptp(frequencies_hz)
         if one_frequency and len(moments_s) > 1:
-            stretches = self._s21_at(ends, frequencies_hz[:1], moments_s) * amplitudes
-            return values + stretches.repeat(np.diff(edges))
+            stretches = self._s21_at(Ends(receiver, ports), frequencies_hz[:1], moments_s)
+            return values + (stretches * amplitudes).repeat(np.diff(edges))
         asked_hz = frequencies_hz[:1] if one_frequency else frequencies_hz
         for (start, end), moment_s, amplitude in zip(
             pairwise(edges), moments_s, amplitudes, strict=True
         ):
             if amplitude:
-                s21 = self.s21_of({}, asked_hz, moment_s, *ends)
+                s21 = self.s21_of({}, asked_hz, moment_s, receiver, ports)
                 values[start:end] += (s21 if one_frequency else s21[start:end]) * amplitude
         return values
 

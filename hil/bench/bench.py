@@ -84,8 +84,9 @@ class Bench:
         }
         self.surfaces = joined_surfaces(file, self._with_role("surface"))
         self.surface: Surface = next(iter(self.surfaces.values()))
-        self.poses: dict[str, Pose] = {
-            name: file.layout.poses.get(name) or getattr(surface, "pose", Pose())
+        # A replay's surfaces have no tables in the file, and bring their recorded poses.
+        self.poses = file.layout.poses = {
+            name: getattr(surface, "pose", None) or file.layout.poses.get(name, Pose())
             for name, surface in self.surfaces.items()
         }
         self.receivers: dict[str, Receiver] = self._with_role("receiver")

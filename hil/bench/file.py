@@ -7,7 +7,7 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
-from hil.bench.layout import ROLES, Layout, Table
+from hil.bench.layout import ROLES, BenchLayout, Table
 from hil.files.settings import (
     FileOrDict,
     InputPath,
@@ -71,8 +71,8 @@ class BenchFile:
         return cls(tables, place)
 
     @cached_property
-    def layout(self) -> Layout:
-        return Layout({role: getattr(self.tables, role) for role in ROLES}, self.place)
+    def layout(self) -> BenchLayout:
+        return BenchLayout({role: getattr(self.tables, role) for role in ROLES}, self.place)
 
     def impatient(self) -> "BenchFile":
         """For when the operator is watching, and would rather hear of a fault than wait."""

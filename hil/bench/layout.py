@@ -97,7 +97,7 @@ class Mount:
         return Pose.turn(self.pivot_m, self.direction, position)
 
 
-class Layout:
+class BenchLayout:
     """A bench file's devices by name, with each surface's pose and each axis's mount."""
 
     def __init__(self, tables: Mapping[str, Sequence[Table]], place: Place) -> None:

@@ -65,3 +65,13 @@ def test_a_run_from_dicts_resumes_from_its_own_record(tmp_path, monkeypatch):
     with pytest.raises(Stopped):
         hil.run_campaign(campaign, BENCH, "run.h5", control=control, listeners=[stop_soon])
     assert hil.resume("run.h5")["points"] == hil.dry_run(campaign, BENCH)["points"] == 12
+
+
+def test_a_replay_steers_as_the_recorded_surface_faced(tmp_path):
+    room = {"geometry": {"tx": [1.5, 0.6, 2.5]}}
+    wall = {"surface": BOARD | {"position": [3, 1, 2], "facing": [-1, 0, 0]}}
+    campaign = {"sweep": {"steering": {"azimuth": [10, 30]}}}
+    hil.run_campaign(campaign, BENCH | wall | room, tmp_path / "field.h5")
+    hil.run_campaign(campaign, room | {"replay": {"run": tmp_path / "field.h5"}}, tmp_path / "r.h5")
+    with hil.open_run(tmp_path / "field.h5") as field, hil.open_run(tmp_path / "r.h5") as again:
+        np.testing.assert_array_equal(again.response, field.response)

@@ -60,6 +60,22 @@ def test_a_replay_repeats_the_traces_and_the_faults(tmp_path, hil_wire_replay, w
     assert faults == faults_again >= 2
 
 
+@pytest.mark.parametrize(
+    ("board", "receiver"),
+    [
+        ("pin-32x8", {"profile": "nanovna", "port": "none", "frequency": "1 GHz"}),
+        ("teensy-codebook", {"profile": "nanovna-v2", "port": "none", "frequency": "1 GHz"}),
+        ("openris", {"profile": "librevna", "frequency": "3.5 GHz"} | RESOURCE),
+    ],
+)
+def test_sequence_numbers_are_repeated(tmp_path, hil_wire_replay, board, receiver):
+    bench = {"surface": {"profile": board, "port": "socket://127.0.0.1:1"}, "receiver": receiver}
+    with logging_wire(tmp_path / "wire.jsonl"):
+        found = hil.doctor(bench | {"simulation": {}})["devices"]
+    again = hil.doctor(hil_wire_replay(tmp_path / "wire.jsonl", bench))["devices"]
+    assert again["link"] == found["link"] and not again["surface"]["problems"]
+
+
 def test_a_request_that_the_device_never_got_is_an_error(tmp_path, hil_wire_replay):
     with logging_wire(tmp_path / "wire.jsonl"), hil.load_bench(BENCH | {"simulation": {}}):
         pass
@@ -88,9 +104,9 @@ def test_a_bundle_holds_no_secret_and_replays_by_itself(tmp_path, hil_wire_repla
         assert not any(b"hunter" in bundle.read(name) for name in bundle.namelist())
         assert json.loads(bundle.read("versions.json"))["packages"]["numpy"] == np.__version__
         found = json.loads(bundle.read("doctor.json"))["devices"]
-    with hil_wire_replay(tmp_path / "lab.zip") as replay:
-        assert list(replay.devices) == ["receiver", "surface", "positioner"]
-        assert replay.receiver.describe()["identity"] == found["receiver"]["identity"]
+    again = hil.doctor(hil_wire_replay(tmp_path / "lab.zip"))
+    assert again["ok"] and list(again["devices"]) == ["receiver", "surface", "positioner", "link"]
+    assert again["devices"]["link"] == found["link"]
 
 
 def test_a_bundle_runs_no_code_that_it_names(tmp_path, hil_wire_replay):

@@ -1,0 +1,80 @@
+"""The optimiser on channels that Sionna RT traced, against the best pattern of the true link."""
+
+import sys
+from importlib.util import find_spec
+
+import numpy as np
+from common import scratch, table
+
+import hil
+from hil.rf.propagation import direction
+from hil.sim.world import THERMAL_DBM_HZ
+
+PLACEMENTS, HZ, SNR_DB, BANDWIDTH_HZ = 12, 5.55e9, 30, 1e3
+BOARD = f"rows = 16\ncolumns = 16\npitch = [0.02, 0.013]\nfrequency = {HZ}"
+VNA = {"profile": "keysight-pna", "start": 5.5e9, "stop": 5.6e9, "points": 11, "power": 0}
+ROOM = """<scene version="2.1.0">
+<bsdf type="itu-radio-material" id="walls">
+<string name="type" value="concrete"/><float name="thickness" value="0.2"/></bsdf>
+<shape type="obj" id="room"><string name="filename" value="room.obj"/>
+<boolean name="face_normals" value="true"/><ref id="walls" name="bsdf"/></shape></scene>"""
+# The surface stands 5 cm off a wall. The last figures are the antennas' distances from it.
+SCENES = {
+    "Street canyon": ("simple_street_canyon", [0, 9.52, 5], [0, -1, 0], (4, 15)),
+    "Concrete room, 10 x 10 x 3 m": ("room.xml", [0, -4.95, 1.5], [0, 1, 0], (1, 5)),
+    "Metal box, 10 x 10 x 5 m": ("box", [0, -4.95, 1.5], [0, 1, 0], (1, 5)),
+}
+
+
+def shortfall_db(bench, folder, keys):
+    world, at_hz = bench.stand_in.world, np.array([HZ])
+    static, waves = world.scene.channel(at_hz, 0.0, 0.0)
+    terms = np.hstack([waves * world.flaws.reflection(np.full(256, s), at_hz) for s in (0, 1)])
+    floor_db = THERMAL_DBM_HZ + 10 * np.log10(BANDWIDTH_HZ)
+    world.noise_figure_db = 10 * np.log10(terms.var(axis=1).sum()) - SNR_DB - floor_db
+    aims = np.exp(2j * np.pi * np.arange(3600) / 3600)[:, None, None]
+    best = ((static * aims[:, 0, 0]).real + (terms * aims).real.max(axis=2).sum(axis=1)).max()
+    campaign = {"optimise": {"frequency": HZ} | keys}
+    hil.run_campaign(campaign, bench, folder / "run.h5", overwrite=True)
+    reached = abs(world.s21_of(world.pattern(np.inf), at_hz, 0.0)[0])
+    random = np.sqrt(abs(static[0] + terms.mean(axis=1).sum()) ** 2 + terms.var(axis=1).sum())
+    return 20 * np.log10(best / reached), 20 * np.log10(best / random)
+
+
+def main():
+    import trimesh
+
+    rows = []
+    with scratch() as folder:
+        (folder / "board.toml").write_text(BOARD)
+        (folder / "room.xml").write_text(ROOM)
+        trimesh.creation.box(bounds=[[-5, -5, 0], [5, 5, 3]]).export(folder / "room.obj")
+        for name, (file, origin, facing, range_m) in SCENES.items():
+            scene = {"kind": "raytrace", "origin": origin, "facing": facing, "antenna_gain": 10}
+            scene["file"] = folder / file if file.endswith(".xml") else file
+            scores = []
+            for seed in range(PLACEMENTS):
+                rng = np.random.default_rng(seed)
+                towards = direction(rng.uniform(-60, 60, 2), rng.uniform(-15, 15, 2))
+                tx_m, rx_m = rng.uniform(*range_m, (2, 1)) * towards
+                tables = {
+                    "surface": {"profile": folder / "board.toml"},
+                    "receiver": VNA | {"if_bandwidth": BANDWIDTH_HZ},
+                    "geometry": {"tx": tx_m, "rx": rx_m},
+                    "simulation": {"seed": seed, "scene": scene | {"cache": folder / "rays"}},
+                }
+                scores.append(
+                    [shortfall_db(hil.load_bench(tables), folder, {"budget": n}) for n in (24, 48)]
+                )
+            (few_db, possible_db), (more_db, _) = np.transpose(scores, (1, 2, 0))
+            spreads = [f"{np.median(db):.2f} ({db.max():.2f})" for db in (few_db, more_db)]
+            rows.append([name, f"{np.median(possible_db):.1f}", *spreads])
+    header = ["Scene", "Best pattern over a random one (dB)"]
+    table([*header, "Short of the best after 24 (dB)", "After 48 (dB)"], rows)
+
+
+if __name__ == "__main__":
+    if find_spec("sionna") is None:
+        print("Not run: this needs the raytrace extra.")
+        sys.exit()
+    main()
