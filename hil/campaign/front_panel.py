@@ -37,6 +37,11 @@ class PanelWatch:
             self._check()
         self._recorder.vouch()
 
+    def vouch_if_due(self) -> None:
+        """For when no point comes: whatever is recorded after a doubtful one is in doubt too."""
+        if self._recorder.in_doubt and self._now() >= self._due_s:
+            self._check()
+
     def last_look(self) -> None:
         """As a run breaks off. It asks just once, since reopening a device would hide a change."""
         # The break may have left a driver in any state, and its own error is the one to report.

@@ -64,7 +64,7 @@ class PatternKeys(Job):
         return known[given.casefold()]
 
     def frequency_hz(self, bench: Bench, model: SurfaceModel, place: Place) -> float:
-        swept_hz = bench.receiver.frequencies_hz
+        swept_hz = bench.receiver.frequencies_hz if bench.has_receiver else np.full(1, np.nan)
         # A modem may not say where it listens.
         for reading in bench.readings.values():
             swept_hz = swept_hz if np.isfinite(swept_hz).all() else reading.frequencies_hz

@@ -11,7 +11,7 @@ import numpy as np
 
 from hil.bench.file import BenchFile
 from hil.bench.slots import slots
-from hil.campaign.store.conditions import axes_of, conditions_of
+from hil.campaign.store.conditions import axes_of, conditions_of, prompted_at
 from hil.campaign.store.runfile import Run, open_run
 from hil.clock import Clock, RealClock
 from hil.devices import Frame
@@ -58,8 +58,7 @@ class Replay:
             blocks = [run[field.name][start : start + 10_000] for field in run.schema.surfaces]
             for row, packed in enumerate(self._packed(blocks), start):
                 self._rows[packed.tobytes()].append(row)
-        prompts = [e["point"] for e in run.events if e["kind"] == "prompt"]
-        self._prompts = sorted(set(prompts))
+        self._prompts = prompted_at(run)
         self.scenes = [] if self._cameras else list(run.notes("scene"))
         self.scene = 0
         self.clock: Clock = _RecordedClock() if self.scenes else RealClock()

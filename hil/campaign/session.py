@@ -80,6 +80,11 @@ class Session:
         return self._recorder.replayable > 0
 
     @property
+    def positions(self) -> dict[str, float | None]:
+        """Of each axis, as read back after its latest move; None before the first."""
+        return {name: at and at[1] for name, at in self._positions.items()}
+
+    @property
     def settling_s(self) -> float:
         """How much longer than its drivers the session waits after a switch."""
         return self._engine.settling_s
@@ -217,6 +222,7 @@ class Session:
         self._patterns = next(batch.patterns())
         self._do("hold", partial(self._engine.hold, self._patterns))
         self._recorder.hold(self._patterns)
+        self._panels.vouch_if_due()
 
     def rf_off(self) -> None:
         """For before long computing. The next measurement switches it on again."""
@@ -265,6 +271,7 @@ class Session:
     def checkpoint(self) -> None:
         """Obey a pause or stop. Measuring does so by itself; call this in loops that may idle."""
         self._engine.checkpoint()
+        self._panels.vouch_if_due()
 
     def remember(self, compute: Callable[[], Arrays]) -> dict[str, np.ndarray]:
         """`compute()`, journalled: for decisions that are slow or not exactly repeatable."""
@@ -273,6 +280,7 @@ class Session:
     def note(self, kind: str, body: Mapping[str, Any]) -> None:
         """Record one JSON entry, such as a decision. Read back by `Run.notes(kind)`."""
         self._recorder.note(kind, body)
+        self._panels.vouch_if_due()
 
     def save_image(self, name: str, image: np.ndarray) -> None:
         self._recorder.save_image(name, lambda: image)

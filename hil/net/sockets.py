@@ -4,7 +4,7 @@ import ipaddress
 import math
 import re
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from typing import Any, Self
 
@@ -133,7 +133,11 @@ def _is_loopback(host: str) -> bool:
 
 
 def bind(
-    kind: int, address: str = ANY_LOOPBACK_PORT, keys: Keys | None = None, queue: int = QUEUE
+    kind: int,
+    address: str = ANY_LOOPBACK_PORT,
+    keys: Keys | None = None,
+    queue: int = QUEUE,
+    options: Mapping[int, int] | None = None,
 ) -> Channel:
     """Listen. With keys, traffic is encrypted and only the trusted clients get in."""
     if not address.startswith("inproc://"):
@@ -141,6 +145,8 @@ def bind(
     with ExitStack() as cleanup:
         context = _guarded_context(keys, cleanup) if keys else zmq.Context.instance()
         socket = _socket(context, kind, address, keys, queue, cleanup)
+        for option, value in (options or {}).items():
+            socket.set(option, value)
         # A domain also turns off the oldest wire protocol, which a web page's request can imitate.
         socket.zap_domain = _DOMAIN.encode()
         if keys:

@@ -17,7 +17,18 @@ from hil.errors import HilError, InputError, Stopped
 from hil.files.secrets import redact
 
 # Modules of hil.ui.commands, in the order of the help text. Each has a Typer named `commands`.
-GROUPS = ("start", "runs", "files", "profile", "beam", "detector", "sense", "field", "study")
+GROUPS = (
+    "start",
+    "runs",
+    "by_hand",
+    "files",
+    "profile",
+    "beam",
+    "detector",
+    "sense",
+    "field",
+    "study",
+)
 INTERRUPTED = 130
 LogWire = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Record each device's bytes, with their times.")

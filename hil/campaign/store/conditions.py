@@ -19,22 +19,23 @@ def _axis_name(run: Run, axis: str) -> str:
     return f"commanded_{axis}" if name in run.file else name
 
 
+def prompted_at(run: Run) -> list[int]:
+    """The points that follow a prompt, other than one that a resumed run only repeated."""
+    events = run.events
+    asked = {event["point"]: event["text"] for event in events if event["kind"] == "prompt"}
+    if "pass_number" in run.names and run.pass_number.any():
+        return sorted(asked.keys() & {0, *(np.flatnonzero(np.diff(run.pass_number)) + 1).tolist()})
+    resumed = {event["point"] for event in events if event["kind"] == "resume"}
+    before = dict(zip(asked, [None, *asked.values()], strict=False))
+    return sorted(p for p, text in asked.items() if not (p in resumed and text == before[p]))
+
+
 def conditions_of(run: Run, rows: np.ndarray) -> dict[str, np.ndarray]:
     """For each of those rows: `pass_number`, each axis's position as commanded, and `power_dbm`."""
     if "pass_number" in run.names and run.pass_number.any():
         passes = run.pass_number[rows]
     else:
-        prompts = np.unique([e["point"] for e in run.events if e["kind"] == "prompt"])
-        # A resumed run repeats its latest prompt, which begins no pass.
-        resumed = [e["point"] for e in run.events if e["kind"] == "resume"]
-        asked = {e["point"]: e["text"] for e in run.events if e["kind"] == "prompt"}
-        texts = [None, *(asked[point] for point in prompts)]
-        starts = [
-            point
-            for point, before, text in zip(prompts, texts, texts[1:], strict=False)
-            if point and not (point in resumed and text == before)
-        ]
-        passes = np.searchsorted(starts, rows, "right")
+        passes = np.searchsorted([point for point in prompted_at(run) if point], rows, "right")
     positions = [run[field.name][rows] for field in run.schema.of_role("commanded")]
     if (axes := axes_of(run)) and not positions:  # format 1, or an import
         positions = [_as_commanded(run.angle_deg[rows], run.header["settings"].get("angles"))]
