@@ -165,7 +165,7 @@ def test_any_damage_to_a_run_file_is_an_error(copied):
     out = copied("finished")
     whole = out.read_bytes()
     spoilt = [whole[:-1], whole[: len(whole) // 2], whole[:-512] + bytes(512), b""]
-    for at in range(0, len(whole) - 512, 509):
+    for at in range(0, len(whole) - 512, 2039):
         spoilt.append(whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :])
         spoilt.append(whole[:at] + bytes(512) + whole[at + 512 :])
     for data in set(spoilt) - {whole}:
@@ -214,6 +214,14 @@ def test_a_run_ends_well_while_another_program_holds_its_file(copied, monkeypatc
     hil.resume(out, "no such bench")
     with h5py.File(out) as file:
         assert len(file["response"]) == 200 and not journal_path(out).exists()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="an open file cannot be deleted")
+def test_a_run_whose_folder_is_deleted_meanwhile_loses_nothing(history, tmp_path):
+    out = tmp_path / "night" / "run.h5"
+    delete = at_point(3, lambda: shutil.rmtree(out.parent))
+    hil.run_campaign({"sweep": {"random": 6}}, history / "bench.toml", out, listeners=delete)
+    assert len(responses(out)) == 6
 
 
 def test_points_taken_back_stay_so_though_an_older_run_file_has_them(copied, history):

@@ -54,7 +54,7 @@ def test_the_commands_print_them(folder):
     lines = core.hil("list", folder, "--note", "new").stdout.splitlines()
     assert len(lines) == 2 and re.search(r"b\.h5 .* sweep +finished +6 .* new cable$", lines[1])
     info = json.loads(core.hil("info", folder / "c.h5", "--json").stdout)
-    assert (info["status"], info["arrays"]["states"]) == ("stopped", "1 x 16 x 16")
+    assert (info["status"], info["arrays"]["states"]) == ("stopped", [1, 16, 16])
 
 
 def body_of(page):

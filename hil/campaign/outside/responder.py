@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any, get_args
 
 import msgspec
@@ -45,6 +45,7 @@ class Responder:
         self._shown: dict[str, str | None] = dict.fromkeys(self._models)
         self._labels: dict[str, Any] = {}  # of the latest beam
         self._focused = lru_cache(_REMEMBERED_BEAMS)(self._focused_anew)
+        self._feed_m = cache(partial(session.bench.file.need_position, "tx", "steering"))
         self._listed = lru_cache(_REMEMBERED_BEAMS)(self._listed_anew)
         self._actions: dict[type, Callable[[Any], Reply | None]] = {
             requests.Set: lambda r: self._hold(*self._parsed(r.surface, r.pattern), {}),
@@ -137,7 +138,7 @@ class Responder:
     def _focused_anew(
         self, surface: str, azimuth_deg: float, elevation_deg: float, distance_m: float
     ) -> tuple[np.ndarray, str]:
-        feed_m = self._bench.file.need_position("tx", "steering", surface)
+        feed_m = self._feed_m(surface)
         target_m = distance_m * direction(np.array([azimuth_deg]), np.array([elevation_deg]))
         model, frequency_hz = self._models[surface], self._frequency_hz(surface)
         pattern = codebooks.focusing(model, frequency_hz, feed_m, target_m)[0]

@@ -45,18 +45,15 @@ def _entry(run: Run) -> dict[str, Any]:
 def run_info(run: str | os.PathLike[str]) -> dict[str, Any]:
     """What `hil info` prints: when and on what a run was made, what it found, and its arrays."""
     with open_run(run) as opened:
-        header, arrays = opened.header, {name: opened.file[name] for name in opened.names}
+        header = opened.header
         facts = {
             "cause": opened.cause or None,
-            "of": header["total"] if opened.status != "finished" else None,
+            "points_planned": header["total"] if opened.status != "finished" else None,
             "duration_s": float(opened.time_s[-1] - opened.time_s[0]) if len(opened) else None,
             "data": (header["stand_in"] or {"kind": "devices"})["kind"],
             "software": header["software"],
             "devices": {name: device["identity"] for name, device in header["devices"].items()},
-            "arrays": {
-                name: f"{' x '.join(map(str, array.shape))} {array.attrs.get('units', '')}".strip()
-                for name, array in arrays.items()
-            },
+            "arrays": {name: opened.file[name].shape for name in opened.names},
         }
         return _entry(opened) | facts | summary_of(opened)
 

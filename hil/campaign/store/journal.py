@@ -6,6 +6,7 @@ payload (uint32), then the payload. Numbers are little-endian.
 
 import os
 import re
+import shutil
 import struct
 import threading
 import zlib
@@ -16,7 +17,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from hil.errors import HilError, InputError
-from hil.files.output import remedy
+from hil.files.output import new_file, remedy
 from hil.files.versions import check_version
 
 MAGIC = b"RISHILJ"
@@ -120,7 +121,7 @@ class JournalWriter:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._file = FileIO(path, "a")
+        self._file = FileIO(path, "a+")
         self._failure: OSError | None = None
         self._closing = threading.Event()
         self._syncer = threading.Thread(target=self._keep_synced, daemon=True)
@@ -161,4 +162,11 @@ class JournalWriter:
     def close(self) -> None:
         self._closing.set()
         self._syncer.join()
-        self._file.close()
+        with self._file:
+            own = os.fstat(self._file.fileno())
+            if self.path.exists() and os.path.samestat(own, self.path.stat()):
+                return
+            # Somebody deleted it in mid-run, or a copying program put an older one in its place.
+            self._file.seek(0)
+            with new_file(self.path, overwrite=True) as scratch, scratch.open("wb") as copy:
+                shutil.copyfileobj(self._file, copy)

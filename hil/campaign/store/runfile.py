@@ -63,6 +63,8 @@ class Run:
         with cleanup or ExitStack() as cleanup:
             try:
                 self._read(cleanup.enter_context(h5py.File(source or path, "r")))
+                if not sealed:
+                    self._try_every_part()
             except HDF5_ERRORS as error:
                 raise InputError(
                     f"{path}: this is not a run file, or it is damaged: {error}"
@@ -91,6 +93,20 @@ class Run:
         self.cause: str = file.attrs["cause"]
         self.states: h5py.Dataset = file["states"]
         self.response: h5py.Dataset = file["response"]
+
+    def _try_every_part(self) -> None:
+        """With no checksum, meet whatever damage can be met now, where the error can name it."""
+
+        def read(name: str, part: h5py.HLObject) -> None:
+            dict(part.attrs)
+            if isinstance(part, h5py.Dataset) and part.ndim:
+                part[-1:]
+
+        self.file.visititems(read)
+        for field in self.fields:
+            if (stored := self.file[field.name]).shape != (len(self), *field.shape):
+                raise ValueError(f"{field.name} has the shape {stored.shape}")
+        _ = self.events, self.summaries, self.models
 
     def __len__(self) -> int:
         return len(self.states)

@@ -58,7 +58,8 @@ def list_runs(
 @commands.command()
 def info(run: RunArgument, as_json: AsJson = False) -> None:
     """Print what a run holds and found."""
-    show(hil.run_info(run), as_json)
+    facts = hil.run_info(run)
+    show(facts if as_json else facts | {"arrays": list(facts["arrays"])}, as_json)
 
 
 @commands.command()

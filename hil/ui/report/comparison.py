@@ -77,7 +77,7 @@ def _differences(a: Run, b: Run) -> Section:
         )
     )
     jobs = _unlike(*({"job": run.job} | _flat(run.header["settings"], "") for run in (a, b)))
-    results = [_flat(run.summaries, "") for run in (a, b)]
+    results = [_flat(run.summaries | {"pairing": {}}, "") for run in (a, b)]  # that is in `about`
     about = [
         ("Started", *(run.header["started"] for run in (a, b))),
         ("Note", *(run.header.get("note") or "none" for run in (a, b))),
@@ -179,7 +179,8 @@ def _against_axis(runs: dict[str, tuple[Run, Levels]]) -> list[go.Figure]:
     figures = []
     for axis in (name for name in first if first[name] == second.get(name)):
         title = f"The strongest pattern at each {axis}"
-        figure = plots.figure(title, f"{axis} ({first[axis]})", runs["A"][1].axis_title)
+        unit = first[axis].replace("degree", "degrees")
+        figure = plots.figure(title, f"{axis} ({unit})", runs["A"][1].axis_title)
         for name, (run, levels) in runs.items():
             rows = np.flatnonzero(run.tag == "point")
             positions, which = np.unique(conditions_of(run, rows)[axis], return_inverse=True)

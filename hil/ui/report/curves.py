@@ -60,6 +60,19 @@ class Sweeps:
         azimuth, elevation = self.run.beam_azimuth_deg[row], self.run.beam_elevation_deg[row]
         return f"beam {beam}: {azimuth:g}°" + (f", {elevation:g}° up" if abs(elevation) > 0 else "")
 
+    def describe(self, row: int) -> str:
+        """Which the strongest point is, in plain text."""
+        conditions = conditions_of(self.run, np.array([row]))
+        words = [f"point {row}"]
+        if (found := self.rows == row).any():
+            words = [self.beam_name(self.beams[found.argmax()])]
+        for name in self.moved:
+            unit = self.axes[name].replace("degree", "degrees")
+            words.append(f"at {name} {conditions[name][0]:g} {unit}")
+        if self.conditions["pass_number"].any():
+            words.append(f"in pass {conditions['pass_number'][0] + 1}")
+        return f"The strongest is {', '.join(words)}."
+
     def axis_title(self, name: str) -> str:
         return f"{name} ({self.axes[name].replace('degree', 'degrees')})"
 

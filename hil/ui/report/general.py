@@ -64,10 +64,7 @@ def overview(run: Run) -> Section:
         facts["Note"] = note
     if "held_point" in run.names:
         facts["Patterns held"] = f"{len(run.held_point):,}"
-    rows = [(e["point"], f"{e['time_s']:.1f}", e["kind"], e["text"]) for e in events[:_MAX_EVENTS]]
-    caption = "Events" if len(rows) == len(events) else f"First {len(rows)} of {len(events)} events"
-    tables = [Table(("Point", "Time (s)", "Kind", "What happened"), rows, caption)] if rows else []
-    return Section("Run", " ".join(standing(run)), facts, tables=tables)
+    return Section("Run", " ".join(standing(run)), facts)
 
 
 def measurements(run: Run) -> list[Section]:
@@ -91,7 +88,7 @@ def _reading(run: Run, levels: Levels, sweeps: Sweeps) -> Section:
     figures = [*sweeps.figures(levels), _levels(run, levels)]
     for surface in run.schema.surfaces:
         name = f" of {surface.of}" if len(run.models) > 1 else ""
-        title = f"Strongest pattern{name} (point {best}), from the front"
+        title = f"Strongest pattern{name}, from the front"
         pattern = run[surface.name][best]
         figures.append(plots.pattern_map(title, pattern, run.models[surface.of].state_count))
     text = "Each point is shown as it was read."
@@ -100,6 +97,9 @@ def _reading(run: Run, levels: Levels, sweeps: Sweeps) -> Section:
         figures += [_traces(run, levels, best)] if field.shape[0] > 1 else []
         if field.shape[0] > 1 and run.job != "sweep":
             text += " A job's own figures are for its own frequencies, so they may differ."
+    text += f" {sweeps.describe(best)}" if sweeps.moved or sweeps.steered else ""
+    if is_reference.any() and not is_reference.all():
+        text += " The figures leave the references out."
     if is_reference.sum() > 1:
         if figure := drift(run, levels):
             figures.append(figure)
@@ -146,6 +146,7 @@ def _levels(run: Run, levels: Levels) -> go.Figure:
 
 def _traces(run: Run, levels: Levels, best: int) -> go.Figure:
     rows = [row for row in spread(len(run), _MAX_TRACES) if row != best]
+    rows = [row for row in rows if run.tag[row] != REFERENCE]
     figure = plots.figure(f"The strongest trace and {len(rows)} others", "", levels.axis_title)
     for row in (*rows, best):
         line = (
@@ -161,6 +162,12 @@ def _settings(settings: dict[str, Any]) -> str:
     return ", ".join(f"{key} = {value}" for key, value in shown.items() if value is not None)
 
 
+def _events(events: list[dict[str, Any]]) -> list[Table]:
+    rows = [(e["point"], f"{e['time_s']:.1f}", e["kind"], e["text"]) for e in events[:_MAX_EVENTS]]
+    caption = "Events" if len(rows) == len(events) else f"First {len(rows)} of {len(events)} events"
+    return [Table(("Point", "Time (s)", "Kind", "What happened"), rows, caption)] if rows else []
+
+
 def bench(run: Run) -> Section:
     rows = [
         (name, device["identity"], _settings(device["settings"]))
@@ -168,4 +175,7 @@ def bench(run: Run) -> Section:
     ]
     listings = {"Bench file": run.bench_text, "Campaign file": run.campaign_text}
     table = Table(("Device", "Identity", "Settings as read back"), rows)
-    return Section("Bench", tables=[table], listings={k: v for k, v in listings.items() if v})
+    tables = [*_events(run.events), table]
+    return Section(
+        "Record and bench", tables=tables, listings={k: v for k, v in listings.items() if v}
+    )

@@ -11,6 +11,7 @@ import plotly.graph_objects as go
 from plotly.offline import get_plotlyjs
 
 COLOURS = ["#1f6feb", "#e8710a", "#1a9b6c", "#b5359b", "#6e7781", "#c9a400"]
+_MORE_COLOURS = ["#0b3d91", "#d1242f", "#5bc0de", "#7a4b12", "#8cc63f", "#111111"]
 
 
 @dataclass(frozen=True)
@@ -42,12 +43,14 @@ class Section:
 def _figure_html(figure: go.Figure) -> str:
     figure.update_layout(
         template="plotly_white",
-        colorway=COLOURS,
+        colorway=COLOURS + _MORE_COLOURS,
         font={"family": "system-ui, sans-serif", "size": 13},
         title_font_size=15,
-        height=figure.layout.height or 380,
+        height=figure.layout.height or 400,
         margin={"l": 60, "r": 20, "t": 50, "b": 50},
     )
+    if figure.layout.legend.y is None:  # beside the plot, it would leave no room on a phone
+        figure.update_layout(legend={"orientation": "h", "yref": "container", "y": 0, "x": 0})
     # Named one by one, since the default set has a button that uploads the figure.
     buttons = ["toImage", "resetViews"]
     options = {"displaylogo": False, "responsive": True, "modeBarButtons": [buttons]}

@@ -16,7 +16,8 @@ def surface_map(title: str, values: np.ndarray, bar: dict[str, Any], **style: An
     """A (rows, columns) value for each element, seen from the front. `style` is the heatmap's."""
     plot = figure(title, "Column", "Row")
     plot.add_heatmap(z=values, xgap=1, ygap=1, colorbar=bar | {"thickness": 12}, **style)
-    plain = {"constrain": "domain", "showgrid": False, "zeroline": False}
+    plain: dict[str, Any] = {"constrain": "domain", "showgrid": False, "zeroline": False}
+    plain |= {"dtick": 1} if max(values.shape) <= 8 else {}
     return plot.update_xaxes(**plain).update_yaxes(autorange="reversed", scaleanchor="x", **plain)
 
 
@@ -24,7 +25,10 @@ def pattern_map(title: str, pattern: np.ndarray, state_count: int) -> go.Figure:
     """Two polarisations lie side by side."""
     if pattern.ndim == 3:
         gap = np.full((pattern.shape[1], 1), np.nan)
-        pattern, title = np.hstack([pattern[0], gap, pattern[1]]), f"{title}; both polarisations"
+        pattern, title = (
+            np.hstack([pattern[0], gap, pattern[1]]),
+            f"{title}<br><sup>each polarisation</sup>",
+        )
     top = state_count - 1
     bar = {"title": "State", "dtick": 1 + top // 8}
     return surface_map(title, pattern, bar, zmin=0, zmax=top, colorscale=["#d5e3f5", "#0b3d91"])
