@@ -4,6 +4,8 @@ The seal follows the end of the HDF5 data, where other programs do not look. It 
 everything before it (uint32, little-endian), then `RISHILCRC`.
 """
 
+import mmap
+import struct
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,6 +20,7 @@ from hil.errors import InputError
 _MARK = b"RISHILCRC"
 _SEAL_BYTES = 4 + len(_MARK)
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
+_HEAP = b"GCOL\1\0\0\0"
 _LENGTH_AT = {0: 40, 1: 44, 2: 28, 3: 28}  # the end-of-file address, by version of the superblock
 # What h5py raises for a file that is not as it expects.
 HDF5_ERRORS = (OSError, LookupError, ValueError, TypeError, RuntimeError)
@@ -29,6 +32,24 @@ def _seal(file: BinaryIO, size: int) -> bytes:
     for start in range(0, size, 1 << 20):
         checksum = zlib.crc32(file.read(min(1 << 20, size - start)), checksum)
     return checksum.to_bytes(4, "little") + _MARK
+
+
+def _heaps_are_whole(file: BinaryIO) -> bool:
+    """HDF5 loops for ever in a global heap whose objects do not lead to its end."""
+    with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        end = 0
+        while (heap := data.find(_HEAP, end)) >= 0:
+            at, end = heap + 16, heap + int.from_bytes(data[heap + 8 : heap + 16], "little")
+            if not at < end <= len(data):
+                return False
+            while at + 16 <= end:
+                index, size = struct.unpack_from("<H6xQ", data, at)
+                if not index and at + size != end:  # object 0 is the free space, and comes last
+                    return False
+                at += 16 + size + -size % 8 if index else size
+            if at > end:
+                return False
+    return True
 
 
 def check_seal(path: Path) -> bool:
@@ -45,10 +66,12 @@ def check_seal(path: Path) -> bool:
             cause = "its checksum does not match"
         elif not start.startswith(_SIGNATURE) or (at := _LENGTH_AT.get(start[8])) is None:
             raise InputError(f"{path}: this is not a run file, or it is damaged.")
-        elif size == int.from_bytes(start[at : at + 8], "little"):
+        elif size != int.from_bytes(start[at : at + 8], "little"):
+            cause = "it is cut short, or its checksum is missing"
+        elif _heaps_are_whole(file):
             return False
         else:
-            cause = "it is cut short, or its checksum is missing"
+            cause = "its store of text is broken"
     raise InputError(f"{path}: this run file is damaged: {cause}. Restore it from a copy.")
 
 

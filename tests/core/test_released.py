@@ -78,6 +78,15 @@ def test_a_stopped_run_on_a_shipped_board_resumes_though_its_journal_is_damaged(
         np.testing.assert_array_equal(run.response[:8], before)
 
 
+def test_a_file_with_no_checksum_is_refused_where_hdf5_would_hang(tmp_path):
+    data = bytearray((RELEASED / "sweep.h5").read_bytes())
+    at = data.index(b"GCOL") + 16
+    data[at : at + 512] = bytes(512)
+    (tmp_path / "sweep.h5").write_bytes(data)
+    with pytest.raises(hil.HilError, match="damaged"):
+        hil.open_run(tmp_path / "sweep.h5")
+
+
 def test_a_sweep_is_a_grid():
     with hil.open_run(RELEASED / "sweep.h5") as run:
         grid = run.to_xarray()
