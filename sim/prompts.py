@@ -39,7 +39,8 @@ def actions_for(
     if action in ("place", "remove") and not any(words[0] in _VERBS for words in clauses):
         clauses = [[action]]
     names = {name.lower(): name for name in surfaces}
-    actions, (thing, surface) = [], [*last.split(), "object", ""][1:3]
+    actions: list[str] = []
+    thing, surface = [*last.split(), "object", ""][1:3]
     for verb, *rest in clauses:
         if verb not in _VERBS:
             if action == "continue" and (_OTHER_VERBS.fullmatch(verb) or "plate" in [verb, *rest]):

@@ -10,6 +10,7 @@ from typing import Any
 from hil.bench.bench import Bench
 from hil.bench.file import BenchFile
 from hil.bench.slots import slots
+from hil.clock import Clock
 from hil.drivers.wire_log import WireEvent, read_wire_log
 from hil.errors import DeviceError, InputError
 from hil.files.settings import FileOrDict, Place
@@ -25,7 +26,7 @@ class ReplayedLink:
     A driver that has been mended may therefore skip or repeat requests, but not invent one.
     """
 
-    def __init__(self, name: str, events: list[WireEvent], clock: VirtualClock) -> None:
+    def __init__(self, name: str, events: list[WireEvent], clock: Clock) -> None:
         self.name, self._clock = name, clock
         self._exchanges: list[list[WireEvent]] = []  # an open or a write, and the reads after it
         for event in events:
@@ -79,7 +80,8 @@ class WireReplay:
     """The stand-in. It leaves out the devices that have nothing in the log, such as cameras."""
 
     def __init__(self, file: BenchFile, log: Path) -> None:
-        self.clock, self._file = VirtualClock(), file
+        self.clock: Clock = VirtualClock()
+        self._file = file
         events: dict[str, list[WireEvent]] = defaultdict(list)
         for event in (logged := read_wire_log(log)):
             events[event.device].append(event)

@@ -21,7 +21,7 @@ _IDLE_S = 0.005  # how soon a newly opened pty, or the end of an outage, is noti
 _EARLY_S = 0.0005  # a sleep ends late, so the last of the wait for a reply is spent polling
 
 
-class _Port:
+class _ServedPort:
     """One device's end of a link. All ports share one thread, so the world needs no lock."""
 
     def __init__(self, cable: Cable) -> None:
@@ -35,7 +35,7 @@ class _Port:
         raise NotImplementedError
 
 
-class _SocketPort(_Port):
+class _SocketPort(_ServedPort):
     def __init__(self, cable: Cable) -> None:
         super().__init__(cable)
         self.listener = socket.create_server(("127.0.0.1", 0))
@@ -81,7 +81,7 @@ class _SocketPort(_Port):
         self.listener.close()
 
 
-class _DatagramPort(_Port):
+class _DatagramPort(_ServedPort):
     """Replies go to whoever sent last."""
 
     def __init__(self, cable: Cable) -> None:
@@ -104,7 +104,7 @@ class _DatagramPort(_Port):
                 self.socket.sendto(due, self._host)
 
 
-class _PtyPort(_Port):
+class _PtyPort(_ServedPort):
     """The port is a link to a pty, so that it keeps its name when it is unplugged and returns."""
 
     def __init__(self, cable: Cable, path: Path) -> None:

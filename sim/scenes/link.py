@@ -27,7 +27,7 @@ _SHIFTS = {"shift right": (0.2, 0, 0), "shift up": (0, 0.2, 0), "shift back": (0
 _NEAREST_M = 0.1  # nothing gets closer to an antenna's phase centre
 
 
-class LinkSettings(Settings):
+class LinkSceneSettings(Settings):
     """Levels are against the direct wave by way of lossless surfaces in a random pattern."""
 
     tx: Position | None = None  # the truth, where it is not what the bench file says
@@ -63,7 +63,7 @@ class _Wall:
 class Link(StillScene):
     things = ("object", "plate", "surface", "antenna")
 
-    def __init__(self, settings: LinkSettings, stage: Stage) -> None:
+    def __init__(self, settings: LinkSceneSettings, stage: Stage) -> None:
         super().__init__(stage, settings.element_exponent)
         self.settings, self._front = settings, next(iter(stage.poses.values()))
         rng = np.random.default_rng([stage.seed, 2])
@@ -199,4 +199,4 @@ def _wave(amplitude: np.ndarray, length_m: np.ndarray, wavenumbers: np.ndarray) 
 
 
 def create(table: dict[str, Any], stage: Stage) -> Scene:
-    return Link(validate(LinkSettings, table, stage.place), stage)
+    return Link(validate(LinkSceneSettings, table, stage.place), stage)

@@ -19,7 +19,7 @@ _TARGETS_AT_ONCE = 256
 _SAMPLES = 100_000  # rays shot from the source, to find the faces that the image method then uses
 
 
-class Rays(NamedTuple):
+class TracedRays(NamedTuple):
     """One entry for each ray, between isotropic antennas with vertical polarisation."""
 
     target: np.ndarray  # the number of the point that it reaches
@@ -50,19 +50,19 @@ class Tracer:
             raise self._place.error(f"{error.filename} cannot be read: {error.strerror}.") from None
         return b"".join([text, *parts]).replace(b"\r\n", b"\n")
 
-    def rays(self, source_m: np.ndarray, targets_m: np.ndarray) -> Rays:
+    def rays(self, source_m: np.ndarray, targets_m: np.ndarray) -> TracedRays:
         digest = self._identity.copy()
         digest.update(np.rint(1e6 * np.vstack([source_m, targets_m])).astype("<i8").tobytes())
         path = self._cache / f"{digest.hexdigest()[:20]}.npz"
         if not path.exists():
             starts = range(0, len(targets_m), _TARGETS_AT_ONCE)
             parts = [self._trace(source_m, targets_m, start) for start in starts]
-            arrays = Rays(*map(np.concatenate, zip(*parts, strict=True)))._asdict()
+            arrays = TracedRays(*map(np.concatenate, zip(*parts, strict=True)))._asdict()
             with new_file(path, overwrite=True) as scratch:  # another process traced the same
                 np.savez_compressed(scratch, **arrays)
         try:
             with path.open("rb") as file, np.load(file) as saved:
-                return Rays(**saved)
+                return TracedRays(**saved)
         except (ValueError, TypeError, EOFError, zipfile.BadZipFile):
             raise self._place.error(f"{path} is damaged. Delete it, to trace it again.") from None
 
@@ -88,7 +88,7 @@ class Tracer:
         )
         return rt, scene
 
-    def _trace(self, source_m: np.ndarray, targets_m: np.ndarray, start: int) -> Rays:
+    def _trace(self, source_m: np.ndarray, targets_m: np.ndarray, start: int) -> TracedRays:
         rt, scene = self._sionna
         for name in [*scene.transmitters, *scene.receivers]:
             scene.remove(name)
@@ -105,7 +105,7 @@ class Tracer:
             level = np.sin(down)
             return np.stack([level * np.cos(around), level * np.sin(around), np.cos(down)], axis=1)
 
-        return Rays(
+        return TracedRays(
             start + found[0],
             (real + 1j * imaginary) * (4 * np.pi * self._frequency_hz / LIGHT_M_S),
             delays_s[found] * LIGHT_M_S,
