@@ -14,6 +14,7 @@ from hil.beam.coverage import Coverage
 from hil.beam.job import BeamJob
 from hil.beam.pipeline.watch import IMAGE_BYTES, CameraWatch
 from hil.beam.predictor.response import BeamResponse
+from hil.beam.probing.radio import BeamLink, probe_time_s
 from hil.beam.select import SelectBeams
 from hil.beam.sweeper import Sweeper, SweepPass
 from hil.beam.sweeps import CalibrationSweep, model_from_sweeps, samples_of
@@ -35,20 +36,25 @@ class CalibrateBeams(BeamJob):
     stills: bool = False  # a picture from each camera with each sweep, so that the run replays
 
     def prepare(self, bench: Bench, place: Place) -> Plan:
-        self.check_bench(bench, place)
-        codebook = self.codebook.build(bench, place.within("codebook"))
-        response = self.codebook.response(codebook, bench, None)
-        sweep_s = len(codebook) * bench.receiver.sweep_time_s
+        self.check_cameras(bench, place)
+        link = self.link(bench, place)
+        if not link.readings:
+            raise place.error("a calibration sweeps the beams, so the bench needs a [receiver].")
+        codebook = self.codebook.build(bench, link, place.within("codebook"))
+        response = self.codebook.response(codebook, bench, link, None)
+        sweep_s = len(codebook) * probe_time_s(bench)
         stills_bytes = self.stills * len(bench.cameras) * IMAGE_BYTES
         return Plan(
-            partial(self._run, codebook, response),
+            partial(self._run, link, codebook, response),
             self.sweeps * len(codebook),
             other_time_s=self.sweeps * max(self.interval - sweep_s, 0),
-            other_bytes=self.sweeps * (self.users * 20 * len(codebook) + stills_bytes) + 2_000_000,
+            other_bytes=self.sweeps * (link.users * 20 * len(codebook) + stills_bytes) + 2_000_000,
             facts={"beams": len(codebook), "sweeps": self.sweeps},
         )
 
-    def _run(self, codebook: Codebook, response: BeamResponse, session: Session) -> None:
+    def _run(
+        self, link: BeamLink, codebook: Codebook, response: BeamResponse, session: Session
+    ) -> None:
         session.skip_recorded()
         session.scene_moves()
         session.save("codebook", codebook.summary())
@@ -58,7 +64,7 @@ class CalibrateBeams(BeamJob):
         if done >= wanted and samples_of(sweeps) is None:  # resumed because they were too few
             wanted = done + self.sweeps
         with closing(CameraWatch(self.detector, session, {}, response)) as watch:
-            sweeper = Sweeper(session, watch, codebook, response, self.users)
+            sweeper = Sweeper(session, watch, codebook, response, link)
             for number in range(done, wanted):
                 if number and number % _ADVISE_EVERY == 0 and number <= _ADVISE_UP_TO:
                     session.event("coverage", " ".join(Coverage.of(sweeps).advice()))
@@ -68,7 +74,7 @@ class CalibrateBeams(BeamJob):
                     break
                 if self.stills:
                     _save_scene(session, taken, first_point)
-                for user in range(self.users):
+                for user in range(link.users):
                     sweeps.append(sweeper.paired(taken, number, user))
                     session.note("sweep", sweeps[-1].to_note())
         session.rf_off()
@@ -110,4 +116,5 @@ def load_codebook(campaign: str | os.PathLike[str], bench: Bench) -> Codebook:
     """The beams of a [beam] or [beam_calibrate] campaign file, on an open bench."""
     calibration = calibration_for(Path(campaign))
     assert isinstance(calibration.job, CalibrateBeams)
-    return calibration.job.codebook.build(bench, calibration.place.within("codebook"))
+    job, place = calibration.job, calibration.place
+    return job.codebook.build(bench, job.link(bench, place), place.within("codebook"))

@@ -17,7 +17,7 @@ from hil.beam.predictor.interface import PredictorFactory, PredictorSetup, predi
 from hil.beam.predictor.model import BeamModel, load_model, model_from_arrays
 from hil.beam.predictor.response import BeamResponse
 from hil.beam.probing.prober import MAX_PROBES, TOLERANCE, Prober
-from hil.beam.probing.radio import BenchRadio
+from hil.beam.probing.radio import BeamLink, BenchRadio
 from hil.beam.tally import Tally
 from hil.bench.bench import Bench
 from hil.campaign.job import Plan
@@ -44,23 +44,24 @@ class SelectBeams(BeamJob):
     image_every: int | None = Field(None, ge=1)  # frames between stored images; none by default
 
     def prepare(self, bench: Bench, place: Place) -> Plan:
-        self.check_bench(bench, place)
-        codebook = self.codebook.build(bench, place.within("codebook"))
+        self.check_cameras(bench, place)
+        link = self.link(bench, place)
+        codebook = self.codebook.build(bench, link, place.within("codebook"))
         model = self._model(codebook, bench, place.within("model"))
         if not bench.has_receiver and model is None and self.predictor == _BUILT_IN:
             raise place.error("with no [receiver] on the bench to learn from, give a model.")
-        response = self.codebook.response(codebook, bench, model)
+        response = self.codebook.response(codebook, bench, link, model)
         predictor = self._predictor(response, model, place.within("predictor"))
         rate_hz = bench.cameras[0].frame_rate_hz
         limits_s = [self.duration, self.frames and self.frames / rate_hz]
         time_s = min((limit for limit in limits_s if limit), default=0.0)
         frames = round(time_s * rate_hz)
-        values = len(bench.receiver.frequencies_hz) if bench.has_receiver else 0
-        probe_bytes = 8 * values + bench.model.element_count + 32
-        frame_bytes = 3 * self.users * probe_bytes + 2000 * len(bench.cameras)
+        values = sum(len(reading.frequencies_hz) for reading in bench.readings.values())
+        probe_bytes = 8 * values + sum(m.element_count for m in bench.models.values()) + 32
+        frame_bytes = 3 * link.users * probe_bytes + 2000 * len(bench.cameras)
         images = frames // self.image_every * len(bench.cameras) if self.image_every else 0
         return Plan(
-            partial(self._run, codebook, model, response, predictor),
+            partial(self._run, link, codebook, model, response, predictor),
             None,
             other_time_s=time_s,
             other_bytes=frames * frame_bytes + IMAGE_BYTES * images,
@@ -99,6 +100,7 @@ class SelectBeams(BeamJob):
 
     def _run(
         self,
+        link: BeamLink,
         codebook: Codebook,
         model: BeamModel | None,
         response: BeamResponse,
@@ -107,24 +109,25 @@ class SelectBeams(BeamJob):
     ) -> None:
         session.skip_recorded()
         session.scene_moves()
-        tally = Tally(self.users, response)
+        tally = Tally(link.users, response)
         with open_run(session.path) as earlier:
             for decision in earlier.notes("decision"):
                 tally.add(decision)
             if learned := earlier.result("model"):
                 model = model_from_arrays(learned.arrays)
         model = model or BeamModel.blank(codebook.shape, codebook.identity)
-        radio = BenchRadio(session, codebook, self.users)
+        radio = BenchRadio(session, codebook, link)
         session.save("codebook", codebook.summary())
         watch = CameraWatch(self.detector, session, model.views, response, predictor)
         try:
             with closing(watch):
-                self._loop(session, watch, radio, response, model, tally)
+                self._loop(link, session, watch, radio, response, model, tally)
         finally:
             _save(session, replace(model, views=watch.ranker.views), tally)
 
     def _loop(
         self,
+        link: BeamLink,
         session: Session,
         watch: CameraWatch,
         radio: BenchRadio,
@@ -134,9 +137,9 @@ class SelectBeams(BeamJob):
     ) -> None:
         period_s = watch.stages.period_s * (_LIVE_SHARE if watch.stages.live else 1)
         saved_s = tally.elapsed_s
-        prober = Prober(radio, response, period_s, self.users, self.tolerance, self.max_probes)
+        prober = Prober(radio, response, period_s, link.users, self.tolerance, self.max_probes)
         prober.expect(model.sweep_powers)
-        steering = ClickSteering(session, self.users, follow_unasked=not session.bench.has_receiver)
+        steering = ClickSteering(session, link.users, follow_unasked=not session.bench.has_receiver)
         began_s = radio.now() - tally.elapsed_s
         for ranking in watch:
             if tally.frames == self.frames or ranking.time_s - began_s >= (self.duration or np.inf):

@@ -13,7 +13,7 @@ from hil.beam.pipeline.ranking import Ranking
 from hil.beam.pipeline.watch import CameraWatch
 from hil.beam.predictor.codebook_grid import peak_places
 from hil.beam.predictor.response import BeamResponse
-from hil.beam.probing.radio import BenchRadio
+from hil.beam.probing.radio import BeamLink, BenchRadio
 from hil.beam.probing.recovery_sweep import floor_of, stands_out
 from hil.beam.sweeps import CalibrationSweep
 from hil.campaign.session import Session
@@ -51,11 +51,11 @@ class Sweeper:
         watch: CameraWatch,
         codebook: Codebook,
         response: BeamResponse,
-        users: int,
+        link: BeamLink,
     ) -> None:
-        self._session, self._watch, self._users = session, watch, users
+        self._session, self._watch, self._users = session, watch, link.users
         self._codebook, self._response = codebook, response
-        self._radio = BenchRadio(session, codebook, users)
+        self._radio = BenchRadio(session, codebook, link)
         self._columns = beam_places(codebook.shape)[:, 0]
         self._rankings = self._while_seeing()
 

@@ -39,8 +39,12 @@ def _separator(text: str) -> str | None:
     """The mark that most of the first lines hold; None for columns set apart by blanks."""
     content = (line for _, line in _lines(text) if not _is_blank(line) and line[0] not in "#%")
     sample = [re.sub(r'"[^"]*"', "x", line).strip() for line in islice(content, 60)]
-    # A comma comes last, since beside another mark it is a decimal comma.
-    return next((s for s in "\t;|," if 2 * sum(s in line for line in sample) > len(sample)), None)
+
+    def parts(mark: str, line: str) -> bool:
+        """Beside another mark a comma is a decimal one, unless there are far more than cells."""
+        return mark in line and (mark in "\t," or line.count(",") <= 2 * line.count(mark) + 1)
+
+    return next((s for s in "\t;|," if 2 * sum(parts(s, n) for n in sample) > len(sample)), None)
 
 
 def read_rows(path: Path) -> Iterator[tuple[int, list[str]]]:
@@ -114,7 +118,7 @@ class Table:
         return values
 
 
-def _column_name(cell: str) -> str:
+def column_name(cell: str) -> str:
     return re.sub(r"[\s-]+", "_", cell.lstrip("#%").strip().lower())
 
 
@@ -129,7 +133,7 @@ def read_table_blocks(
     """That table in one or more blocks of rows, since a cell takes 60 bytes while it is text."""
     rows = read_rows(path)
     for number, header in islice(rows, 100):  # noqa: B007
-        names = [_column_name(cell) for cell in (header[1:] if header[0] in ("#", "%") else header)]
+        names = [column_name(cell) for cell in (header[1:] if header[0] in ("#", "%") else header)]
         if set(required) <= set(names):
             break
     else:
@@ -155,4 +159,4 @@ def read_table_blocks(
 
 def _repeats_header(cells: list[str], names: list[str]) -> bool:
     """As in two files that were joined. The first comparison spares most rows the second."""
-    return cells[0][:1].lower() == names[0][:1] and list(map(_column_name, cells[:2])) == names[:2]
+    return cells[0][:1].lower() == names[0][:1] and list(map(column_name, cells[:2])) == names[:2]

@@ -331,3 +331,25 @@ def test_two_users_on_the_street_are_told_from_one(trial, tmp_path, radios):
         campaign(trial, tmp_path, "frames = 30\nusers = 2"), bench, tmp_path / "r.h5"
     )
     assert ("warning" in summary["results"]["beam"]) == (radios == 1)
+
+
+def test_two_modems_are_served_by_a_named_surface(tmp_path):
+    board, places_m = {"profile": "open-source-ris"}, {"phone": [1, 0, 2], "tablet": [-0.3, 0, 2]}
+    modem = {"profile": "command", "unit": "dBm", "step": 1, "lag": "2 ms"}
+    bench = {
+        "surface": [
+            board | {"name": "door", "position": [0, 0, -50], "facing": [0, 0, 1]},
+            board | {"name": "wall"},
+        ],
+        "receiver": [modem | {"name": name, "position": at} for name, at in places_m.items()],
+        "camera": {},
+        "geometry": {"tx": [-1, 0, 1.5]},
+        "simulation": {},
+    }
+    job = {"frames": 40, "surface": "wall", "readings": list(places_m)}
+    assert "warning" not in run_campaign({"beam": job}, bench, tmp_path / "r.h5")["results"]["beam"]
+    held = [user["beam"] for user in decisions(tmp_path / "r.h5")[-1]["users"]]
+    sines = [x / np.hypot(x, z) for x, _, z in places_m.values()]
+    np.testing.assert_allclose(np.linspace(-0.866, 0.866, 64)[held], sines, atol=0.06)
+    with open_run(tmp_path / "r.h5") as run:
+        assert run.states_wall[:].any() and not run.states_door[:].any()

@@ -1,12 +1,15 @@
 """The board and the receiver as the loop uses them: probe a beam, or hold one."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from hil.beam.codebook import Codebook
-from hil.beam.probing.readings import strengths
+from hil.beam.probing.readings import strengths_of
+from hil.bench.bench import Bench
+from hil.bench.readings import Reading
 from hil.campaign.session import Session
 
 
@@ -26,14 +29,28 @@ class BeamRadio(Protocol):
     def hold(self, beam: int) -> None: ...
 
 
+@dataclass(frozen=True)
+class BeamLink:
+    """The part of a bench that a beam job uses."""
+
+    surface: str
+    readings: list[Reading]  # one for each user, or one that they share; none with no receiver
+    users: int
+
+
+def probe_time_s(bench: Bench) -> float:
+    """Every receiver is read at every point."""
+    return max((receiver.sweep_time_s for receiver in bench.receivers.values()), default=0.0)
+
+
 class BenchRadio:
     """Every probe is a point of the run file."""
 
-    def __init__(self, session: Session, codebook: Codebook, users: int) -> None:
+    def __init__(self, session: Session, codebook: Codebook, link: BeamLink) -> None:
         self.now = session.bench.clock.now
         self.commanded_s: float | None = None  # the first use of the board since this was cleared
-        self._session, self._patterns, self._users = session, codebook.patterns, users
-        self.probe_s = session.bench.receiver.sweep_time_s if session.bench.has_receiver else 0.0
+        self._session, self._patterns, self._link = session, codebook.patterns, link
+        self.probe_s = probe_time_s(session.bench)
         self._ended_s = self.now()
         self._shown: int | None = None
 
@@ -46,29 +63,36 @@ class BenchRadio:
     def probe(self, beam: int, tag: str) -> Probe:
         follows = self.commanded_s is not None
         began_s = self._command(beam)
-        trace = self._session.measure(self._patterns[beam], tag)
+        read = self._session.read({self._link.surface: self._patterns[beam]}, tag)
+        values = [read[reading.name] for reading in self._link.readings]
         # Choosing a probe is part of what it costs.
-        return self._read(trace, began_s, self._ended_s if follows else began_s)
+        return self._read(values, began_s, self._ended_s if follows else began_s)
 
     def sweep(self, beams: np.ndarray) -> Iterator[Probe]:
         """Quicker than a probe at a time, since the board switches while a trace is read out."""
+        if [reading.name for reading in self._link.readings] != [*self._session.bench.readings][:1]:
+            yield from (self.probe(beam, "sweep") for beam in beams)  # a stream is of the first
+            return
         self._shown, began_s = None, self.now()
-        for trace in self._session.stream(self._patterns[beams], "sweep"):
-            yield self._read(trace, began_s, began_s)
+        for trace in self._session.stream({self._link.surface: self._patterns[beams]}, "sweep"):
+            yield self._read([trace], began_s, began_s)
             began_s = self.now()
 
-    def _read(self, trace: np.ndarray, began_s: float, chosen_s: float) -> Probe:
+    def _read(self, values: Sequence[np.ndarray], began_s: float, chosen_s: float) -> Probe:
         ended_s = self._ended_s = self.now()
         # After a fault or a pause, the trace is from the end of the wait, which was no usual one.
         longest_s = 3 * self.probe_s + 1e-3
         self.probe_s += 0.2 * (min(ended_s - chosen_s, longest_s) - self.probe_s)
         time_s = ended_s - min(ended_s - began_s, longest_s) / 2
-        receiver = self._session.bench.receiver
-        matched = receiver.phase != "none" and receiver.sample_rate_hz is None
-        return Probe(*strengths(trace, self._users, matched), time_s)
+        each = self._link.users // len(values)
+        heard = [
+            strengths_of(*pair, each) for pair in zip(self._link.readings, values, strict=True)
+        ]
+        amplitudes, noise = np.concatenate(heard, axis=1)
+        return Probe(amplitudes, noise, time_s)
 
     def hold(self, beam: int) -> None:
         # A probe in this very frame has already left its beam on the board, and vouched for it.
         if beam != self._shown or self.commanded_s is None:
             self._command(beam)
-            self._session.hold(self._patterns[beam])
+            self._session.hold({self._link.surface: self._patterns[beam]})
