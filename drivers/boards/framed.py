@@ -49,6 +49,12 @@ class FramedBoard(Board):
         self._switching_s = (
             self._switching_s * self._acknowledges + self._pause_s * unanswered + self._objection_s
         )
+        # A board that restarted moments ago is still deaf, and gives itself away by silence. After
+        # a longer hold there is only its banner, which could be lost, so it is asked what it holds.
+        # With no sign of a restart and no word of how long one takes, it is always asked.
+        known = "boot_time" in protocol.model_fields_set
+        watched = known or protocol.banner or protocol.tcp or protocol.send_ahead
+        self._unasked_hold_s = protocol.boot_time / 2 if watched else -1.0
         self._sequence = self._wire.nonces.randrange(65536)
         self._exchanges: list[Exchange] = []
         self._ahead: list[Exchange] = []
@@ -58,8 +64,9 @@ class FramedBoard(Board):
 
     def frames(self, pattern: np.ndarray) -> list[tuple[bytes, bytes]]:
         exchanges = [exchange[:2] for exchange in self._framing.exchanges(pattern, 0)]
-        if not self._acknowledges and "read" in self._queries:
-            exchanges.append((self._queries["read"], self._framing.read_back(pattern)))
+        if "read" in self._queries:
+            asked = (not self._acknowledges) + (self._unasked_hold_s < 0)
+            exchanges += [(self._queries["read"], self._framing.read_back(pattern))] * asked
         return exchanges
 
     def close(self) -> None:
@@ -179,10 +186,7 @@ class FramedBoard(Board):
     def _start(self, pattern: np.ndarray) -> None:
         # An acknowledgement that is here already cannot be this pattern's.
         self._replies.check_quiet()
-        # A board that restarted moments ago is still deaf, and gives itself away by silence. After
-        # a longer hold there is only its banner, which could be lost, so ask it what it holds.
-        held_s = self.clock.now() - self._vouched_s
-        if held_s > self._protocol.boot_time / 2 and "read" in self._queries:
+        if self.clock.now() - self._vouched_s > self._unasked_hold_s and "read" in self._queries:
             self._abandon()
             self._read_back(self._held)
         self._exchanges = self._encoded(pattern) if self._next is None else self._ahead

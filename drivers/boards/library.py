@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from hil.drivers.boards.codec import PythonCodec
-from hil.drivers.boards.protocols import LinkSettings
+from hil.drivers.boards.protocols import ProtocolSettings
 from hil.drivers.boards.wiring import Wiring
 from hil.drivers.wire import Link
 from hil.rf.surface import SurfaceModel
@@ -23,7 +23,7 @@ def library_protocol(table: dict[str, Any], codec: PythonCodec) -> dict[str, Any
     timing = {"codec", "switching", "timeout", "boot_time"}
     if others := table.keys() - timing:
         raise ValueError(f"{min(others)} means nothing to a maker's library. Remove it")
-    given = {key: value for key, value in table.items() if key in LinkSettings.model_fields}
+    given = {key: value for key, value in table.items() if key in ProtocolSettings.model_fields}
     return given | _FRAMES | _LINK | (_READ_BACK if hasattr(codec.connection, "get") else {})
 
 

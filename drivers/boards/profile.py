@@ -15,7 +15,7 @@ from hil.drivers.boards.beams import BeamFraming, BeamSettings, stored_beams
 from hil.drivers.boards.codec import CodecFraming, PythonCodec, load_codec
 from hil.drivers.boards.framing import Framing
 from hil.drivers.boards.library import library_protocol
-from hil.drivers.boards.protocols import KINDS, FramedSettings, LinkSettings, Settling
+from hil.drivers.boards.protocols import KINDS, FramedSettings, ProtocolSettings, Settling
 from hil.drivers.boards.states import StateSettings, diodes_of, read_states
 from hil.drivers.boards.wiring import Wiring, WiringSettings
 from hil.errors import InputError
@@ -72,7 +72,7 @@ class Profile:
     settings: ProfileSettings
     model: SurfaceModel
     wiring: Wiring
-    protocol: LinkSettings
+    protocol: ProtocolSettings
     framing: Framing | None  # of a framed protocol
     codec: PythonCodec | None
 
@@ -153,10 +153,12 @@ def _blaming(place: Place) -> Iterator[None]:
         raise place.error(f"{str(error).rstrip('.')}.") from None
 
 
-def _protocol(table: dict[str, Any], codec: PythonCodec | None, place: Place) -> LinkSettings:
+def _protocol(table: dict[str, Any], codec: PythonCodec | None, place: Place) -> ProtocolSettings:
     if codec and codec.connection:
         table = library_protocol(table, codec)
-    framed = table.keys() & (FramedSettings.model_fields.keys() - LinkSettings.model_fields.keys())
+    framed = table.keys() & (
+        FramedSettings.model_fields.keys() - ProtocolSettings.model_fields.keys()
+    )
     kind = str(table.get("kind", "framed" if framed else "reference")).lower()
     if kind not in KINDS:
         raise ValueError(f"unknown kind. {suggest(kind, KINDS)}")
@@ -165,7 +167,7 @@ def _protocol(table: dict[str, Any], codec: PythonCodec | None, place: Place) ->
 
 def _framing(
     settings: ProfileSettings,
-    protocol: LinkSettings,
+    protocol: ProtocolSettings,
     wiring: Wiring,
     model: SurfaceModel,
     codec: PythonCodec | None,

@@ -38,7 +38,7 @@ Fixed = Annotated[str, _message()]
 Answer = Annotated[str, _message("text")]
 
 
-class LinkSettings(Settings):
+class ProtocolSettings(Settings):
     kind: str
     baud: Baud = 115200
     line: Line = "8N1"
@@ -56,17 +56,17 @@ class LinkSettings(Settings):
         return (1 + int(self.line[0]) + (self.line[1] != "N") + int(self.line[2])) / self.baud
 
 
-class TeensySettings(LinkSettings):
+class TeensySettings(ProtocolSettings):
     send_ahead: Literal[False] = False
 
 
-class ReferenceSettings(LinkSettings):
+class ReferenceSettings(ProtocolSettings):
     send_ahead: bool = True
     baud: Baud = 2_000_000
     table_size: int = Field(1024, ge=0, le=65535)  # 0 where no trigger line is wired
 
 
-class FramedSettings(LinkSettings):
+class FramedSettings(ProtocolSettings):
     frame: Annotated[str, _message(*FRAME_FIELDS)] | None = None
     codec: Annotated[str, Field(pattern=r"\.py$")] | None = None  # in place of frame and ack
     encoding: Literal["binary", "hex", "HEX", "bits", "numbers"] = "binary"
@@ -140,7 +140,7 @@ class FramedSettings(LinkSettings):
         return self
 
 
-KINDS: dict[str, type[LinkSettings]] = {
+KINDS: dict[str, type[ProtocolSettings]] = {
     "framed": FramedSettings,
     "reference": ReferenceSettings,
     "teensy": TeensySettings,

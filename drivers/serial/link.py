@@ -48,7 +48,7 @@ def _why_not_opened(error: Exception) -> str:
     return f"cannot be opened as a serial port: {text}. Check the `port` and the baud rate"
 
 
-class _Port:
+class _SerialPort:
     def __init__(self, path: str, baud: int, line: str) -> None:
         try:
             self._port = serial.Serial(
@@ -174,7 +174,7 @@ class SerialLink(Link):
         self.reply_port = reply_port
         self.address = port or f"USB serial number {usb_serial}"
         self.is_socket = self.address.lower().startswith("socket://")
-        self._channel: _Port | _Socket | _Datagrams | None = None
+        self._channel: _SerialPort | _Socket | _Datagrams | None = None
 
     def open(self) -> None:
         self.close()
@@ -183,7 +183,7 @@ class SerialLink(Link):
         elif self.address.lower().startswith("udp://"):
             self._channel = _Datagrams(self.address, self.reply_port)
         else:
-            self._channel = _Port(
+            self._channel = _SerialPort(
                 self.port or find_port(str(self.usb_serial)), self.baud, self.line
             )
 
@@ -205,7 +205,7 @@ class SerialLink(Link):
         except OSError as error:
             raise _lost(error) from None
 
-    def _opened(self) -> _Port | _Socket | _Datagrams:
+    def _opened(self) -> _SerialPort | _Socket | _Datagrams:
         if self._channel is None:
             raise OSError("it is not open")
         return self._channel

@@ -11,11 +11,11 @@ from numpy.typing import ArrayLike
 from hil.errors import InputError
 from hil.rf.elements import StateTable
 from hil.rf.neighbours import Neighbours
+from hil.rf.quantisation import SEARCH_STATES, by_line, searched_codes, within_supply
 
 # A measured table serves this share of the frequency beyond its ends. Over as much, the phase
 # between the Open Source RIS's states moves by up to 45 degrees.
 BAND_MARGIN = 0.02
-_SEARCH_STATES = 32  # tried for each element, before a search between the best one's neighbours
 _BLOCK_VALUES = 2_000_000
 
 
@@ -210,39 +210,17 @@ class SurfaceModel:
         if self.beams is not None:
             stored = self.reflection(self.beams.patterns, frequency_hz)[..., 0]
             return self.beams.patterns[(wanted.conj() @ stored.T).real.argmax(axis=1)]
-        size = max(1, _BLOCK_VALUES // (self.element_count * min(self.state_count, _SEARCH_STATES)))
+        size = max(1, _BLOCK_VALUES // (self.element_count * min(self.state_count, SEARCH_STATES)))
         blocks = (wanted[at : at + size].conj() for at in range(0, max(len(wanted), 1), size))
-        if self.state_count > _SEARCH_STATES and self.max_diodes_on is None:
-            return np.concatenate([self._searched(block, frequency_hz) for block in blocks])
+        if self.state_count > SEARCH_STATES and self.max_diodes_on is None:
+            codes = [searched_codes(self.states, frequency_hz, b, self._line_of) for b in blocks]
+            return self.patterns(np.concatenate(codes)[:, self.group_of])
         states = self.state_reflections(frequency_hz)[..., 0]
         return np.concatenate([self.best_patterns((b[..., None] * states).real) for b in blocks])
 
-    def _searched(self, weights: np.ndarray, frequency_hz: float) -> np.ndarray:
-        """Bisect on the merit's slope, between the neighbours of the best of a few codes."""
-        table = StateTable(np.zeros(1), self.states.at(frequency_hz), self.states.codes)
-        tried = np.union1d(table.spread(_SEARCH_STATES, 0.0), table.knots[[0, -1]])
-        if len(table.knots) <= 2 * _SEARCH_STATES:
-            tried = np.union1d(tried, table.knots)
-        best = self._by_line((weights[..., None] * table.at(0.0, tried)[..., 0]).real).argmax(2)
-
-        def merit(codes: np.ndarray) -> np.ndarray:
-            reflection = table.reflect(codes[:, self.group_of], 0.0)
-            return self._by_line((weights[..., None] * reflection).real)[..., 0]
-
-        low, high = tried[np.maximum(best - 1, 0)], tried[np.minimum(best + 1, len(tried) - 1)]
-        while (low < high).any():
-            middle = (low + high) // 2
-            rising = merit(np.minimum(middle + 1, high)) > merit(middle)
-            low, high = np.where(rising, middle + 1, low), np.where(rising, high, middle)
-        found = np.where(merit(low) > merit(tried[best]), low, tried[best])
-        return self.patterns(found[:, self.group_of])
-
-    def _by_line(self, merit: np.ndarray) -> np.ndarray:
-        """(K, elements, S) summed over each control line."""
-        if self.groups is None:
-            return merit
-        members = self.group_of == np.arange(len(self._group_leaders))[:, None]
-        return members.astype(merit.dtype) @ merit
+    @property
+    def _line_of(self) -> np.ndarray | None:
+        return None if self.groups is None else self.group_of
 
     def best_patterns(self, merit: np.ndarray) -> np.ndarray:
         """The K patterns that the wiring allows, with the most summed merit.
@@ -253,27 +231,14 @@ class SurfaceModel:
             stored = self.beams.patterns.reshape(-1, self.element_count)
             worth = merit[:, np.arange(self.element_count), stored].sum(axis=2)
             return self.beams.patterns[worth.argmax(axis=1)]
-        merit = self._by_line(merit)
+        merit = by_line(merit, self._line_of)
         chosen = merit.argmax(axis=2)
         if self.max_diodes_on is not None:
+            diodes = np.outer(np.bincount(self.group_of) * self.layers, np.asarray(self.diodes_on))
             for board in np.unique(self.board_of):
                 here = self.board_of[self._group_leaders] == board
-                chosen[:, here] = self._within_supply(merit[:, here], here)
+                chosen[:, here] = within_supply(merit[:, here], diodes[here], self.max_diodes_on)
         return self.patterns(chosen[:, self.group_of])
-
-    def _within_supply(self, merit: np.ndarray, groups: np.ndarray) -> np.ndarray:
-        """Put a price on each conducting diode, and bisect for the lowest that keeps the limit."""
-        diodes = np.bincount(self.group_of)[groups, None] * np.asarray(self.diodes_on) * self.layers
-        rows = np.arange(len(diodes))
-        # Unequal prices break ties, which would otherwise switch many elements off at once.
-        cost = diodes * (1 + 1e-6 * rows[:, None])
-        low, high = np.zeros(len(merit)), np.ptp(merit, axis=(1, 2)) + 1e-30
-        for _ in range(40):
-            price = (low + high) / 2
-            chosen = (merit - price[:, None, None] * cost).argmax(axis=2)
-            fits = diodes[rows, chosen].sum(axis=1) <= self.max_diodes_on
-            low, high = np.where(fits, low, price), np.where(fits, price, high)
-        return (merit - 1.000001 * high[:, None, None] * cost).argmax(axis=2)
 
     def random_patterns(self, count: int, rng: np.random.Generator) -> np.ndarray:
         if self.beams is not None:

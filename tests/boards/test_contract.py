@@ -107,6 +107,20 @@ def test_boards_without_read_back_notice_a_restart_by_silence_or_banner(name):
         assert bench.stand_in.faults.injected["reboot"] > 10
 
 
+def test_a_quick_silent_restart_is_noticed_where_the_profile_gives_no_boot_time(tmp_path):
+    (tmp_path / "quick.toml").write_text(
+        'rows = 4\ncolumns = 8\npitch = 0.01\n[protocol]\nframe = "P {payload}\\n"\nack = "K\\n"\n'
+        'encoding = "hex"\nread_query = "?\\n"\nread_reply = "={payload}\\n"'
+    )
+    with simulated(str(tmp_path / "quick.toml")) as bench:
+        firmware = bench.stand_in.route.in_memory["memory://surface"].cable.emulator
+        quick = firmware.profile.protocol.model_copy(update={"boot_time": 0.02})
+        firmware.profile = replace(firmware.profile, protocol=quick)
+        bench.stand_in.faults.rates["reboot"] = 0.2
+        assert measure(bench, 60, sweep_s=[0.1]) == 0
+        assert bench.stand_in.faults.injected["reboot"] > 5
+
+
 def test_a_read_back_stands_in_for_an_acknowledgement(tmp_path):
     """On so slow a line that a reply takes longer than the profile's timeout."""
     (tmp_path / "slow.toml").write_text(

@@ -5,7 +5,7 @@ from typing import Any
 from hil.devices import Context
 from hil.drivers.boards.board import read_board_table
 from hil.drivers.boards.profile import Profile, load_profile
-from hil.drivers.boards.protocols import LinkSettings
+from hil.drivers.boards.protocols import ProtocolSettings
 from hil.sim.emulators.base import Rig
 from hil.sim.emulators.boards.base import BoardEmulator
 from hil.sim.emulators.boards.framed import FramedFirmware
@@ -20,7 +20,7 @@ BY_PROFILE = {"open-source-ris": OpenSourceRis, "openris": OpenRisServer}
 
 
 def _bytes_on_the_wire(profile: Profile) -> tuple[int, dict[str, Any]]:
-    unseen = {*LinkSettings.model_fields, "chatter", "refusal"}
+    unseen = {*ProtocolSettings.model_fields, "chatter", "refusal"}
     return profile.wiring.output_count, profile.protocol.model_dump(exclude=unseen)
 
 
