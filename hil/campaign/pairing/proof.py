@@ -27,16 +27,21 @@ _ADVICE = (
 
 
 def unlike_patterns(bench: Bench, first: Patterns | None = None) -> list[Patterns]:
-    """A beam on the receiver where its place is known, else `first`; then random patterns."""
+    """A beam on a receiver whose place is known, or else `first`; then random patterns."""
     rng = np.random.default_rng(12)
-    drawn = list(zip(*(m.random_patterns(4, rng) for m in bench.models.values()), strict=True))
+    drawn = list(zip(*(m.random_patterns(6, rng) for m in bench.models.values()), strict=True))
     one = first or drawn[0]
-    tx_m, rx_m = bench.geometry.tx, bench.geometry.rx
-    frequency_hz = float(np.mean(bench.receiver.frequencies_hz))
-    if tx_m and rx_m and min(tx_m[2], rx_m[2]) > 0 and frequency_hz > 0:
-        with suppress(InputError):  # not every board can be focused
-            one = (codebooks.focusing(bench.model, frequency_hz, tx_m, [rx_m])[0], *one[1:])
-    return [one, *sorted(drawn[1:], key=partial(same_patterns, one))]
+    # A single level needs the beam most, so it is tried last.
+    for reading in sorted(bench.readings.values(), key=lambda reading: reading.scalar):
+        ends = bench.geometry_of(receiver=reading.receiver)
+        frequency_hz = (
+            float(np.nan_to_num(reading.frequencies_hz.mean())) or bench.model.frequency_hz
+        )
+        if ends.tx and ends.rx and min(ends.tx[2], ends.rx[2]) > 0 and frequency_hz:
+            with suppress(InputError):  # not every board can be focused
+                beam = codebooks.focusing(bench.model, frequency_hz, ends.tx, [ends.rx])[0]
+                one = (beam, *one[1:])
+    return [one, *sorted(drawn[1:], key=partial(same_patterns, one))[:4]]
 
 
 def describe_wait(wait_s: float) -> str:

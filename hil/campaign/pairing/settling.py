@@ -1,8 +1,7 @@
 """Find out whether a trace depends on the pattern before it, and how long to wait so it doesn't."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
 
 import numpy as np
 
@@ -10,13 +9,11 @@ from hil.bench.readings import Reading
 from hil.campaign.engine import Engine
 from hil.campaign.pairing import thresholds as limit
 from hil.campaign.pairing.signals import freedom, least_noise, power, repeatable
-from hil.campaign.points import Patterns
+from hil.campaign.points import Patterns, Values
 from hil.campaign.stepping import Stepper
 from hil.errors import DeviceError
 
-# Which of two patterns each sweep shows. No shift of the whole order maps onto itself, and no sum
-# of its shifts looks like a door that opens and shuts.
-_QUICK, _RESTED, _FURTHER = (0, 1, 0, 0), (1, 0, 1, 1), (1, 0, 1, 0)
+_A, _B = 0, 1
 _DELAYS = ((1,), (2,), (3,), (4,), (1, 2, 3))  # in sweeps: a queue of that depth, or an average
 _STEPPED = (0, 0, 0, 1, 0, 0, 1, 1, 0, 1, 0, 1, 1, 1, 1, 0, 0, 1, 0, 0, 0, 1, 1, 0)
 _WAITS_S = (0.0, *np.geomspace(limit.SHORTEST_WAIT_S, limit.REST_S, 15))  # four halvings
@@ -27,7 +24,6 @@ _NOT_BY_WAITING = (
     "comes, and that the receiver neither averages over sweeps nor buffers them. If either is "
     "slower than that, set `settling` or `lag`."
 )
-Pair = tuple[Patterns, Patterns]
 
 
 @dataclass
@@ -37,7 +33,7 @@ class ExtraSettling:
 
 
 class _Contrast:
-    """One reading's traces of two patterns, shown in the order A, B, A, A."""
+    """One reading's traces of one pattern, another, the first again, and that with no switch."""
 
     def __init__(self, reading: Reading, traces: np.ndarray) -> None:
         first, self.other, second, repeated = traces
@@ -52,7 +48,7 @@ class _Contrast:
 
     @property
     def steady(self) -> bool:
-        """The patterns differ clearly, and A strays towards B no more than in other directions."""
+        """The patterns differ clearly, and one strays towards the other no more than sideways."""
         if not self.size > limit.contrast_ratio(self.freedom) * self.noise:
             return False
         towards = (self._strays @ (self.other - self.own).conj()).real / len(self.own)
@@ -83,7 +79,7 @@ class _Contrast:
         return bool((leak <= allowed + drift).all() and leak[-1] < whole[-1] / 2)
 
 
-def follows_earlier(reading: Reading, traces: np.ndarray, shown: tuple[int, ...]) -> bool:
+def follows_earlier(reading: Reading, traces: np.ndarray, shown: Sequence[int]) -> bool:
     """Whether a regression on the patterns of earlier sweeps explains far more."""
     order = np.array(shown, float)
 
@@ -103,77 +99,81 @@ def follows_earlier(reading: Reading, traces: np.ndarray, shown: tuple[int, ...]
     return False
 
 
-def _one_level(traces: np.ndarray) -> bool:
-    return freedom(traces) == 1 and traces.max() <= _ALIKE * traces.min()
+class _Sweeps:
+    """The check's sweeps so far. Patterns go by their number: A, B, then spares for A."""
 
+    def __init__(self, engine: Engine, patterns: Sequence[Patterns]) -> None:
+        self._engine, self._patterns = engine, patterns
+        self.shown: list[int] = []
+        self._points: list[Values] = []
 
-def _sweeps(engine: Engine, pair: Pair, order: tuple[int, ...], wait_s: float) -> list[np.ndarray]:
-    """Each reading's traces, for all but the first of `order`, which is only shown.
+    def add(self, order: Iterable[int], wait_s: float, rest_s: float = 0.0) -> None:
+        """The pattern before is shown again first, for `rest_s`, in case a fault came between."""
+        for which in order:
+            before = self._patterns[self.shown[-1] if self.shown else _B], rest_s
+            self._points.append(self._engine.check_sweep(self._patterns[which], wait_s, before))
+            self.shown.append(which)
 
-    So is the pattern before each sweep, again, in case a fault came between.
-    """
-    points = [
-        engine.check_sweep(pair[which], wait_s, (pair[before], 0.0))
-        for before, which in pairwise(order)
-    ]
-    columns = zip(engine.readings, zip(*points, strict=True), strict=True)
-    return [repeatable(reading, values) for reading, values in columns]
+    def traces(self, reading: int, sweeps: Iterable[int] | None = None) -> np.ndarray:
+        points = self._points if sweeps is None else [self._points[sweep] for sweep in sweeps]
+        return repeatable(self._engine.readings[reading], [point[reading] for point in points])
+
+    def contrast(self, reading: int, sweeps: Iterable[int]) -> _Contrast:
+        return _Contrast(self._engine.readings[reading], self.traces(reading, sweeps))
+
+    def one_level(self, readings: list[int], sweeps: Iterable[int]) -> bool:
+        """Whether those readings are single levels, too alike to tell the patterns apart."""
+        each = [self.traces(reading, sweeps) for reading in readings]
+        return all(freedom(t) == 1 and t.max() <= _ALIKE * t.min() for t in each)
 
 
 def find_settling(engine: Engine, patterns: Sequence[Patterns]) -> ExtraSettling:
-    """Four sweeps on a sound bench. Otherwise four at rest, and four to find the wait or the cause.
-
-    Of the three unlike `patterns`, the last is a spare, should the first two give the same level.
-    """
-    readings, pair, shown = engine.readings, (patterns[0], patterns[1]), tuple[int, ...](_QUICK)
-    quick = _sweeps(engine, pair, (1, *_QUICK), 0.0)
-    passed = {
-        reading: contrast.noise
-        for reading, traces in zip(readings, quick, strict=True)
-        if (contrast := _Contrast(reading, traces)).steady and contrast.free_of_leak
-    }
-    found = ExtraSettling(noise={reading.name: noise for reading, noise in passed.items()})
+    """Four sweeps on a sound bench. Otherwise four at rest, and four to find the wait or cause."""
+    readings, sweeps = engine.readings, _Sweeps(engine, patterns)
+    sweeps.add((_A, _B, _A, _A), 0.0)
+    quick = [sweeps.contrast(number, range(4)) for number in range(len(readings))]
+    passed = [n for n, contrast in enumerate(quick) if contrast.steady and contrast.free_of_leak]
+    found = ExtraSettling(noise={readings[n].name: quick[n].noise for n in passed})
     # A reflection that the surface hardly changes need not tell, if the same sweep's S21 does.
-    sound = {reading.receiver for reading in passed}
+    sound = {readings[n].receiver for n in passed}
     if not (doubted := [n for n, reading in enumerate(readings) if reading.receiver not in sound]):
         return found
-    if all(_one_level(quick[n]) for n in doubted):
-        pair, shown, quick = (patterns[2], patterns[1]), (), [traces[:0] for traces in quick]
-    rested = _sweeps(engine, pair, (_QUICK[-1], *_RESTED), limit.REST_S)
-    contrasts = {n: c for n in doubted if (c := _Contrast(readings[n], rested[n])).steady}
-    if not contrasts:
-        if not all(_one_level(rested[n]) for n in doubted):
-            further = _sweeps(engine, pair, (_RESTED[-1], *_FURTHER), 0.0)
-            for n in doubted:
-                traces = np.vstack([quick[n], rested[n], further[n]])
-                if follows_earlier(readings[n], traces, shown + _RESTED + _FURTHER):
-                    raise DeviceError(_NOT_BY_WAITING.format(readings[n].receiver))
+    sweeps.add((_B, _B), limit.REST_S)
+    for other in (_A, *range(2, len(patterns))):
+        sweeps.add([other], limit.REST_S)
+        if not sweeps.one_level(doubted, (4, 5, -1)):
+            break
+    else:
         return found
-
-    def settled(which: int, wait_s: float, rest_s: float) -> list[bool | None]:
-        values = engine.check_sweep(pair[which], wait_s, (pair[1 - which], rest_s))
-        return [
-            contrast.settled(repeatable(readings[n], [values[n]])[0], which == _RESTED[0])
-            for n, contrast in contrasts.items()
-        ]
-
-    if (wait_s := _shortest_wait_s(settled)) is not None:
-        found.wait_s = limit.WAIT_MARGIN * wait_s
-        found.noise |= {readings[n].name: contrast.noise for n, contrast in contrasts.items()}
+    sweeps.add([_B], limit.REST_S)
+    contrasts = {n: c for n in doubted if (c := sweeps.contrast(n, (4, -2, -1, 5))).steady}
+    if contrasts:
+        if (wait_s := _shortest_wait_s(sweeps, contrasts, other)) is not None:
+            found.wait_s = limit.WAIT_MARGIN * wait_s
+            found.noise |= {readings[n].name: contrast.noise for n, contrast in contrasts.items()}
+    elif other == _A:
+        # No shift of the whole order maps onto itself, and no sum of its shifts looks like a door
+        # that opens and shuts.
+        sweeps.add((_A, _B, _B, _A), 0.0)
+        for number in doubted:
+            if follows_earlier(readings[number], sweeps.traces(number), sweeps.shown):
+                raise DeviceError(_NOT_BY_WAITING.format(readings[number].receiver))
     return found
 
 
-def _shortest_wait_s(settled: Callable[[int, float, float], list[bool | None]]) -> float | None:
-    """By bisection; None if the scene moved meanwhile."""
-    low, high, which, rest_s = 0, len(_WAITS_S) - 1, _RESTED[-1], 0.0
+def _shortest_wait_s(sweeps: _Sweeps, contrasts: dict[int, _Contrast], other: int) -> float | None:
+    """By bisection, switching between B and the other; None if the scene moved meanwhile."""
+    low, high, rest_s = 0, len(_WAITS_S) - 1, 0.0
+    # Spares have used up sweeps, so only a bench that fails at once gets the whole search.
+    middle = high // 2 if other == _A else 0
     while low < high:
-        middle, which = (low + high) // 2, 1 - which
-        verdicts = settled(which, _WAITS_S[middle], rest_s)
-        if None in verdicts:
+        which = other if sweeps.shown[-1] == _B else _B
+        sweeps.add([which], _WAITS_S[middle], rest_s)
+        settled = [c.settled(sweeps.traces(n, [-1])[0], which == _B) for n, c in contrasts.items()]
+        if None in settled:
             return None
-        low, high, rest_s = (
-            (low, middle, 0.0) if all(verdicts) else (middle + 1, high, limit.REST_S)
-        )
+        low, high = (low, middle) if all(settled) else (middle + 1, high)
+        middle, rest_s = (low + high) // 2, 0.0 if all(settled) else limit.REST_S
     return float(_WAITS_S[high])
 
 
