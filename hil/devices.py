@@ -98,6 +98,15 @@ class SteppingSurface(Protocol):
         """One more pulse, with the pattern as it is."""
 
 
+@runtime_checkable
+class UnattendedStepper(Protocol):
+    """A stepping board whose `step_table` also comes in two halves."""
+
+    def start_table(self, dwell_s: float) -> None: ...
+
+    def await_table(self) -> None: ...
+
+
 class Receiver(Device, Protocol):
     """Attributes are valid once the device is open."""
 

@@ -3,6 +3,8 @@
 from bisect import bisect_left, bisect_right
 from typing import Generic, TypeVar
 
+import numpy as np
+
 T = TypeVar("T")
 _KEPT = 10_000  # more than any board's table
 
@@ -22,6 +24,12 @@ class Timeline(Generic[T]):
 
     def at(self, time_s: float) -> T:
         return self._values[bisect_right(self._times_s, time_s) - 1]
+
+    def at_each(self, times_s: list[float]) -> list[T]:
+        """`at`, for many rising times."""
+        first, last = (bisect_right(self._times_s, times_s[end]) for end in (0, -1))
+        passed = np.searchsorted(self._times_s[first:last], times_s, "right")
+        return [self._values[index] for index in (first - 1 + passed).tolist()]
 
     def changes(self, start_s: float, end_s: float) -> list[float]:
         return self._times_s[

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from hil.sim.flaws import Flaws
-from hil.sim.scenes.base import Ends, Scene
+from hil.sim.scenes.base import Channel, Ends, Scene
 from hil.sim.timeline import Timeline
 
 THERMAL_DBM_HZ = -174.0
@@ -139,7 +139,7 @@ class World:
         if changes_s:
             edges = sorted({*edges, *times_s.searchsorted(changes_s).tolist()})
             moments_s = times_s[edges[:-1]].tolist()
-        levels_dbm = [rf_dbm.at(moment_s) for moment_s in moments_s]
+        levels_dbm = rf_dbm.at_each(moments_s) if changes_s else [rf_dbm.at(first_s)]
         amplitudes = [0.0 if level is None else 10 ** (level / 20) for level in levels_dbm]
         noise_mw = 10 ** ((THERMAL_DBM_HZ + self.noise_figure_db) / 10) * bandwidth_hz
         noise_mw += self.scene.noise * amplitudes[0] ** 2
@@ -159,6 +159,10 @@ class World:
 
     def _s21_at(self, ends: Ends, frequency_hz: np.ndarray, times_s: list[float]) -> np.ndarray:
         """`s21_of` at one frequency, for what the boards showed at each of many moments."""
+
+        def channel_at(at_s: float) -> Channel:
+            return self.scene.between(ends, frequency_hz, at_s - self.began_s, self.positions(at_s))
+
         parts, size = [], 1 + _BATCH_ELEMENTS // len(self._ones)
         for batch_s in (times_s[at : at + size] for at in range(0, len(times_s), size)):
             states = {
@@ -166,15 +170,16 @@ class World:
                 for name, f in self.surfaces.items()
             }
             for surface, codes, timeline in self._boards.values():
-                states[surface][:, codes] = [timeline.at(time_s) for time_s in batch_s]
-            channels = [
-                self.scene.between(ends, frequency_hz, at_s - self.began_s, self.positions(at_s))
-                for at_s in batch_s
-            ]
+                states[surface][:, codes] = np.concatenate(timeline.at_each(batch_s)).reshape(
+                    len(batch_s), -1
+                )
+            channels = [channel_at(batch_s[0])]
+            if channels[0] is not channel_at(batch_s[-1]):  # which a still scene has kept
+                channels = list(map(channel_at, batch_s))
             static, waves = map(np.array, zip(*channels, strict=True))
             reflection = np.hstack(
                 [f.reflection(states[name], frequency_hz) for name, f in self.surfaces.items()]
             )
-            parts.append(static[:, 0] + (waves * reflection).sum(axis=(1, 2)))
+            parts.append(static[:, 0] + (waves * reflection)[..., 0] @ self._ones)
         ages_s = np.array(times_s) - self.began_s
         return np.concatenate(parts) * self.flaws.cables(frequency_hz, ages_s)

@@ -164,11 +164,12 @@ class SteppingBoard(ReferenceBoard):
         assert isinstance(profile.protocol, ReferenceSettings)
         self.table_size = self._most_entries = profile.protocol.table_size
         self._table = b""
+        self._stepping_s: float | None = None  # the longest that the table under way can take
         self.upload_time_s = profile.wiring.byte_count * self._byte_s
         self.entry_time_s = self._settling_s + PULSE_S
 
     def _greet(self) -> None:
-        self._table = b""
+        self._table, self._stepping_s = b"", None
         super()._greet()
         self.table_size = min(self._most_entries, self._capacity)
 
@@ -190,6 +191,10 @@ class SteppingBoard(ReferenceBoard):
         self._table = table
 
     def step_table(self, dwell_s: float) -> None:
+        self.start_table(dwell_s)
+        self.await_table()
+
+    def start_table(self, dwell_s: float) -> None:
         if not 0 <= dwell_s <= MAX_DWELL_S:
             raise DeviceError(f"{self._wire.label}: a step can last {MAX_DWELL_S:g} s at most.")
         self._abandon()
@@ -199,7 +204,16 @@ class SteppingBoard(ReferenceBoard):
         self._request(Command.STEP, struct.pack("<HII", count, *times_us))
         # The board's clock may be a ceramic resonator, and its shifting slower than the profile's.
         step_s = 1.05 * (self._settling_s + dwell_s) + 2 * self._switching_s
-        self._await_ok("the steps", count * (step_s + 1e-4 + 1e-5 * size))
+        self._stepping_s = count * (step_s + 1e-4 + 1e-5 * size)
+
+    def await_table(self) -> None:
+        busy_s, self._stepping_s = self._stepping_s, None
+        if busy_s is not None:
+            self._await_ok("the steps", busy_s)
+
+    def _request(self, command: Command, payload: bytes = b"") -> None:
+        self.await_table()
+        super()._request(command, payload)
 
     def pulse(self) -> None:
         self._abandon()

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hil.devices import SteppingSurface, Surface
+from hil.devices import SteppingSurface, Surface, UnattendedStepper
 from hil.errors import InputError
 from hil.rf.elements import StateTable
 from hil.rf.surface import SurfaceModel, grid_positions
@@ -243,6 +243,8 @@ class _TurnedStepper(TiledSurface):
         super().__init__(boards)
         (board,) = boards
         self._board, self.step_table, self.pulse = board, board.step_table, board.pulse
+        if isinstance(board, UnattendedStepper):
+            self.start_table, self.await_table = board.start_table, board.await_table
         self.upload_time_s, self.entry_time_s = board.upload_time_s, board.entry_time_s
 
     @property

@@ -21,16 +21,16 @@ class PatternSource:
     labels: Callable[[int, int], dict[str, np.ndarray]] = lambda start, stop: {}  # likewise
 
     @property
-    def _block_size(self) -> int:
+    def block_size(self) -> int:
         return max(1, _BLOCK_ELEMENTS // self.model.element_count)
 
     def pattern(self, number: int) -> np.ndarray:
         """The one that a sweep shows in that place. Random ones are drawn a block at a time."""
-        start = number - number % self._block_size
-        return self.make(start, min(start + self._block_size, self.count))[number - start].copy()
+        start = number - number % self.block_size
+        return self.make(start, min(start + self.block_size, self.count))[number - start].copy()
 
     def blocks(self) -> Iterator[tuple[int, np.ndarray]]:
-        size = self._block_size
+        size = self.block_size
         for start in range(0, self.count, size):
             yield start, self.make(start, min(start + size, self.count))
 

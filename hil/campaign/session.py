@@ -164,7 +164,7 @@ class Session:
         stepper = self._stepper if stepped else None  # which refuses a bench that cannot step
         stepped = bool(stepper and len(batch) >= LEAST_COMPARED and pairing.can_step(stepper))
         if stepped:
-            points = self._stepper.points(batch.stacks[0][replayed:])
+            points = self._stepper.points(batch.stacks[0][replayed:], self._panels.admit_point)
         else:
             points = self._engine.points(batch.patterns(replayed))
         source = self.bench.source
@@ -172,7 +172,8 @@ class Session:
             pairing.review_if_due()
             time_s, values = next(points)
             power_dbm = math.nan if source is None or source.power_dbm is None else source.power_dbm
-            self._panels.admit_point()
+            if not stepped:
+                self._panels.admit_point()
             positions = [*self._positions.values()]
             recorder.add_point(time_s, power_dbm, tag, patterns, values, positions, labels)
             self._patterns = patterns

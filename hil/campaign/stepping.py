@@ -1,8 +1,7 @@
 """Points in blocks: the board steps through a stored table and triggers the receiver itself."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,8 +9,11 @@ from hil.bench.bench import Bench
 from hil.campaign.engine import Engine, checked_trace
 from hil.campaign.points import Point
 from hil.campaign.stale_traces import FrozenReceiver
+from hil.devices import UnattendedStepper
+from hil.errors import DeviceFault
 
 LEAST_COMPARED = 8  # values, from which two passes show their noise
+LEAST_PERIOD = 64  # entries of a table that is worth arming for, when a longer one is on offer
 
 
 def disagreeing(one: np.ndarray, other: np.ndarray) -> np.ndarray:
@@ -29,6 +31,22 @@ def stepping_size(bench: Bench) -> int:
     return bench.check_stepping()
 
 
+def _table_length(patterns: np.ndarray, most: int) -> int:
+    """Patterns that come round again need only one turn in the board's table."""
+    rows = patterns.reshape(len(patterns), -1)
+    recurring = (rows[LEAST_PERIOD : most + 1] == rows[0]).all(axis=1)
+    periods = (LEAST_PERIOD + np.flatnonzero(recurring)[:4]).tolist()
+    return next((p for p in periods if np.array_equal(rows[p:], rows[:-p])), most)
+
+
+class _Started(NamedTuple):
+    """A pass that the board is stepping through."""
+
+    at_s: float
+    scene: int
+    owing: list[Any]
+
+
 class Stepper:
     def __init__(self, engine: Engine) -> None:
         self.size = stepping_size(engine.bench)
@@ -38,19 +56,36 @@ class Stepper:
         # The latest pass: its table, its values, and the scene that it saw.
         self._table, self._values, self._scene = b"", np.zeros(0, np.complex64), -1
 
-    def points(self, patterns: np.ndarray) -> Iterator[Point]:
-        """Like `Engine.points`. A block counts only whole."""
-        for start in range(0, len(patterns), self.size):
-            block = patterns[start : start + self.size]
-            enough = len(block) >= LEAST_COMPARED
-            yield from self._agreed(block) if enough else self._engine.points(zip(block))
+    def points(self, patterns: np.ndarray, measured: Callable[[], None]) -> Iterator[Point]:
+        """Like `Engine.points`. A block counts only whole, and `measured` is called before it.
 
-    def _agreed(self, patterns: np.ndarray) -> Iterator[Point]:
+        Where the next block has the same table, the board steps on while this one is recorded.
+        """
+        size, ahead = _table_length(patterns, self.size), None
+        for start in range(0, len(patterns), size):
+            block, following = np.split(patterns[start : start + 2 * size], [size])
+            if len(block) < LEAST_COMPARED:
+                for point in self._engine.points(zip(block)):
+                    measured()
+                    yield point
+                continue
+            points = self._agreed(block, ahead)
+            measured()
+            ahead = None
+            if isinstance(self._surface, UnattendedStepper) and np.array_equal(block, following):
+                ahead = self._recovery.persist(self._start, block, True)
+            yield from points
+
+    def _agreed(self, patterns: np.ndarray, ahead: _Started | None) -> Iterator[Point]:
         """A stray pulse just before a true one takes its place, which only another pass shows."""
         self._engine.checkpoint()
         current = (self._table, self._scene) == (patterns.tobytes(), self._engine.scene)
         earlier = self._values if current else self.one_pass(patterns)[1]
-        times_s, values = self.one_pass(patterns)
+        # Whoever used the devices meanwhile found them owing, and so has reopened them.
+        usable = ahead is not None and ahead.owing is self._recovery.owing and ahead.owing
+        if usable:
+            self._recovery.owing = []
+        times_s, values = self._recovery.persist(self._pass, patterns, True, [ahead] * bool(usable))
         passes: Any = zip(earlier, values, strict=True)
         if (doubtful := np.any([disagreeing(*both) for both in passes], axis=0)).any():
             self._engine.event(
@@ -65,28 +100,46 @@ class Stepper:
         self, patterns: np.ndarray, transmit: bool = True
     ) -> tuple[np.ndarray, np.ndarray]:
         """The times, and (readings, count) values, of one pass through a table."""
-        return self._recovery.persist(self._pass, patterns, transmit)
+        return self._recovery.persist(self._pass, patterns, transmit, [])
 
-    def _pass(self, patterns: np.ndarray, transmit: bool) -> tuple[np.ndarray, np.ndarray]:
-        engine, surface, receiver, count = (
-            self._engine,
-            self._surface,
-            self._receiver,
-            len(patterns),
-        )
+    def _start(self, patterns: np.ndarray, transmit: bool) -> _Started:
+        engine, recovery, surface = self._engine, self._recovery, self._surface
         engine.boards_used_elsewhere()
-        self._recovery.in_use = surface
+        recovery.in_use = surface
         surface.load_table(patterns)
         if transmit:
             engine.switch_on()
-        self._recovery.in_use = receiver
+        recovery.in_use = self._receiver
         # With a trigger to spare, it ends early after a pulse too many, and never after too few.
-        receiver.arm(count + 1)
-        started_s = engine.bench.clock.now()
-        self._trigger(partial(surface.step_table, receiver.trigger_interval_s))
-        times_s = np.linspace(started_s, engine.bench.clock.now(), count, endpoint=False)
+        self._receiver.arm(len(patterns) + 1)
+        started = _Started(engine.bench.clock.now(), engine.scene, [self._receiver, surface])
+        recovery.in_use, recovery.owing = surface, started.owing
+        start = (
+            surface.start_table if isinstance(surface, UnattendedStepper) else surface.step_table
+        )
+        start(self._receiver.trigger_interval_s)
+        return started
+
+    def _pass(
+        self, patterns: np.ndarray, transmit: bool, ahead: list[_Started]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """A pass that is under way is taken out of `ahead`, so that a second try starts afresh."""
+        engine, recovery, receiver = self._engine, self._recovery, self._receiver
+        surface, count = self._surface, len(patterns)
+        started = ahead.pop() if ahead else self._start(patterns, transmit)
+        recovery.in_use, recovery.owing = surface, [receiver]  # which awaits its last trigger
+        if isinstance(surface, UnattendedStepper):
+            surface.await_table()
+        longest_s = count * (receiver.trigger_interval_s + surface.entry_time_s)
+        ended_s = min(engine.bench.clock.now(), started.at_s + 1.5 * longest_s)
+        times_s = np.linspace(started.at_s, ended_s, count, endpoint=False)
+        recovery.in_use = receiver
         receiver.confirm_waiting()
-        self._trigger(surface.pulse)
+        recovery.in_use = surface
+        surface.pulse()
+        recovery.in_use = recovery.owing.pop()
+        if started.scene != engine.scene:
+            raise DeviceFault(f"{receiver.name}: RF went off during a block; measured again.")
         shape = len(engine.readings), count + 1
         values = checked_trace(receiver.name, np.atleast_2d(receiver.collect()), shape)[:, :count]
         table = patterns.tobytes()
@@ -95,10 +148,3 @@ class Stepper:
         self._table, self._values, self._scene = table, values, engine.scene
         engine.confirm_rf()
         return times_s, values
-
-    def _trigger(self, send_pulses: Callable[[], None]) -> None:
-        recovery = self._recovery
-        recovery.in_use = self._surface
-        recovery.owing.append(self._receiver)  # it awaits the rest of its triggers
-        send_pulses()
-        recovery.in_use = recovery.owing.pop()

@@ -15,7 +15,7 @@ from hil.campaign.patterns import PatternSource, load_patterns
 from hil.campaign.points import resting_pattern
 from hil.campaign.schema import LABELS
 from hil.campaign.session import Session
-from hil.campaign.stepping import stepping_size
+from hil.campaign.stepping import LEAST_PERIOD, stepping_size
 from hil.files.settings import InputPath, Place
 from hil.files.units import Dbm
 from hil.rf.drift import REFERENCE, interleave
@@ -50,9 +50,7 @@ class Sweep(PatternKeys):
             reference = load_patterns(self.reference, source.model, self.states_from)
             if len(reference) != 1:
                 raise place.within("reference").error("the file must hold exactly one pattern.")
-        each_pass = source.count
-        if self.reference_every:
-            each_pass += -(-source.count // self.reference_every) + 1
+        each_pass = self._each_pass(source)
         passes = len(self.prompts) * grid.size * len(self.powers or [0]) * self.repeats
         points = each_pass * passes
         if points > MAX_POINTS:
@@ -68,6 +66,10 @@ class Sweep(PatternKeys):
             stepping=self._stepping(bench, each_pass, passes) if self.stepped else None,
             facts={"patterns": source.count, "passes": passes},
         )
+
+    def _each_pass(self, source: PatternSource) -> int:
+        every = self.reference_every
+        return source.count + (-(-source.count // every) + 1 if every else 0)
 
     def _check_devices(self, bench: Bench, place: Place) -> None:
         for power_dbm in self.powers or ():
@@ -93,6 +95,9 @@ class Sweep(PatternKeys):
     ) -> None:
         source = replace(source, make=lru_cache(1)(source.make))  # a short list is made once
         powers: list[Any] = self.powers or [None]
+        together = 1  # repeats in one request, so that the board can step on from one to the next
+        if self.stepped and LEAST_PERIOD <= self._each_pass(source) <= stepping_size(session.bench):
+            together = max(source.block_size // source.count, 1)
         for number, prompt in enumerate(self.prompts):
             if prompt.strip():
                 session.prompt(prompt)
@@ -100,9 +105,10 @@ class Sweep(PatternKeys):
                 for power_dbm in powers:
                     if power_dbm is not None:
                         session.set_power(power_dbm)
-                    for repeat in range(self.repeats):
-                        common = {"pass_number": number, "repeat": repeat, "label": prompt}
-                        self._one_pass(surface, source, reference, common, session)
+                    for first in range(0, self.repeats, together):
+                        repeats = range(first, min(first + together, self.repeats))
+                        common = {"pass_number": number, "repeat": first, "label": prompt}
+                        self._one_pass(surface, source, reference, common, repeats, session)
 
     def _one_pass(
         self,
@@ -110,6 +116,7 @@ class Sweep(PatternKeys):
         source: PatternSource,
         reference: np.ndarray,
         common: dict[str, Any],
+        repeats: range,
         session: Session,
     ) -> None:
         for start, patterns in source.blocks():
@@ -122,6 +129,10 @@ class Sweep(PatternKeys):
                     name: mix(each, np.array(LABELS[name]))[0] for name, each in labels.items()
                 }
                 tags = np.where(is_reference, REFERENCE, "point").tolist()
+            if len(repeats) > 1:
+                labels = {name: np.tile(each, len(repeats)) for name, each in labels.items()}
+                labels["repeat"] = np.repeat(repeats, len(patterns))
+                patterns, tags = np.concatenate([patterns] * len(repeats)), tags * len(repeats)
             if self.stills:
                 # One at a time, so that the still shows this pattern and not the next.
                 for row, pattern in enumerate(patterns):

@@ -1,8 +1,10 @@
 """Hardware stepping: no lost or stray pulse may pair a value with the wrong pattern."""
 
+import numpy as np
 import pytest
 from support.instruments import SINGLE, SPAN, emulator_of, front_panel, is_true, patterns, simulated
 
+import hil
 from hil.campaign.engine import Engine
 from hil.campaign.stepping import Stepper
 from hil.control import Control
@@ -20,7 +22,7 @@ class Stepped:
 
     def all_true(self, count, seed=0):
         shown = patterns(self.bench, count, seed)
-        rows = zip(shown, self.stepper.points(shown), strict=True)
+        rows = zip(shown, self.stepper.points(shown, lambda: None), strict=True)
         return all(is_true(self.bench, pattern, trace) for pattern, (_, [trace]) in rows)
 
 
@@ -112,3 +114,51 @@ def test_one_that_cannot_says_why_and_steps_with_a_response_calibration(command)
         emulator_of(bench).state["one way"] = True
         bench.receiver.open()
         assert Stepped(bench).all_true(20)
+
+
+def rows_are_true(bench, path, shown):
+    with hil.open_run(path) as run:
+        np.testing.assert_array_equal(run.states[:], shown)
+        assert (np.diff(run.time_s) > 0).all()
+        return all(is_true(bench, *row) for row in zip(shown, run.response[:], strict=True))
+
+
+def test_the_board_steps_on_while_a_repeated_table_is_recorded(tmp_path):
+    def slow_listener(message):
+        bench.clock.sleep(100e-6)
+
+    took_s, sweep = [], {"sweep": {"random": 64, "repeats": 20, "stepped": True}}
+    for listeners in ([], [slow_listener]):
+        with simulated("keysight-pna", KEYS, surface="pin-32x8") as bench:
+            hil.run_campaign(
+                sweep, bench, out := tmp_path / f"{len(took_s)}.h5", listeners=listeners
+            )
+            took_s.append(bench.clock.now())
+    assert took_s[1] - took_s[0] < 2 * 64 * 100e-6  # only the last block's recording shows
+    with hil.open_run(out) as run:
+        assert (run.repeat.tolist(), run.beam.tolist()) == (
+            sorted([*range(20)] * 64),
+            [*range(64)] * 20,
+        )
+        shown = np.tile(run.states[:64], (20, 1, 1))
+    assert rows_are_true(bench, out, shown)
+
+
+def test_a_block_that_is_under_way_survives_faults_and_other_requests(tmp_path):
+    rates = dict.fromkeys(["lost", "late", "garbled", "drop", "unplug"], 0.004)
+    rates |= {"reboot": 0.05, "invalid": 0.05, "missed_trigger": 5e-4, "extra_trigger": 5e-4}
+    with simulated("keysight-pna", KEYS, surface="pin-32x8") as bench:
+        shown, faults = np.tile(patterns(bench, 64), (40, 1, 1)), bench.stand_in.faults
+        with hil.record(bench, tmp_path / "run.h5") as session:
+            faults.rates = rates
+            for number, _ in enumerate(session.stream(shown, stepped=True)):
+                if number == 200:
+                    session.hold(shown[3])
+                if number == 400:
+                    session.rf_off()
+                if number == 2000:
+                    break
+            session.measure(shown[2001:], stepped=True)
+            faults.rates = {}
+        assert faults.injected.total() > 15
+        assert rows_are_true(bench, tmp_path / "run.h5", shown)
