@@ -89,6 +89,11 @@ class Session:
         """How much longer than its drivers the session waits after a switch."""
         return self._engine.settling_s
 
+    @property
+    def noise(self) -> dict[str, float]:
+        """The variance of each reading's amplitude over the three repeats of the pairing check."""
+        return self._pairing.noise
+
     def measure(
         self,
         patterns: GivenPatterns,

@@ -32,6 +32,12 @@ def _radio_frequency(frequency_hz: float) -> float:
     return frequency_hz
 
 
+def _from_hours(value: Any) -> Any:
+    match = _QUANTITY.fullmatch(str(value).strip().casefold())
+    each_s = {"min": 60, "h": 3600}.get(match[2]) if match else None
+    return float(match[1]) * each_s if match and each_s else value
+
+
 _HERTZ = _in_units("5.5 GHz", {"Hz": 0, "kHz": 3, "MHz": 6, "GHz": 9, "THz": 12})
 
 Hertz = Annotated[float, _HERTZ, Field(gt=0)]
@@ -40,6 +46,7 @@ RadioHertz = Annotated[Hertz, AfterValidator(_radio_frequency)]
 Seconds = Annotated[
     float, _in_units("2 ms", {"s": 0, "ms": -3, "us": -6, "µs": -6, "ns": -9}), Field(ge=0)
 ]
+Duration = Annotated[Seconds, BeforeValidator(_from_hours)]  # also in minutes and hours
 Metres = Annotated[float, _in_units("20 mm", {"m": 0, "cm": -2, "mm": -3})]
 Dbm = Annotated[float, _in_units("-10 dBm", {"dBm": 0})]
 Decibels = Annotated[float, _in_units("20 dB", {"dB": 0, "dBi": 0})]

@@ -68,6 +68,10 @@ class PairingProof:
         if any(isinstance(r, RecordedReceiver) for r in engine.bench.receivers.values()):
             self.skip("the bench is a recording")
 
+    @property
+    def noise(self) -> dict[str, float]:
+        return self._settling.noise
+
     def skip(self, because: str) -> None:
         self._skipped, self._rows = because, deque(maxlen=0)
 
