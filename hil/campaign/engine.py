@@ -71,6 +71,7 @@ class Engine:
         self._power_dbm: float | None = None  # of the first source, where the job has changed it
         self._shown: Sequence[np.ndarray | None] = [None] * len(self._surfaces)
         self._ahead: Patterns | None = None  # the next point's, already on the boards
+        self._after: Patterns | None = None  # and those of the point after it
 
     def points(self, patterns: Iterable[Patterns]) -> Iterator[Point]:
         """One for each of the checked patterns, while the boards work up to two ahead."""
@@ -132,7 +133,7 @@ class Engine:
             self._await_boards(after, self.settling_s)
         if self._guarded:
             self.confirm_rf()
-        self._ahead = following
+        self._ahead, self._after = following, after
         return time_s, values
 
     def _send(self, patterns: Sequence[np.ndarray | None]) -> None:
@@ -185,14 +186,18 @@ class Engine:
             self.switch_on()
             if before:
                 self._latch(*before)
-            self._latch(patterns, self.settling_s if wait_s is None else wait_s)
+            self._send(patterns)
+            self._await_boards(following, self.settling_s if wait_s is None else wait_s)
             self._ahead = patterns
-            values = self._exchange(patterns)[1]
+            values = self._exchange(patterns, following, after)[1]
             self.stale.remember(values, patterns)
             return values
 
         self.checkpoint()
         self.check_sweeps += 1
+        # Between two points it leads straight on to the next, as a point does.
+        plain = wait_s is None and before is None
+        following, after = (self._ahead, self._after) if plain else (None, None)
         return self.recovery.persist(attempt)
 
     @contextmanager
