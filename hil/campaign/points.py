@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hil.campaign.schema import LABELS, TAG_BYTES
+from hil.campaign.schema import LABELS, NO_LABELS, TAG_BYTES, PointLabels
 from hil.errors import InputError
 from hil.files.settings import suggest
 from hil.rf.surface import SurfaceModel
@@ -83,11 +83,11 @@ class Batch:
         stacks = [stack[start:] for stack in self.stacks] if start else self.stacks
         return zip(*stacks, strict=False)
 
-    def rows(self) -> Iterator[tuple[Patterns, str, dict[str, Any] | None]]:
-        labels: Iterable[dict[str, Any] | None] = repeat(None)
-        if names := self._labels:
-            labels = (
-                dict(zip(names, row, strict=True)) for row in zip(*names.values(), strict=False)
+    def rows(self) -> Iterator[tuple[Patterns, str, PointLabels]]:
+        labels: Iterable[PointLabels] = repeat(NO_LABELS)
+        if given := self._labels:
+            labels = zip(
+                *[given.get(n) or repeat(usual) for n, usual in LABELS.items()], strict=False
             )
         return zip(self.patterns(), self._tags, labels, strict=False)
 

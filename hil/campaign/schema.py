@@ -27,6 +27,8 @@ LABELS = {
     "repeat": 0,
     "label": "",
 }
+PointLabels = tuple[Any, ...]  # a value for each of LABELS, in order
+NO_LABELS: PointLabels = tuple(LABELS.values())
 
 Role = Literal["states", "reading", "position", "commanded", "condition"]
 
@@ -67,7 +69,7 @@ _HELD = [
     Field("point", "<i8", "condition", "how many points had been measured by then"),
 ]
 _HEAD = struct.Struct(f"<dff{TAG_BYTES}s")
-_LABEL_NUMBERS = struct.Struct("<iffii")
+_LABELLED_HEAD = struct.Struct(f"{_HEAD.format}iffii")
 
 
 def _named(first: str, prefix: str, parts: Iterable[str]) -> list[dict[str, Any]]:
@@ -174,7 +176,7 @@ class Schema:
         self._types = [np.dtype(field.type) for field in (*self.surfaces, *self.readings)]
         axes = len(self.of_role("commanded"))
         self._positions = struct.Struct(f"<{max(axes - 1, 0)}f{axes}d")
-        self._unlabelled = _packed_labels({}) if self._labelled else (b"", b"")
+        self._has_axes = axes > 0
 
     def of_role(self, role: Role) -> list[Field]:
         return [field for field in self.fields if field.role == role]
@@ -187,16 +189,36 @@ class Schema:
         patterns: Sequence[np.ndarray],
         values: Sequence[Any],
         positions: Sequence[tuple[float, float]] = (),
-        labels: Mapping[str, Any] | None = None,
+        labels: PointLabels = NO_LABELS,
     ) -> bytes:
         """One pattern for each surface, one value for each reading and one (commanded, read back)
-        for each axis, in the bench's order. `labels` has some of the keys of `LABELS`."""
-        numbers, text = _packed_labels(labels) if labels and self._labelled else self._unlabelled
-        if self._positions.size:
-            commanded, read = zip(*positions, strict=True)
-            numbers += self._positions.pack(*read[1:], *commanded)
+        for each axis, in the bench's order."""
         angle = positions[0][1] if positions else math.nan
-        point = _HEAD.pack(time_s, angle, power_dbm, tag.encode()) + numbers
+        if not self._labelled:
+            point, text = _HEAD.pack(time_s, angle, power_dbm, tag.encode()), b""
+        else:
+            beam, azimuth, elevation, pass_number, repeat, label = labels
+            try:
+                point = _LABELLED_HEAD.pack(
+                    time_s,
+                    angle,
+                    power_dbm,
+                    tag.encode(),
+                    beam,
+                    azimuth,
+                    elevation,
+                    pass_number,
+                    repeat,
+                )
+                text = b"" if label == "" else _label_bytes(label)
+            except (struct.error, AttributeError, OverflowError, UnicodeError):
+                raise InputError(
+                    "A point's labels are whole numbers, two angles and one text. These do not "
+                    f"fit: {str(dict(zip(LABELS, labels, strict=True)))[:300]}."
+                ) from None
+            if self._has_axes:
+                commanded, read = zip(*positions, strict=True)
+                point += self._positions.pack(*read[1:], *commanded)
         for index, array in enumerate((*patterns, *values)):
             point += np.asarray(array, self._types[index]).tobytes()
         if len(point) != self._size:
@@ -210,16 +232,7 @@ class Schema:
         return np.array((time_s, point, *patterns), self.held_dtype).tobytes()
 
 
-def _packed_labels(given: Mapping[str, Any]) -> tuple[bytes, bytes]:
-    try:
-        beam, azimuth, elevation, pass_number, repeat, label = {**LABELS, **given}.values()
-        numbers = _LABEL_NUMBERS.pack(beam, azimuth, elevation, pass_number, repeat)
-        text = b"" if label == "" else label.replace("\0", "").encode()
-    except (struct.error, AttributeError, OverflowError, ValueError):
-        raise InputError(
-            f"A point's labels are {', '.join(LABELS)}: whole numbers, angles and one text. "
-            f"These do not fit: {str(dict(given))[:200]}."
-        ) from None
-    if len(text) > MAX_LABEL_BYTES:
+def _label_bytes(label: str) -> bytes:
+    if len(text := label.replace("\0", "").encode()) > MAX_LABEL_BYTES:
         raise InputError(f"A point's label has at most {MAX_LABEL_BYTES} characters.")
-    return numbers, text
+    return text

@@ -8,7 +8,7 @@ from hil.rf.propagation import direction, wave
 from hil.rf.surface import SurfaceModel
 
 FAR_M = 1e4  # stands for infinity: a wavefront from here is flat over any real surface
-_BLOCK_VALUES = 2_000_000
+_BLOCK_VALUES = 200_000
 _TRIAL_STATES = 16  # on which the common phase is chosen
 _TRIAL_PHASES = 8
 _NEIGHBOUR_ROUNDS = 4
@@ -23,18 +23,18 @@ def align(model: SurfaceModel, paths: np.ndarray, frequency_hz: float) -> np.nda
         stored = model.reflection(model.beams.patterns, frequency_hz)[..., 0]
         return model.beams.patterns[abs(paths @ stored.T).argmax(axis=1)]
     few, codes = model.coarse(_TRIAL_STATES)
-    terms = paths[..., None] * few.state_reflections(frequency_hz)[..., 0]
-    best = np.zeros((len(paths), *few.shape), np.uint8)
-    best_level, best_aim = np.full(len(paths), -1.0), np.ones(len(paths), complex)
-    for aim in np.exp(2j * np.pi * np.arange(_TRIAL_PHASES) / _TRIAL_PHASES):
-        patterns = few.best_patterns((terms * aim).real)
-        if few.neighbours:
-            patterns, level = _with_neighbours(few, paths, frequency_hz, patterns)
-        else:
-            chosen = np.take_along_axis(terms, patterns.reshape(len(terms), -1, 1), axis=2)
-            level = abs(chosen.sum(axis=(1, 2)))
-        better = level > best_level * (1 + 1e-9)
-        best[better], best_level[better], best_aim[better] = patterns[better], level[better], aim
+    aims = np.exp(2j * np.pi * np.arange(_TRIAL_PHASES) / _TRIAL_PHASES)
+    trials = (paths[:, None] * aims[:, None]).reshape(-1, paths.shape[1])
+    terms = trials[..., None] * few.state_reflections(frequency_hz)[..., 0]
+    patterns = few.best_patterns(terms.real)
+    if few.neighbours:
+        patterns, levels = _with_neighbours(few, trials, frequency_hz, patterns)
+    else:
+        chosen = np.take_along_axis(terms, patterns.reshape(len(terms), -1, 1), axis=2)
+        levels = abs(chosen.sum(axis=(1, 2)))
+    levels = levels.reshape(len(paths), -1)
+    first = (levels * (1 + 1e-9) >= levels.max(axis=1, keepdims=True)).argmax(axis=1)
+    best, best_aim = patterns[first + len(aims) * np.arange(len(paths))], aims[first]
     if len(codes) == model.state_count:
         return model.patterns(best)
     return model.nearest((paths * best_aim[:, None]).conj(), frequency_hz)
@@ -86,7 +86,9 @@ def focusing(
         )
     model.check_band(frequency_hz)
     lit = wave(model.positions_m, feed_m, frequency_hz, 1.0)
-    block = max(1, _BLOCK_VALUES // (lit.size * min(model.state_count, _TRIAL_STATES)))
+    block = max(
+        1, _BLOCK_VALUES // (_TRIAL_PHASES * lit.size * min(model.state_count, _TRIAL_STATES))
+    )
     paths = (
         (lit * wave(model.positions_m, targets[at : at + block], frequency_hz, 0.0))[..., 0]
         for at in range(0, len(targets), block)

@@ -13,6 +13,7 @@ from hil.beam.detectors.settings import DetectorSettings
 from hil.devices import Frame
 from hil.errors import InputError
 from hil.files.onnx_models import open_session, reason_of
+from hil.files.versions import check_version
 
 MAX_SIDE = 4096
 FORMAT_KEY, FORMAT = "hil_detector", "1"  # in the metadata of the models that we train
@@ -42,8 +43,8 @@ class OnnxDetector:
         self._session = open_session(path, settings.threads, _ADVICE)
         self._inputs = self._session.get_inputs()
         metadata = self._session.get_modelmeta().custom_metadata_map
-        if metadata.get(FORMAT_KEY, FORMAT) != FORMAT:
-            raise InputError(f"{path} was trained by a newer release. Upgrade, or train it again.")
+        if (found := metadata.get(FORMAT_KEY, FORMAT)).isdecimal():
+            check_version(path, int(found), int(FORMAT))
         if (task := metadata.get("task")) in _BOXLESS_TASKS:
             raise InputError(f"{path}: its task is {task}, which finds no boxes. Use a detector.")
         names = _literal(metadata.get("names", ""))

@@ -22,6 +22,7 @@ from hil.errors import InputError
 from hil.files.jsontext import from_json, to_json
 from hil.files.output import new_file
 from hil.files.text import check_readable
+from hil.files.versions import check_version
 
 FORMAT, VERSION = "ris-hil beam model", 1
 MAX_MODEL_BYTES = 1_000_000_000
@@ -186,8 +187,7 @@ def model_from_arrays(arrays: Any) -> BeamModel:
     about = from_json(arrays["about"].tobytes())
     if about["format"] != FORMAT:
         raise ValueError(about["format"])
-    if about["version"] > VERSION:
-        raise InputError("A newer release wrote this beam model. Upgrade ris-hil.")
+    check_version("The beam model", about["version"], VERSION)
 
     def part(kind: type, prefix: str) -> Any:
         return kind(*(arrays[f"{prefix}.{field.name}"][()] for field in fields(kind)))

@@ -66,7 +66,10 @@ class Doors:
         self._poller.register(server.fileno(), zmq.POLLIN)
 
     def _open_zmq(self, address: str, keys: Keys | None, cleanup: ExitStack) -> None:
-        options = {zmq.HEARTBEAT_IVL: _HEARTBEAT_MS, zmq.MAXMSGSIZE: MAX_REQUEST_BYTES}
+        options: dict[int, int] = {
+            zmq.HEARTBEAT_IVL: _HEARTBEAT_MS,
+            zmq.MAXMSGSIZE: MAX_REQUEST_BYTES,
+        }
         channel = cleanup.enter_context(bind(zmq.REP, address, keys, options=options))
         self._replier, self.addresses["listen_zmq"] = channel.socket, channel.address
         self._replier.linger = 500  # ms, for the reply to "end"
@@ -80,7 +83,7 @@ class Doors:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for client, _ in self._clients.values():
+        for client, _pending in self._clients.values():
             client.close()
         self._cleanup.close()
 

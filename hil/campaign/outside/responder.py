@@ -130,9 +130,9 @@ class Responder:
         x, y, z = self._bench.poses[name].to_surface(request.at).tolist()
         if not (z > 0 and (distance_m := math.hypot(x, y, z)) < 1e9):
             raise InputError("A focus must be in front of the surface.")
-        azimuth, elevation = math.atan2(x, z), math.atan2(y, math.hypot(x, z))
+        azimuth, elevation = np.degrees(np.arctan2([x, y], [z, math.hypot(x, z)])).tolist()
         return self._steer(
-            requests.Steer(*map(math.degrees, (azimuth, elevation)), distance_m, name)
+            requests.Steer(azimuth=azimuth, elevation=elevation, distance=distance_m, surface=name)
         )
 
     def _focused_anew(

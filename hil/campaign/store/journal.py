@@ -25,6 +25,7 @@ VERSION = 2
 SYNC_INTERVAL_S = 0.5
 START = MAGIC + bytes([VERSION])
 _HEAD = struct.Struct("<IcI")
+_HEAD_BYTES = _HEAD.size
 # Behind damage, only a record under 16 MB is looked for: chance bytes often claim a longer one.
 _SHORT_HEAD = re.compile(rb"(?=...\0[A-Z])", re.DOTALL)
 _SEARCH_BYTES = 1 << 16
@@ -72,8 +73,8 @@ class JournalReader:
             self.damage = [] if known else [range(len(START))]
             while at < self.size:
                 if record := self._read(file, at):
-                    self.position, at = at, at + _HEAD.size + len(record[1])
-                    self.end = at
+                    self.position = at
+                    self.end = at = at + _HEAD_BYTES + len(record[1])
                     yield record
                 elif (good := self._next_good(file, at + 1)) < self.size or self._fits(file, at):
                     self.damage.append(range(at, good))
@@ -89,10 +90,10 @@ class JournalReader:
         check_version(self.path, start[-1], VERSION)
 
     def _read(self, file: BinaryIO, at: int) -> tuple[bytes, bytes] | None:
-        if len(head := file.read(_HEAD.size)) < _HEAD.size:
+        if len(head := file.read(_HEAD_BYTES)) < _HEAD_BYTES:
             return None
         length, kind, checksum = _HEAD.unpack(head)
-        if at + _HEAD.size + length > self.size:
+        if at + _HEAD_BYTES + length > self.size:
             return None
         payload = file.read(length)
         good = zlib.crc32(payload, _head_checksum(length, kind)) == checksum
@@ -101,7 +102,7 @@ class JournalReader:
     def _fits(self, file: BinaryIO, at: int) -> bool:
         """Whether the file is long enough for the record that claims to start there."""
         file.seek(at)
-        return at + _HEAD.size + int.from_bytes(file.read(4), "little") <= self.size
+        return at + _HEAD_BYTES + int.from_bytes(file.read(4), "little") <= self.size
 
     def _next_good(self, file: BinaryIO, start: int) -> int:
         for block in range(start, self.size, _SEARCH_BYTES):

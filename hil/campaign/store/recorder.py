@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from hil.campaign.schema import Schema
+from hil.campaign.schema import NO_LABELS, PointLabels, Schema
 from hil.campaign.store import records
 from hil.campaign.store.journal import JournalReader, JournalWriter, run_path
 from hil.campaign.store.survey import Survey
@@ -63,16 +63,17 @@ class Recorder:
         patterns: Sequence[np.ndarray],
         values: Sequence[Any],
         positions: Sequence[tuple[float, float]] = (),
-        labels: Mapping[str, Any] | None = None,
+        labels: PointLabels = NO_LABELS,
     ) -> None:
         """Journal a point, then publish it. The arguments are those of `Schema.pack`."""
         time_s += self._clock_to_run_s
         point = self.schema.pack(time_s, power_dbm, tag, patterns, values, positions, labels)
         self._writer.append(records.POINT, point)
         body: dict[str, Any] = {"index": self.count, "total": self.total, "tag": tag}
+        # Spelt out, which is several times quicker than zipping them with their names.
+        body["beam"], body["beam_azimuth_deg"], body["beam_elevation_deg"] = labels[:3]
+        body["pass_number"], body["repeat"], body["label"] = labels[3:]
         self.count += 1
-        if labels:
-            body.update(labels)
         if positions:
             body.update(zip(self._axes, [read for _, read in positions], strict=True))
         message = Message("run.point", body, self._named((*patterns, *values)))

@@ -44,7 +44,7 @@ def write_comparison(
 
 
 def _flat(nested: Mapping[str, Any], prefix: str) -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in nested.items():
         name = f"{prefix} {key}".strip()
         flat |= _flat(value, name) if isinstance(value, Mapping) else {name: value}
@@ -84,7 +84,7 @@ def _differences(a: Run, b: Run) -> Section:
         ("Points", *(f"{len(run):,}" for run in (a, b))),
         ("Standing", *(" ".join(general.standing(run)) for run in (a, b))),
     ]
-    parts = {
+    parts: dict[str, list[Any]] = {
         "What differs between the benches": benches,
         "What differs between the campaigns": jobs,
         "Results that differ": _unlike(*results),
@@ -168,7 +168,7 @@ def _traces(runs: dict[str, tuple[Run, Levels]], pairs: np.ndarray) -> list[go.F
         rows = pairs[levels[0].values[pairs[:, 0]].argmax()]
     figure = plots.figure(title, "", levels[0].axis_title)
     for (name, (run, each)), row in zip(runs.items(), rows, strict=True):
-        x_title, x, y = each.trace(run, row)
+        x_title, x, y = each.trace(run, int(row))
         figure.add_scatter(x=x, y=y, mode="lines", name=f"{name}, point {row}")
         figure.update_xaxes(title=x_title)
     return [figure]
