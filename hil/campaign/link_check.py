@@ -118,6 +118,10 @@ def _first_beam_heard(engine: Engine, surface: str, reading: Reading) -> float |
 
 def _beams(bench: Bench, surface: str, reading: Reading) -> Iterator[np.ndarray]:
     model = bench.models[surface]
+    if model.beams is not None:
+        stored = model.beams.patterns
+        yield from np.array_split(stored, -(-len(stored) // _BEAMS_AT_ONCE))
+        return
     frequency_hz = float(reading.frequencies_hz.mean())
     if not (frequency_hz := frequency_hz if frequency_hz > 0 else model.frequency_hz or 0.0):
         return

@@ -76,10 +76,11 @@ def _split_heading(path: Path, codec: Codec) -> tuple[list[str], Iterator[Row]]:
 
 def _is_grid(rows: list[Row], codec: Codec) -> bool:
     height, width = math.prod(codec.shape[:-1]), codec.shape[-1]
+    longest = max(2, len(str(codec.state_count)))  # of a state; a longer cell is a hex number
     return (
         min(height, width) > 1
         and [len(cells) for _, cells in rows] == [width] * height
-        and not any(_HEX.fullmatch(cell) and len(cell) > 2 for cell in rows[0][1])
+        and not any(_HEX.fullmatch(cell) and len(cell) > longest for cell in rows[0][1])
     )
 
 
@@ -138,7 +139,8 @@ def parse_row(
     """Packed bits. `boards` gives, for each board of a tiled surface, its elements' numbers."""
     if len(cells) == 1 and len(cells[0]) == codec.elements != codec.digits and cells[0].isdigit():
         cells = list(cells[0])
-    if len(cells) == codec.elements > 1:
+    # A lone element's bare number is its state, as a beam's number is, and never hex.
+    if len(cells) == codec.elements and (len(cells) > 1 or _NUMBER.fullmatch(cells[0])):
         return packed_states(_numbers(cells)[None], codec, first_state)
     digits = [_hex_digits(cell) for cell in cells[:64]]
     if len(cells) == 1 and len(digits[0]) == codec.digits:

@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 from support.boards import board, show, shown, simulated
 
+import hil
 from hil.errors import DeviceFault, InputError
+from hil.files.patterns import read_patterns
 from hil.rf.codebooks import steering
 from hil.rf.propagation import direction, wavenumber
 from hil.rf.surface import model_from_arrays, model_to_arrays
@@ -82,3 +84,15 @@ def test_a_beam_is_sent_by_its_number(tmp_path, text, pattern):
         show(bench.surface, np.array(pattern))
         assert shown(bench).tolist() == pattern
         assert bench.model.first_problem(np.zeros_like([pattern])) is not None
+
+
+def test_a_list_of_beams_is_in_decimal_unless_it_says_otherwise(tmp_path):
+    (tmp_path / "beams.csv").write_text("beam\n1\n17\n0x11\n50\n")
+    assert read_patterns(tmp_path / "beams.csv", (1, 1), 64)[:].ravel().tolist() == [1, 17, 17, 50]
+
+
+def test_the_doctor_searches_with_the_boards_own_beams():
+    receiver = {"profile": "keysight-pna", "frequency": "26 GHz", "power": -10}
+    bench = {"surface": {"profile": "mmwall"}, "receiver": receiver}
+    findings = hil.doctor(bench | {"simulation": {"dead_share": 1}})
+    assert "does not change the signal" in str(findings)

@@ -13,6 +13,7 @@ from hil.bench.tiling import join_surfaces
 from hil.drivers.boards.profile import load_profile
 from hil.errors import InputError
 from hil.files.pattern_codec import Codec
+from hil.files.patterns import read_patterns
 from hil.rf.codebooks import focusing, hadamard, steering
 from hil.rf.elements import StateTable
 from hil.rf.propagation import wave
@@ -185,6 +186,12 @@ def test_a_pattern_is_one_number_with_the_first_code_highest(bits, shape, seed):
     number = int("".join(f"{code:0{bits}b}" for code in codes.ravel()), 2)
     assert int(codec.to_hex(codes[None])[0], 16) == number
     assert (codec.unpack(codec.pack(codes[None]))[0] == codes).all()
+
+
+def test_wide_codes_are_read_from_a_grid_with_one_layer_above_the_other(tmp_path):
+    (tmp_path / "p.csv").write_text("65535,1000\n0,300\n4095,12\n256,7\n")
+    (pattern,) = read_patterns(tmp_path / "p.csv", (2, 2, 2), 65536)[:]
+    assert pattern.tolist() == [[[65535, 1000], [0, 300]], [[4095, 12], [256, 7]]]
 
 
 TABLE = "mhz;db_0;deg_0;db_1;deg_1\n{};-1;-50;-5;50\n{};-2;80;-3;-20"
