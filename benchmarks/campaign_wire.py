@@ -14,12 +14,23 @@ import hil
 BOARD_S = 72 * 10 / 115200  # a pattern and its #OK on the wire
 
 
+def whole_run_s(sweep, bench, out):
+    """For each point, from the start of the run to its last point, on the bench's clock."""
+    stamps = []
+    with hil.load_bench(bench) as bench:
+
+        def stamp(message):
+            if message.topic in ("run.start", "run.point"):
+                stamps.append(bench.clock.now())
+
+        hil.run_campaign(sweep, bench, out, listeners=[stamp])
+    return (stamps[-1] - stamps[0]) / (len(stamps) - 1)
+
+
 def point_time_s(sweep, bench, out):
     """Measured, and as a dry run predicts it."""
-    predicted_s = hil.dry_run(sweep, bench)["point_time_s"]
-    stamps = []
-    hil.run_campaign(sweep, bench, out, listeners=[lambda _: stamps.append(time.perf_counter())])
-    return (stamps[-1] - stamps[0]) / (len(stamps) - 2), predicted_s
+    estimate = hil.dry_run(sweep, bench)
+    return whole_run_s(sweep, bench, out), estimate["time_s"] / estimate["points"]
 
 
 def plain_loop_s(served, patterns, ahead=False):
@@ -83,23 +94,34 @@ with scratch() as folder:
     )
     rows = []
     one_point = 'frequency = "28 GHz"\nif_bandwidth = "100 kHz"'
-    with emulators(pna_bench(folder / "b.toml", one_point, surface="pin-32x8")) as served:
+    simulated = pna_bench(folder / "b.toml", one_point, surface="pin-32x8")
+    with emulators(simulated) as served:
         for name, keys in [
             ("Handshake", "random = 1000"),
             ("Stepped, every pattern new", "random = 8000\nstepped = true"),
-            ("Stepped, table held", "random = 256\nrepeats = 40\nstepped = true"),
+            ("Stepped, 256 held", "random = 256\nrepeats = 80\nstepped = true"),
+            ("Stepped, 1,024 held", "random = 1024\nrepeats = 20\nstepped = true"),
         ]:
             sweep = write(folder / "b-sweep.toml", f"[sweep]\n{keys}")
-            rows.append((name, *point_time_s(sweep, served, folder / f"{len(rows)}.h5")))
+            # On the simulator's own clock, only the devices take time.
+            least_s = whole_run_s(sweep, simulated, folder / f"least{len(rows)}.h5")
+            rows.append((name, *point_time_s(sweep, served, folder / f"{len(rows)}.h5"), least_s))
     table(
-        ["One frequency, `pin-32x8`", "Points/s", "Against handshake", "Dry run's error"],
+        [
+            "One frequency, `pin-32x8`",
+            "Points/s",
+            "Against handshake",
+            "Over the devices' time",
+            "Dry run's error",
+        ],
         [
             [
                 name,
                 f"{1 / each_s:,.0f}",
                 f"{rows[0][1] / each_s:.1f}×",
+                f"{each_s / least_s - 1:+.0%}",
                 f"{guess_s / each_s - 1:+.0%}",
             ]
-            for name, each_s, guess_s in rows
+            for name, each_s, guess_s, least_s in rows
         ],
     )

@@ -11,7 +11,7 @@ from hil.drivers.serial.link import SerialLink
 from hil.drivers.wire import Wire
 from hil.files.settings import validate
 
-QUIET_S = 0.002  # a backlog comes faster than this, and true readings do not
+QUIET_S, BACKLOG_S = 0.002, 0.25  # a backlog has no such gap, and is read within that time
 
 
 def _address(text: str) -> str:
@@ -44,7 +44,7 @@ class SocketMeter(Meter):
     def _reading(self, fresh_s: float) -> float:
         self.clock.sleep(fresh_s - self.clock.now())
         if self._query is None:
-            self.wire.drain(QUIET_S, self.timeout_s)
+            self.wire.drain(QUIET_S, BACKLOG_S)
             self._line("the wait for a reading")  # its start may have gone with the backlog
             return self._parse(self._line("the wait for a reading"))
         if unasked := self.wire.drain().strip():
