@@ -26,6 +26,7 @@ from hil.ui.console.surface_view import SurfaceView
 
 SILENT_S = 3.0  # without its heartbeat, a run is shown as not answering
 _RATE_SAMPLES = 150
+_RUN_PANELS = ("trace", "history", "curves", "readings", "camera", "decision", "shape", "events")
 
 
 class Follower:
@@ -48,7 +49,7 @@ class Follower:
         self._history = History()
         self._blind: set[str] = set()
         self._merging = threading.RLock()
-        display.clear("trace", "history", "readings", "camera", "decision", "shape", "events")
+        display.clear(*_RUN_PANELS)
 
     def detach(self) -> None:
         """Leave the panels to another run, whatever is still being read."""
@@ -80,7 +81,9 @@ class Follower:
             elif topic == "beam.decision":
                 self._decision(body)
             elif topic in ("sense.preview", "sense.result"):
-                put("shape", partial(panels.shape_panel, body, arrays))
+                put("shape", partial(panels.shape_panel, body, arrays, topic == "sense.result"))
+            elif topic == "characterise.patterns":
+                put("curves", partial(panels.curves_panel, arrays))
 
     def _start(self, header: Mapping[str, Any]) -> None:
         if not self.header:

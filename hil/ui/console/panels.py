@@ -15,6 +15,7 @@ from hil.net.messages import Message
 from hil.rf.decibels import amplitude_db, power_db
 
 MAX_TRACE_POINTS = 400
+MAX_CURVES = 16
 MAX_VOXELS = 12_000
 _FAINTEST_ECHO = 0.4
 
@@ -133,7 +134,16 @@ def camera_panel(message: Message) -> dict[str, Any]:
     return {"jpeg": as_text(jpeg), "decision": message.body.get("decision")}
 
 
-def shape_panel(facts: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
+def curves_panel(arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    """Beams against the turntable's angle, in the form of a history."""
+    order, beams = np.argsort(arrays["angles_deg"]), arrays["levels_db"]
+    shown = beams[:: -(-len(beams) // MAX_CURVES)].astype(float).round(1)
+    return {"axis": "°", "rows": [[arrays["angles_deg"][i], None, *shown[:, i]] for i in order]}
+
+
+def shape_panel(
+    facts: Mapping[str, Any], arrays: Mapping[str, np.ndarray], final: bool = True
+) -> dict[str, Any]:
     """Voxels as (x, y, z, shade) bytes. Shade 0 is inferred; 1 to 255 is the echo's strength."""
     if "visible" not in arrays:
         strength = np.nan_to_num(arrays["strength"]).clip(0, 1)
@@ -147,7 +157,8 @@ def shape_panel(facts: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> d
     voxels = np.column_stack([np.argwhere(shown), (255 * strength[shown]).astype(int)])
     strongest = np.argsort(-voxels[:, 3], kind="stable")[:MAX_VOXELS]
     return {
-        "final": "visible" in arrays,
+        "final": final,
+        "solved": "visible" in arrays,
         "facts": facts,
         "grid": present.shape,
         "voxels": as_text(voxels[strongest]),

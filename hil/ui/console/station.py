@@ -4,13 +4,12 @@ import logging
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import tomli_w
 import zmq
 
 from hil.bench.rf_off import BY_HAND
@@ -19,15 +18,17 @@ from hil.files.secrets import redact
 from hil.net.live import is_suspended, request
 from hil.net.registry import LiveRun, live_runs
 from hil.net.sockets import Channel, connect
+from hil.ui.console.by_hand import ByHand
 from hil.ui.console.child import Child
+from hil.ui.console.chores import Chores
 from hil.ui.console.folder import RunFolder, advice_after
 from hil.ui.console.follower import Follower
 from hil.ui.console.health import Health
 from hil.ui.console.idle_bench import IdleBench
 from hil.ui.console.lamp import Lamp
-from hil.ui.console.panels import Display, panel_name, show_layouts
+from hil.ui.console.panels import Display
 from hil.ui.console.rf_off import GRACE_S, force_rf_off
-from hil.ui.console.surface_view import Draft, SurfaceView
+from hil.ui.console.surface_view import Draft
 
 TICK_S = 0.2
 _LISTING_S = 2.0
@@ -47,16 +48,15 @@ class Station:
         self._feed: Channel | None = None
         self._follower: Follower | None = None  # of that run, or of the latest
         self._child: tuple[Child, Path] | None = None
-        self._views: dict[str, SurfaceView] = {}
+        self._by_hand = ByHand(self.bench, self.display)
         self._idle: dict[str, Any] = {"phase": "idle"}
         self._revision = 0  # of the bench file, as shown
         self._forced_s: float | None = None  # when RF off was pressed, while that pause lasts
         self._listed_s = 0.0
-        self._chores: dict[str, threading.Thread] = {}
-        self._owed: dict[str, Callable[[], Any]] = {}
+        self._chores = Chores()
         self._acting, self._forcing = threading.Lock(), threading.Lock()
         with suppress(DeviceError):  # a node that is not up yet
-            self._show_idle_surfaces()
+            self._by_hand.show()
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -64,11 +64,11 @@ class Station:
         thread = threading.Thread(target=self._watch, args=(ended,), daemon=True)
         with ExitStack() as cleanup:
             self.scratch = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="hil-")))
-            self._owed["listing"], self._listed_s = self._list, time.monotonic()
-            self._start_chores()
-            self._chores["listing"].join(_LISTING_S)  # so that the first page is whole
+            self._chores.add("listing", self._list)
+            self._chores.start()
+            self._chores.wait(_LISTING_S)  # so that the first page is whole
             thread.start()
-            cleanup.callback(lambda: [chore.join() for chore in self._chores.values()])
+            cleanup.callback(self._chores.wait)
             cleanup.callback(thread.join)
             cleanup.callback(ended.set)
             yield
@@ -95,13 +95,6 @@ class Station:
         if self._feed is not None:
             self._feed.close()
 
-    def _start_chores(self) -> None:
-        """Whatever may be slow runs beside the watch, which keeps the lamp true."""
-        for name in list(self._owed):
-            if name not in self._chores or not self._chores[name].is_alive():
-                self._chores[name] = threading.Thread(target=self._owed.pop(name), daemon=True)
-                self._chores[name].start()
-
     def _read_feed(self) -> None:
         assert self._feed is not None and self._follower is not None
         follower = self._follower
@@ -112,8 +105,8 @@ class Station:
                 with suppress(LookupError, TypeError, ValueError):  # a script's own use of a topic
                     follower.take(message)
                 if follower.header and not begun:
-                    self._owed["record"] = partial(follower.read_record, over=False)
-                    self._start_chores()
+                    self._chores.add("record", partial(follower.read_record, over=False))
+                    self._chores.start()
 
     def _tick(self) -> None:
         self.bench.refresh()
@@ -130,8 +123,9 @@ class Station:
         self.display.put("status", status | {"bench": self.bench.path.name, "simulated": simulated})
         self.display.put("devices", self._health.panel())
         if time.monotonic() - self._listed_s > _LISTING_S:
-            self._listed_s, self._owed["listing"] = time.monotonic(), self._list
-        self._start_chores()
+            self._listed_s = time.monotonic()
+            self._chores.add("listing", self._list)
+        self._chores.start()
 
     def _list(self) -> None:
         self.display.put("folder", self.folder.listing({run.run for run in live_runs()}))
@@ -153,7 +147,7 @@ class Station:
         status = dict(self._idle)
         if (follower := self._follower) is not None and status["phase"] == "over":
             # Without word from its feed, its record says how it ended.
-            reading = "record" in self._owed or self._chores["record"].is_alive()
+            reading = not self._chores.is_done("record")
             end = follower.end or {"status": "ending" if reading else "killed", "cause": ""}
             ending = {"phase": end["status"], "problem": status.get("problem") or end["cause"]}
             if end["status"] == "finished":
@@ -168,9 +162,9 @@ class Station:
         """What was known of one bench file says nothing of the next."""
         if self._revision != (revision := self.bench.revision):
             if self._revision:
-                self._views = {}
+                self._by_hand.forget()
                 self.display.clear("layout", "pattern")
-                self._owed["surfaces"] = self._try_idle_surfaces
+                self._chores.add("surfaces", self._by_hand.show_if_possible)
                 self._clear_failure()
             self._revision = revision
             self._health.begin(self.bench.names())
@@ -214,8 +208,9 @@ class Station:
         self._idle = {"phase": "over", "problem": cause}
         self._health.follow(follower.devices())
         self._health.blame(cause)
-        self._owed["record"] = partial(follower.read_record, over=True)
-        self._views, self._forced_s, self._listed_s = {}, None, 0.0
+        self._chores.add("record", partial(follower.read_record, over=True))
+        self._by_hand.forget()
+        self._forced_s, self._listed_s = None, 0.0
 
     def _reap(self, child: Child, run: Path) -> None:
         self._child, self._listed_s = None, 0.0
@@ -303,55 +298,33 @@ class Station:
             self.display.clear("pattern")  # opening a board may have reset it
             if not failed:
                 self._clear_failure()
-                self._show_idle_surfaces()
+                self._by_hand.show()
 
-    def _try_idle_surfaces(self) -> None:
-        with suppress(HilError):
-            self._show_idle_surfaces()
-
-    def _show_idle_surfaces(self) -> None:
-        self._views = self.bench.views()
-        show_layouts(self.display, self._views)
-
-    def _view(self, draft: Draft) -> SurfaceView:
+    def _prepare(self, draft: Draft) -> None:
+        self.bench.now()
+        self._follow_file()
         if draft.towards is not None and not self.bench.frequency_hz:
             with self._between_runs():
                 self.bench.learn_frequency()
-            self._views = {}
-        if not self._views:
-            self._show_idle_surfaces()
-        if (view := self._views.get(draft.surface or next(iter(self._views)))) is None:
-            raise InputError(f"The bench's surfaces are: {', '.join(self._views)}.")
-        return view
+            self._by_hand.forget()
 
     def preview(self, draft: Draft) -> dict[str, Any]:
-        self.bench.now()
-        self._follow_file()
-        view = self._view(draft)
-        return view.panel(view.pattern_of(draft))
+        self._prepare(draft)
+        return self._by_hand.preview(draft)
 
     def hold(self, draft: Draft) -> dict[str, Any]:
-        self.preview(draft)
+        self._prepare(draft)
         with self._between_runs():
-            self._show_idle_surfaces()  # a profile or calibration may have changed
-            view = self._view(draft)
-            index, pattern = list(self._views).index(view.name), view.pattern_of(draft)
-            self.display.put(panel := panel_name("pattern", view.name, index), None)
-            self.bench.hold(view.name, pattern)
-            self.display.put(panel, shown := view.panel(pattern))
-            self.display.clear("trace", "readings")  # they belong to another pattern
+            panel = self._by_hand.hold(draft)
             boards = self.bench.reachable.layout.with_role("surface")
-            self._health.acquit(entry.name for entry in boards if entry.whole == view.name)
-            return shown
+            surface = draft.surface or boards[0].whole
+            self._health.acquit(board.name for board in boards if board.whole == surface)
+            return panel
 
     def measure(self, draft: Draft) -> None:
         """As a run of one point, so that it is recorded and RF is never on in this process."""
-        row, view = self.preview(draft)["hex"], self._view(draft)
+        self._prepare(draft)
         with self._between_runs():
-            (self.scratch / "pattern.csv").write_text(f"{row}\n")
-            keys = {"patterns": "pattern.csv"}
-            keys |= {"surface": view.name} if len(self._views) > 1 else {}
-            campaign = self.scratch / "by-hand.toml"
-            campaign.write_text(tomli_w.dumps({"sweep": keys}))
+            campaign = self._by_hand.write_campaign(draft, self.scratch)
             run = self.folder.new_run(campaign.stem)
             self._launch(run, "run", campaign, "--out", run)

@@ -1,7 +1,7 @@
 // The header, and the socket that feeds every panel.
 
 import { allowSteering, showCamera, showDecision } from "camera";
-import { showHistory, showReadings, showTrace } from "charts";
+import { showCurves, showHistory, showReadings, showTrace } from "charts";
 import { clock, plural, showDevices, showEvents, showFolder } from "lists";
 import { $, ask, post, say, toast, withToken } from "page";
 import { showShape } from "shape";
@@ -98,6 +98,7 @@ const PANELS = {
   trace: showTrace,
   readings: showReadings,
   history: showHistory,
+  curves: showCurves,
   decision: showDecision,
   shape: showShape,
 };

@@ -129,12 +129,15 @@ function chart(id, empty) {
 const drawTrace = chart("trace", "No trace yet");
 const drawPower = chart("power", "Received power shows here during a run");
 const drawLatency = chart("latency", "");
+const drawCurves = chart("curves", "");
 
 const traces = new Map(); // by reading; the first under ""
 let readings = [],
   chosen = null,
   history = null;
 
+const columns = (rows) => rows.at(-1)?.map((_, i) => rows.map((row) => row[i])) ?? [];
+const coloured = (series) => series.map((y, i) => ({ y, colour: SERIES[i % SERIES.length] }));
 const quantity = (value, unit) =>
   unit === "degree"
     ? `${fixed(value, 1)}°`
@@ -162,8 +165,7 @@ function redrawTrace() {
 
 function redrawHistory() {
   const timed = history?.axis === "s";
-  const [x, latency = [], ...levels] =
-    history?.rows.at(-1).map((_, i) => history.rows.map((row) => row[i])) ?? [];
+  const [x, latency = [], ...levels] = columns(history?.rows ?? []);
   // On the virtual clock a frame waits for the loop, so there is no latency to show.
   const sorted = finite(latency).sort((a, b) => a - b);
   $("latency-panel").hidden = !sorted.length;
@@ -177,9 +179,8 @@ function redrawHistory() {
   const { name, unit } = (!timed && readings[index]) || { unit: "dB" };
   const latest = finite(series.map((y) => y.at(-1))).map((level) => quantity(level, unit));
   say("power-note", [readings.length > 1 && name, ...latest].filter(Boolean).join("  ·  "));
-  const lines = series.map((y, user) => ({ y, colour: SERIES[user % SERIES.length] }));
   const least = /^db/i.test(unit) ? 6 : Math.abs(series[0]?.at(-1)) / 10 || 1;
-  drawPower({ x, of: index, axis: history.axis, least, lines });
+  drawPower({ x, of: index, axis: history.axis, least, lines: coloured(series) });
   if (sorted.length) {
     say("latency-note", `median ${fixed(sorted[sorted.length >> 1], 1)} ms`);
     const line = { y: latency, colour: "#f58ad0" };
@@ -195,6 +196,14 @@ export function showTrace(trace, reading) {
 export function showHistory(fresh) {
   history = fresh;
   redrawHistory();
+}
+
+export function showCurves(curves) {
+  $("curves-panel").hidden = !curves;
+  if (!curves) return;
+  const [x, , ...levels] = columns(curves.rows);
+  say("curves-note", `${levels.length} beam${levels.length === 1 ? "" : "s"}  ·  dB against angle`);
+  drawCurves({ x, axis: curves.axis, least: 6, lines: coloured(levels) });
 }
 
 export function showReadings(point) {

@@ -13,7 +13,7 @@ let shape = null,
 
 const drawShape = painter($("shape"), (context, width, height) => {
   if (!shape) return;
-  const { grid, cells, final } = shape,
+  const { grid, cells, solved } = shape,
     size = shape.facts.roi_size ?? grid;
   const scale = (0.98 * zoom * Math.min(width, height)) / Math.hypot(...size);
   const [sy, cy, sp, cp] = [Math.sin(yaw), Math.cos(yaw), Math.sin(pitch), Math.cos(pitch)];
@@ -62,7 +62,7 @@ const drawShape = painter($("shape"), (context, width, height) => {
       context.fill();
     }
   }
-  const legend = final
+  const legend = solved
     ? [
         ["Measured", SEEN],
         ["Inferred", INFERRED],
