@@ -16,6 +16,8 @@ from hil.bench.rf_off import radios, real_slots, stands_in, unswitched
 from hil.bench.slots import Slot, slots
 from hil.errors import DeviceError, HilError, InputError
 from hil.files.secrets import redact
+from hil.files.settings import MAX_TOML_BYTES
+from hil.files.text import read_text
 from hil.files.units import RadioHertz
 from hil.net.registry import addresses_of
 from hil.ui.console.surface_view import SurfaceView
@@ -74,10 +76,10 @@ class IdleBench:
         with self._refreshing:
             text = problem = None
             try:
-                file = BenchFile.load(self.path).impatient()  # the operator is watching
-                text = file.place.text
+                text = read_text(self.path, MAX_TOML_BYTES)
                 if self._seen == (text, None):
                     return
+                file = BenchFile.parse(text, self.path).impatient()  # the operator is watching
                 # Finds typos, and loads the drivers that the RF-off button will need in a hurry.
                 for slot in radios(found := real_slots(file)):
                     slot.create()

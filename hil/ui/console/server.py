@@ -31,7 +31,8 @@ from hil.ui.console.station import Station
 from hil.ui.console.surface_view import Draft
 
 STATIC = Path(__file__).with_name("static")
-REFRESH_S = 0.1
+# Drawing is nearly all that a console costs the machine, so only video is drawn often.
+REFRESH_S, VIDEO_REFRESH_S = 0.25, 0.1
 MAX_REQUEST_BYTES = 1_000_000
 _PAGE_POLICY = (
     "default-src 'none'; script-src 'self' 'nonce-{}'; style-src 'self'; img-src data: blob:; "
@@ -145,7 +146,8 @@ class Console:
             while (await websocket.receive())["type"] == "websocket.receive":
                 news = await run_in_threadpool(self.station.display.changes, seen)
                 await websocket.send_text(news)
-                await asyncio.sleep(REFRESH_S)
+                video = seen.get("camera0", b"null") != b"null"
+                await asyncio.sleep(VIDEO_REFRESH_S if video else REFRESH_S)
 
     async def _rf_off(self, request: Request) -> Response:
         # On asyncio's own threads, where no queue of other requests can be ahead of it.

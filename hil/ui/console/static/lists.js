@@ -36,7 +36,8 @@ export function showDevices(devices) {
         device.round_trip_s && `remote, ${(1e3 * device.round_trip_s).toFixed(1)} ms`,
       ];
       const tone = device.state === "ok" && device.faults ? "warn" : HEALTH[device.state];
-      return row(tone, [name, ...notes].filter(Boolean).join("  ·  "), device.detail);
+      const detail = device.detail.replace(/,(?! )/g, ", "); // so that an identity wraps
+      return row(tone, [name, ...notes].filter(Boolean).join("  ·  "), detail);
     }),
   );
 }
