@@ -1,13 +1,16 @@
-"""Switching boards: against the wire's limit and a plain script, tiled, and stepped."""
+"""Boards against the wire's limit and a plain script: tiled, stepped, and with wide codes."""
 
 import time
 import tomllib
+import tracemalloc
+from functools import partial
 
 import numpy as np
 import serial
-from common import emulators, pna_bench, scratch, table, write
+from common import emulators, pna_bench, scratch, span, table, write
 
 import hil
+from hil.rf.codebooks import steering
 
 WIRE_S = 72 * 10 / 115200  # a pattern and its #OK
 RIS = '[[surface]]\nprofile = "open-source-ris"\n'
@@ -52,6 +55,28 @@ def device_time_s(bench, session, patterns, stepped):
     return (bench.clock.now() - began_s) / len(patterns)
 
 
+def cost(action):
+    """CPU seconds, and peak megabytes."""
+    began_s = time.process_time()
+    action()
+    spent_s = time.process_time() - began_s
+    tracemalloc.start()
+    action()
+    megabytes = tracemalloc.get_traced_memory()[1] / 1e6
+    tracemalloc.stop()
+    return spent_s, megabytes
+
+
+def element_costs(folder, side, bits):
+    """Of working out 100 beams, and of simulating a sweep of them."""
+    name = f"{side}-{bits}.toml"
+    write(folder / name, f'rows = {side}\ncolumns = {side}\nbits = {bits}\nfrequency = "5.5 GHz"')
+    with hil.load_bench(pna_bench(folder / "wide.toml", span(51), surface=name)) as bench:
+        beams = partial(steering, bench.model, 5.5e9, [0, 0, 1], np.linspace(-60, 60, 100))
+        with hil.record(bench, folder / f"{name}.h5") as session:
+            return cost(beams), cost(partial(session.measure, beams()))
+
+
 with scratch() as folder:
     rows = []
     for count in (1, 4):
@@ -74,3 +99,11 @@ with scratch() as folder:
             )
         rows.append([f"{baud:,}", f"{handshake_s / new_s:.1f}×", f"{handshake_s / held_s:.1f}×"])
     table(["Baud (devices' time alone)", "Stepped, with upload", "Stepped, table held"], rows)
+
+    rows = []
+    element_costs(folder, 4, 2)  # imports and caches
+    for side in (16, 50):
+        few, many = (element_costs(folder, side, bits) for bits in (2, 16))
+        ratios = np.divide(many, few).ravel()
+        rows.append([f"{side} × {side}", *(f"{ratio:.1f}×" for ratio in ratios)])
+    table(["16 bits against 2", "Beams' time", "Their memory", "Simulating", "Its memory"], rows)

@@ -74,6 +74,8 @@ class FramedBoard(Board):
             self._greeted = False
             with suppress(DeviceFault):
                 self._abandon()  # or the next program's first line feed would latch it
+                if self._sent is not None and self._protocol.closing:
+                    self._wire.write(literal(self._protocol.closing))  # it may take nothing else
                 if self._protocol.teardown:
                     self._wire.write(literal(self._protocol.teardown))
         super().close()

@@ -3,8 +3,9 @@
 So it gets that driver's retries and read-backs, and that emulator stands in for it.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import threading
+from contextlib import suppress
+from queue import Empty, SimpleQueue
 from typing import Any
 
 from hil.drivers.boards.codec import PythonCodec
@@ -15,7 +16,9 @@ from hil.rf.surface import SurfaceModel
 
 _FRAMES = {"frame": "set {payload}\n", "encoding": "hex", "ack": "ok\n"}
 _READ_BACK = {"read_query": "get\n", "read_reply": "is {payload}\n"}
-_LINK = {"tcp": True, "baud": 1_000_000_000}
+_LINK = {"tcp": True, "baud": 1_000_000_000, "timeout": 5.0}
+CONNECT_TIMEOUT_S = 60.0  # some libraries scan every interface first
+CLOSE_TIMEOUT_S = 2.0
 
 
 def library_protocol(table: dict[str, Any], codec: PythonCodec) -> dict[str, Any]:
@@ -24,49 +27,70 @@ def library_protocol(table: dict[str, Any], codec: PythonCodec) -> dict[str, Any
     if others := table.keys() - timing:
         raise ValueError(f"{min(others)} means nothing to a maker's library. Remove it")
     given = {key: value for key, value in table.items() if key in ProtocolSettings.model_fields}
-    return given | _FRAMES | _LINK | (_READ_BACK if hasattr(codec.connection, "get") else {})
+    return _LINK | given | _FRAMES | (_READ_BACK if hasattr(codec.connection, "get") else {})
 
 
 class LibraryLink(Link):
+    """Every call is made in one thread of its own, so that one that hangs is only a timeout."""
+
     def __init__(
         self, address: str, codec: PythonCodec, wiring: Wiring, model: SurfaceModel
     ) -> None:
         self.address, self._codec, self._wiring, self._model = address, codec, wiring, model
-        self._connection: Any = None
-        self._reply = b""
-
-    @contextmanager
-    def _calling(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            raise OSError(self._codec.blame(error)) from error
+        self._thread: threading.Thread | None = None
+        self._requests: SimpleQueue[bytes] = SimpleQueue()  # an empty one ends the thread
+        self._replies: SimpleQueue[bytes | Exception] = SimpleQueue()
 
     def open(self) -> None:
         self.close()
-        assert self._codec.connection
-        with self._calling():
-            self._connection = self._codec.connection(self.address)
+        # Its call could yet put an old pattern on the board, behind a new connection's back.
+        if self._thread and self._thread.is_alive():
+            raise OSError(f"a call in {self._codec.path} has still not returned")
+        self._requests, self._replies = SimpleQueue(), SimpleQueue()
+        self._thread = threading.Thread(target=self._serve, daemon=True)
+        self._thread.start()
+        if not self.read(CONNECT_TIMEOUT_S):
+            raise OSError(f"the Connection of {self._codec.path} is taking too long to open")
 
     def close(self) -> None:
-        connection, self._connection, self._reply = self._connection, None, b""
+        if self._thread:
+            self._requests.put(b"")
+            self._thread.join(CLOSE_TIMEOUT_S)
+
+    def write(self, data: bytes) -> None:
+        self._requests.put(data)
+
+    def read(self, timeout_s: float, count: int | None = None) -> bytes:
+        try:
+            reply = self._replies.get(timeout=timeout_s)
+        except Empty:
+            return b""
+        if isinstance(reply, Exception):
+            raise OSError(self._codec.blame(reply)) from reply
+        return reply
+
+    def _serve(self) -> None:
+        assert self._codec.connection
+        try:
+            connection = self._codec.connection(self.address)
+        except Exception as error:
+            self._replies.put(error)
+            return
+        self._replies.put(b"open")
+        for request in iter(self._requests.get, b""):
+            try:
+                self._replies.put(self._call(connection, request))
+            except Exception as error:
+                self._replies.put(error)
         with suppress(Exception):
             connection.close()
 
-    def write(self, data: bytes) -> None:
+    def _call(self, connection: Any, request: bytes) -> bytes:
         codec, wiring, model = self._codec, self._wiring, self._model
-        if self._connection is None:
-            raise OSError("it is not open")
-        with self._calling():
-            if data.startswith(b"set "):
-                pattern = wiring.unpack(bytes.fromhex(data[4:].decode()))
-                if self._connection.set(codec.given(pattern, wiring, model)) is False:
-                    raise ValueError("set returned False")
-                self._reply += b"ok\n"
-            else:
-                held = codec.taken(self._connection.get(), wiring, model)
-                self._reply += b"is %s\n" % wiring.pack(held).hex().encode()
-
-    def read(self, timeout_s: float, count: int | None = None) -> bytes:
-        reply, self._reply = self._reply, b""
-        return reply
+        if request.startswith(b"get"):
+            held = codec.taken(connection.get(), wiring, model)
+            return b"is %s\n" % wiring.pack(held).hex().encode()
+        pattern = wiring.unpack(bytes.fromhex(request[4:].decode()))
+        if connection.set(codec.given(pattern, wiring, model)) is False:
+            raise ValueError("set returned False")
+        return b"ok\n"

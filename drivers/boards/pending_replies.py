@@ -48,7 +48,7 @@ class PendingReplies:
         """Take in these bytes; returns the kinds of the replies that they complete."""
         self._unread = (self._unread + data)[-_KEPT_BYTES:]
         heard: list[str] = []
-        while data:
+        while data and self._unread:
             found = {
                 kind: m for kind, form in self.forms.items() if (m := form.search(self._unread))
             }
@@ -56,7 +56,9 @@ class PendingReplies:
                 break
             # Of two that start together, the shorter is only the beginning of the longer.
             kind = min(found, key=lambda kind: (found[kind].start(), -found[kind].end()))
-            self.answers[kind], self._unread = found[kind], self._unread[found[kind].end() :]
+            self.answers[kind] = match = found[kind]
+            # A user's pattern may only look ahead, and so match no byte at all.
+            self._unread = self._unread[max(match.end(), match.start() + 1) :]
             if kind in self.kinds:
                 del self.kinds[: self.kinds.index(kind) + 1]
             heard.append(kind)

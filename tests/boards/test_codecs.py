@@ -1,13 +1,17 @@
 """A Python file beside a profile: for an odd protocol, or for a maker's library."""
 
+import re
 import sys
+import threading
 from contextlib import closing
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from support.boards import board, patterns, show, shown, simulated
 
+from hil.drivers.boards import library as library_link
 from hil.errors import DeviceFault, InputError
 
 ROWS = """
@@ -90,3 +94,47 @@ def test_a_makers_library_is_called_checked_and_reopened(monkeypatch):
         with pytest.raises(DeviceFault, match=r"library.py, line 8: RuntimeError: module 2"):
             show(surface, second)
     assert maker.calls == ["SN-17", "close"] * 2
+
+
+def test_a_call_that_hangs_is_a_fault_and_blocks_a_second_connection(tmp_path, monkeypatch):
+    monkeypatch.setattr(library_link, "CLOSE_TIMEOUT_S", 0.3)
+    monkeypatch.setitem(sys.modules, "maker", maker := SimpleNamespace(free=threading.Event()))
+    code = "import maker\nclass Connection:\n    def __init__(self, port): pass\n"
+    code += "    def set(self, pattern): maker.free.wait(20)"
+    with closing(board(written(tmp_path, code), timeout=0.3)) as surface:
+        surface.open()
+        with pytest.raises(DeviceFault, match="no reply"):
+            show(surface, surface.profile.blank)
+        with pytest.raises(DeviceFault, match="still not returned"):
+            surface.open()
+        maker.free.set()
+        surface.open()
+        show(surface, surface.profile.blank)
+
+
+def test_the_manuals_codec_for_tlkcore(tmp_path, monkeypatch):
+    """Against the calls and results of TMYTEK's example script."""
+    page = (Path(__file__).parents[2] / "docs" / "board-profiles.md").read_text("utf-8")
+    calls, codes = [], SimpleNamespace(OK="OK")
+
+    class Service:
+        def __getattr__(self, name):
+            def call(*arguments):
+                calls.append((name, *arguments))
+                return SimpleNamespace(RetCode="ERROR" if len(calls) > 3 else "OK", RetMsg="busy")
+
+            return call
+
+    tlkcore = SimpleNamespace(TLKCoreService=Service, RetCode=codes)
+    monkeypatch.setitem(sys.modules, "tlkcore", tlkcore)
+    code = re.search(r"# xrifle.py.*?(?=```)", page, re.DOTALL)[0]
+    with closing(board(written(tmp_path, code), "RIS-1")) as surface:
+        surface.open()
+        show(surface, np.eye(2, dtype=int))
+        with pytest.raises(DeviceFault, match="busy"):
+            show(surface, np.eye(2, dtype=int))
+    assert calls[:3] == [
+        ("scanDevices",),
+        ("initDev", "RIS-1"),
+        ("setRISPattern", "RIS-1", {1: [[1, 0], [0, 1]]}),
+    ]

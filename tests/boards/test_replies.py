@@ -78,6 +78,23 @@ def test_a_sound_reply_may_vary(tmp_path, keys, reply):
     assert heard == [b"P 1011"] * 2
 
 
+def test_a_late_reply_is_cleared_and_its_frame_closed(tmp_path):
+    heard = []
+
+    def answer(line):
+        heard.append(line)
+        time.sleep(0.4 if len(heard) == 1 else 0)
+        return b"" if line == b"END" else b"is OK\n"
+
+    with talking(tmp_path, 'ack_pattern = "(?=.*OK)"\nclosing = "END\\n"', answer) as surface:
+        with pytest.raises(DeviceFault, match="no reply"):
+            show(surface, PATTERN)
+        surface.close()
+        surface.open()
+        show(surface, PATTERN)
+        assert heard[:3] == [b"P 1011", b"END", b"P 1011"]
+
+
 def test_a_refused_setup_is_a_fault(tmp_path):
     with (
         pytest.raises(DeviceFault, match=r"refused `setup`.*no supply"),
