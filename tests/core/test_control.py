@@ -14,10 +14,13 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import zmq
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from support import core
 from support.core import rf_is_on, write_bench, wrong_rows
 
 import hil
+from hil.campaign.outside.responder import Responder
 from hil.errors import InputError, Stopped
 from hil.net.keys import load_keys, make_keys
 from hil.rf import codebooks
@@ -122,6 +125,7 @@ def test_bad_requests_are_refused_and_change_nothing(tmp_path):
         ("move", {"position": 5}, "positioner"),
         ("power", {"dbm": 5}, "limit"),
         ("note", {"kind": "a/b"}, "cannot name"),
+        ("note", {"values": {"a": json.loads("[" * 99 + "]" * 99)}}, "nested"),
     ]
     with serving(tmp_path, "[limits]\nmax_power = 0") as job, client(job.ports[0]) as ask:
         ask("set", pattern=HEX)
@@ -130,6 +134,23 @@ def test_bad_requests_are_refused_and_change_nothing(tmp_path):
             assert not reply["ok"] and words in reply["error"], reply
         assert ask("measure")["pattern"] == HEX
         ask("end")
+
+
+def test_no_request_ends_the_run_by_mistake(tmp_path):
+    leaves = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text()
+    values = st.recursive(leaves, st.lists, max_leaves=6)
+    keys = ["pattern", "surface", "azimuth", "at", "beam", "position", "axis", "label", "kind"]
+    kinds = ["set", "steer", "focus", "beam", "move", "measure", "note"]
+
+    @settings(max_examples=4 * settings().max_examples)
+    @given(st.sampled_from(kinds), st.dictionaries(st.sampled_from(keys), values, max_size=1))
+    def ask(do, given):
+        reply = responder.answer({"do": do, **given})
+        assert reply["ok"] or reply["error"]
+
+    with hil.record(write_bench(tmp_path, "[positioner]"), tmp_path / "run.h5") as session:
+        responder = Responder(session, lambda surface: 5.5e9)
+        ask()
 
 
 def test_rf_goes_off_with_the_client_and_other_text_closes_the_connection(tmp_path):
@@ -153,7 +174,7 @@ def test_a_resumed_run_listens_again(tmp_path):
     def carry_on(message):
         if message.topic == "run.event" and message.body["kind"] == "listen":
             link.connect(("127.0.0.1", int(message.body["text"].rpartition(":")[2])))
-            link.sendall(b'{"do": "measure"}\r\n{"do": "end"}\n')
+            link.sendall(b'\xef\xbb\xbf{"do": "measure"}\r\n{"do": "end"}\n')
 
     with socket.socket() as link:
         assert hil.resume(job.out, listeners=[carry_on])["points"] == 2

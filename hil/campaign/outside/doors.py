@@ -2,6 +2,7 @@
 
 import ipaddress
 import socket
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from typing import Any, Self
@@ -153,7 +154,7 @@ class Doors:
             *lines, pending[:] = pending.split(b"\n")
             for line in lines:
                 try:
-                    request = from_json(line)
+                    request = from_json(line.removeprefix(BOM_UTF8))  # which .NET sends first
                 except (msgspec.DecodeError, ValueError, RecursionError):
                     # A web page can send JSON here too, but only after lines that are not.
                     why = "A client was sent away: it sent a line that is not JSON."

@@ -23,6 +23,7 @@ from hil.rf.propagation import direction
 
 Reply = dict[str, Any]
 _KINDS = [kind.__struct_config__.tag for kind in get_args(requests.AnyRequest)]
+_MAX_NOTE_DEPTH = 32  # so that reading one back never runs out of stack
 _REMEMBERED_BEAMS = 4096  # working one out takes longer than all the rest of a request
 
 
@@ -67,7 +68,7 @@ class Responder:
             reply = {"ok": True, **self.carry_out(given)}
         except InputError as error:
             reply = {"ok": False, "error": str(error)}
-        if isinstance(given, dict) and "id" in given:
+        if isinstance(given, dict) and isinstance(given.get("id"), int | str):
             reply["id"] = given["id"]
         return reply
 
@@ -201,6 +202,14 @@ class Responder:
         }
 
     def _note(self, request: requests.AddNote) -> None:
+        level: list[Any] = [request.values]
+        for _ in range(_MAX_NOTE_DEPTH):
+            nested = [each for each in level if isinstance(each, dict | list)]
+            level = [
+                v for each in nested for v in (each.values() if isinstance(each, dict) else each)
+            ]
+        if level:
+            raise InputError(f"A note's values are nested at most {_MAX_NOTE_DEPTH} deep.")
         body = request.values | ({"text": request.text} if request.text else {})
         self._session.note(request.kind, body | {"points": self._session.count})
 
