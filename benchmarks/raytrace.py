@@ -51,6 +51,7 @@ def main():
         trimesh.creation.box(bounds=[[-5, -5, 0], [5, 5, 3]]).export(folder / "room.obj")
         for name, (file, origin, facing, range_m) in SCENES.items():
             scene = {"kind": "raytrace", "origin": origin, "facing": facing, "antenna_gain": 10}
+            scene["samples"] = 10_000  # enough for so few faces
             scene["file"] = folder / file if file.endswith(".xml") else file
             scores = []
             for seed in range(PLACEMENTS):

@@ -16,7 +16,9 @@ from hil.rf.propagation import LIGHT_M_S
 
 _FORMAT = 1  # part of each cached file's name, so another format is traced anew
 _TARGETS_AT_ONCE = 256
-_SAMPLES = 100_000  # rays shot from the source, to find the faces that the image method then uses
+# Also the size of Sionna's hash table, whose collisions lose rays. At its default, a tenth of this,
+# a batch of targets in a box-shaped room lost 1% of its rays in that way.
+_MOST_PATHS = 10_000_000
 
 
 class TracedRays(NamedTuple):
@@ -95,7 +97,7 @@ class Tracer:
         scene.add(rt.Transmitter("source", position=source_m.tolist()))
         for number, target_m in enumerate(targets_m[start : start + _TARGETS_AT_ONCE]):
             scene.add(rt.Receiver(f"target{number}", position=target_m.tolist()))
-        paths = rt.PathSolver()(scene, samples_per_src=_SAMPLES, **self._options)
+        paths = rt.PathSolver()(scene, max_num_paths_per_src=_MOST_PATHS, **self._options)
         delays_s = paths.tau.numpy()[:, 0].astype(float)
         found = np.nonzero(delays_s > 0)
         real, imaginary = (part.numpy()[:, 0, 0, 0][found] for part in paths.a)

@@ -25,6 +25,7 @@ class RaytraceSettings(Settings):
     facing: Direction  # likewise, the direction of the bench's +z
     frequency: RadioHertz | None = None  # for the materials; the first surface's by default
     depth: int = Field(3, ge=0, le=10)  # interactions along one leg
+    samples: int = Field(100_000, ge=1000, le=10_000_000)  # rays shot to find the faces
     diffraction: bool = False
     antenna_gain: Decibels = Field(0.0, ge=0, le=50)
     element_exponent: float = Field(1.0, ge=0, le=20)
@@ -42,6 +43,7 @@ class Raytraced(StillScene):
         if any("object" in mount.carries for mount in stage.mounts.values()):
             raise place.error("a ray-traced scene has no object for an axis to carry.")
         options = {"max_depth": settings.depth, "diffraction": settings.diffraction}
+        options["samples_per_src"] = settings.samples
         cache = place.resolve(settings.cache)
         self._tracer = Tracer(settings.file, frequency_hz, options, cache, place.within("file"))
         upright = Pose.facing(np.array(settings.origin) @ _Z_UP, np.array(settings.facing) @ _Z_UP)
