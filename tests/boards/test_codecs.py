@@ -11,8 +11,9 @@ import numpy as np
 import pytest
 from support.boards import board, patterns, show, shown, simulated
 
+import hil
 from hil.drivers.boards import library as library_link
-from hil.errors import DeviceFault, InputError
+from hil.errors import DeviceFault, HilError, InputError, Stopped
 
 ROWS = """
 REQUEST = rb"R\\d( \\d+)+;"
@@ -43,10 +44,26 @@ def test_a_codec_may_send_several_requests_and_gets_the_offsets(tmp_path):
         assert (shown(bench) == pattern).all()
 
 
-def test_a_changed_codec_is_another_surface_to_a_resumed_run(tmp_path):
-    codes = ROWS, ROWS.replace("\n", "\r\n"), ROWS.replace("K%d", "k%d")
-    first, second, third = (board(written(tmp_path, c)).describe()["settings"] for c in codes)
-    assert first == second != third
+def test_a_run_resumes_with_the_same_codec_alone_and_opens_without_it(tmp_path):
+    (tmp_path / "curve.csv").write_text("code,db,deg\n0,0,0\n99,-2,-100\n255,0,-200")
+    written(tmp_path, ROWS, 'states.curve = "curve.csv"')
+    (tmp_path / "bench.toml").write_text(
+        'surface.profile = "mine.toml"\n[simulation]\n'
+        '[receiver]\nprofile = "keysight-pna"\nfrequency = "5 GHz"\npower = -10'
+    )
+    control, out = hil.Control(), tmp_path / "run.h5"
+    with pytest.raises(Stopped):
+        listeners = [lambda message: message.topic == "run.point" and control.stop()]
+        sweep = {"sweep": {"random": 9}}
+        hil.run_campaign(sweep, tmp_path / "bench.toml", out, control=control, listeners=listeners)
+    (tmp_path / "mine.py").write_text(ROWS.replace("K%d", "k%d"))
+    with pytest.raises(HilError, match="codec"):
+        hil.resume(out)
+    (tmp_path / "mine.py").write_bytes(ROWS.replace("\n", "\r\n").encode())
+    assert hil.resume(out)["points"] == 9
+    (tmp_path / "mine.py").write_text("raise SystemExit")
+    with hil.open_run(out) as run:
+        assert run.model.states.codes.tolist() == [0, 99, 255]
 
 
 @pytest.mark.parametrize(
