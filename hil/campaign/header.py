@@ -28,7 +28,10 @@ _NO_READING: dict[str, Any] = {
 
 
 def _describe_model(model: SurfaceModel) -> dict[str, Any]:
-    parts = (model.positions_m, model.states.values.real, model.states.values.imag)
+    parts = [model.positions_m, model.states.values.real, model.states.values.imag]
+    parts += [
+        p for p in (model.states.codes, model.beams and model.beams.patterns) if p is not None
+    ]
     # Rounded, so that another machine's last bit does not count as a change.
     digest = hashlib.sha256(b"".join((p.round(6) + 0.0).tobytes() for p in parts)).hexdigest()[:16]
     layout = {"pattern_shape": model.pattern_shape, "code_type": np.dtype(model.code_dtype).str}
