@@ -23,6 +23,7 @@ from hil.devices import GuardedSource, OverlappingReceiver, PanelDevice, Preload
 from hil.errors import DeviceFault, Stopped
 
 T = TypeVar("T")
+_LONGEST_DWELL_S = 10.0
 
 
 def checked_trace(name: str, values: Any, shape: tuple[int, ...]) -> np.ndarray:
@@ -70,6 +71,7 @@ class Engine:
         self._silent = list(self._sources)  # whose RF is not known to be on
         self._power_dbm: float | None = None  # of the first source, where the job has changed it
         self._shown: Sequence[np.ndarray | None] = [None] * len(self._surfaces)
+        self._held: tuple[Sequence[np.ndarray | None], float] = (), 0.0  # and since when
         self._ahead: Patterns | None = None  # the next point's, already on the boards
         self._after: Patterns | None = None  # and those of the point after it
 
@@ -209,6 +211,17 @@ class Engine:
         if silent:
             self.switch_off()
 
+    @contextmanager
+    def dwell_kept(self) -> Iterator[None]:
+        """A script that holds a pattern and waits before it measures gets that wait again."""
+        held, since_s = self._held
+        dwell_s = min(self.bench.clock.now() - since_s, _LONGEST_DWELL_S)
+        waited = held is self._shown
+        yield
+        if waited and held is not self._shown:
+            self.hold(held)
+            self.bench.clock.sleep(dwell_s)
+
     def hold(self, patterns: Sequence[np.ndarray | None]) -> None:
         """A surface that is given None is left alone."""
         self.checkpoint()
@@ -216,7 +229,7 @@ class Engine:
             old if new is None else new for new, old in zip(patterns, self._shown, strict=True)
         ]
         self.recovery.persist(self._latch, patterns, self.settling_s)
-        self._shown = shown
+        self._shown, self._held = shown, (shown, self.bench.clock.now())
 
     def _latch(self, patterns: Sequence[np.ndarray | None], settling_s: float) -> None:
         self._send(patterns)

@@ -7,6 +7,7 @@ answers therefore resumes with no code of its own, even an adaptive one.
 
 import math
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from functools import cached_property, partial
 from itertools import islice
 from typing import Any
@@ -23,7 +24,7 @@ from hil.campaign.stepping import LEAST_COMPARED, Stepper
 from hil.campaign.store.recorder import Arrays, Recorder
 from hil.control import Control
 from hil.devices import Operator
-from hil.errors import InputError
+from hil.errors import HilError, InputError
 from hil.files.settings import suggest
 
 Tags = str | list[str]
@@ -332,3 +333,5 @@ class Session:
     def abandon(self) -> None:
         """However the run ends: keep the latest points, if the instruments will vouch for them."""
         self._panels.last_look()
+        with suppress(HilError):  # a full disk, whose error is already on its way
+            self._pairing.save()

@@ -88,3 +88,19 @@ def test_a_reading_that_is_mostly_nil_is_no_fault_and_costs_no_more(tmp_path):
     with hil.open_run(tmp_path / "run.h5") as run:
         assert run.events == [] and not run.summaries["pairing"]["settling_checked"]
     assert len(reads) <= 60 + 12
+
+
+def test_a_script_keeps_its_own_wait_and_a_short_lag_is_still_found(tmp_path):
+    def script(settling, wait_s, count):
+        sweep = 'start = "5.5 GHz"\nstop = "5.6 GHz"\npoints = 101'
+        path, out = write_bench(tmp_path, f"settling = {settling}", sweep=sweep), tmp_path / "a.h5"
+        with hil.load_bench(path) as bench, hil.record(bench, out, overwrite=True) as session:
+            for pattern in PATTERNS[:count]:
+                session.hold(pattern)
+                bench.clock.sleep(wait_s)
+                session.measure(pattern)
+        assert wrong_rows(out, path) == []
+        return session.settling_s
+
+    assert script(settling=0.009, wait_s=0.05, count=1) > 0.008
+    script(settling=6, wait_s=7, count=102)

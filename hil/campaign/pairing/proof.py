@@ -79,7 +79,8 @@ class PairingProof:
         """Before the first row."""
         if not self._skipped:
             self._unlike = unlike_patterns(self._engine.bench, first)
-            self._settling = find_settling(self._engine, self._unlike)
+            with self._engine.dwell_kept():
+                self._settling = find_settling(self._engine, self._unlike)
             self._engine.settling_s = wait_s = self._settling.wait_s
             if wait_s:
                 self._recorder.event("settling", f"{describe_wait(wait_s)} This run waits for it.")
@@ -87,7 +88,7 @@ class PairingProof:
             kept = np.clip(limit.REMEMBERED_BYTES // size, 8, limit.REMEMBERED_ROWS)
             self._rows = deque(maxlen=int(kept))
         self.started, self._vouched = True, self._recorder.count
-        self._save()
+        self.save()
 
     def can_step(self, stepper: Stepper) -> bool:
         """Whether the elements keep up with the board's own triggers."""
@@ -112,7 +113,8 @@ class PairingProof:
     def review_if_due(self) -> None:
         """Just before a point, so that nobody sees the boards show another pattern."""
         if self._unreviewed >= limit.ROWS_PER_SWEEP and (recheck := self._recheck()):
-            self._judge(recheck)
+            with self._engine.dwell_kept():
+                self._judge(recheck)
 
     def leave_scene(self, rechecks: int = 1) -> None:
         """Before a change after which the rows so far cannot be measured again."""
@@ -125,9 +127,7 @@ class PairingProof:
         self._rows.clear()
 
     def finish(self) -> None:
-        if self.started:
-            self.leave_scene(limit.LAST_RECHECKS)
-            self._save()
+        self.leave_scene(limit.LAST_RECHECKS)
 
     @property
     def _spare_sweeps(self) -> int:
@@ -179,7 +179,10 @@ class PairingProof:
         seen = self._outcomes
         return seen.total() - seen[Outcome.REPEATED] - seen[Outcome.MOVED]
 
-    def _save(self) -> None:
+    def save(self) -> None:
+        """Record what has been checked so far."""
+        if not self.started:
+            return
         seen, wait_s = self._outcomes, self._settling.wait_s
         told = {r.receiver for r in self._engine.readings if r.name in self._settling.noise}
         untold = ", ".join(name for name in self._engine.bench.receivers if name not in told)

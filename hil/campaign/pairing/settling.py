@@ -40,9 +40,12 @@ class _Contrast:
         self.own = (first + second + repeated) / 3
         self.freedom = freedom(traces)
         self._strays = traces[[0, 2, 3]] - self.own
-        self._after_switch = (first + second) / 2 - repeated
+        self._after_switch = abs(np.array([first, second]) - repeated) ** 2
         self._floor = least_noise(reading, traces)
-        self._switched_noise = max(float(power(first - second)) / 2, self._floor)
+        # The noise of a difference. Where there are values enough, it is that of the closest pair,
+        # since the two switches may not have leaked alike.
+        apart = [power(first - second), *self._after_switch.mean(axis=1) * 2]
+        self._apart = max(min(apart) if self.freedom >= 8 else apart[0], 2 * self._floor)
         self.noise = max(1.5 * float(power(self._strays)), self._floor)
         self.size = float(power(self.other - self.own))
 
@@ -61,8 +64,8 @@ class _Contrast:
     def free_of_leak(self) -> bool:
         # A sweep's first values come soonest after the switch, so each head is tested.
         lengths = np.arange(1, len(self.own) + 1)
-        left = np.cumsum(abs(self._after_switch) ** 2) / lengths
-        chance = 1.5 * self._switched_noise * (1 + 12 / np.sqrt(lengths))
+        left = np.cumsum(self._after_switch, axis=1) / lengths
+        chance = self._apart * (1 + 12 / np.sqrt(lengths))
         return bool((left <= chance + limit.LEAK**2 * self.size).all())
 
     def settled(self, trace: np.ndarray, shows_own: bool) -> bool | None:
