@@ -10,6 +10,7 @@ import hil
 from hil.rf.propagation import direction
 from hil.sim.world import THERMAL_DBM_HZ
 
+BUDGETS = (24, 48, 300)
 PLACEMENTS, HZ, SNR_DB, BANDWIDTH_HZ = 12, 5.55e9, 30, 1e3
 BOARD = f"rows = 16\ncolumns = 16\npitch = [0.02, 0.013]\nfrequency = {HZ}"
 VNA = {"profile": "keysight-pna", "start": 5.5e9, "stop": 5.6e9, "points": 11, "power": 0}
@@ -27,17 +28,20 @@ SCENES = {
 
 
 def shortfall_db(bench, folder, keys):
+    """Rays that miss the surface are blocked: they would hide a poor search behind their level."""
     world, at_hz = bench.stand_in.world, np.array([HZ])
-    static, waves = world.scene.channel(at_hz, 0.0, 0.0)
+    world.scene.static = lambda pair, wavenumbers: np.zeros(len(wavenumbers))
+    world.scene.changed()
+    waves = world.scene.channel(at_hz, 0.0, 0.0).elements
     terms = np.hstack([waves * world.flaws.reflection(np.full(256, s), at_hz) for s in (0, 1)])
     floor_db = THERMAL_DBM_HZ + 10 * np.log10(BANDWIDTH_HZ)
     world.noise_figure_db = 10 * np.log10(terms.var(axis=1).sum()) - SNR_DB - floor_db
     aims = np.exp(2j * np.pi * np.arange(3600) / 3600)[:, None, None]
-    best = ((static * aims[:, 0, 0]).real + (terms * aims).real.max(axis=2).sum(axis=1)).max()
+    best = (terms * aims).real.max(axis=2).sum(axis=1).max()
     campaign = {"optimise": {"frequency": HZ} | keys}
     hil.run_campaign(campaign, bench, folder / "run.h5", overwrite=True)
     reached = abs(world.s21_of(world.pattern(np.inf), at_hz, 0.0)[0])
-    random = np.sqrt(abs(static[0] + terms.mean(axis=1).sum()) ** 2 + terms.var(axis=1).sum())
+    random = np.sqrt(abs(terms.mean(axis=1).sum()) ** 2 + terms.var(axis=1).sum())
     return 20 * np.log10(best / reached), 20 * np.log10(best / random)
 
 
@@ -65,13 +69,13 @@ def main():
                     "simulation": {"seed": seed, "scene": scene | {"cache": folder / "rays"}},
                 }
                 scores.append(
-                    [shortfall_db(hil.load_bench(tables), folder, {"budget": n}) for n in (24, 48)]
+                    [shortfall_db(hil.load_bench(tables), folder, {"budget": n}) for n in BUDGETS]
                 )
-            (few_db, possible_db), (more_db, _) = np.transpose(scores, (1, 2, 0))
-            spreads = [f"{np.median(db):.2f} ({db.max():.2f})" for db in (few_db, more_db)]
+            short_db, possible_db = np.transpose(scores)
+            spreads = [f"{np.median(db):.2f} ({db.max():.2f})" for db in short_db]
             rows.append([name, f"{np.median(possible_db):.1f}", *spreads])
     header = ["Scene", "Best pattern over a random one (dB)"]
-    table([*header, "Short of the best after 24 (dB)", "After 48 (dB)"], rows)
+    table([*header, *(f"Short of the best after {count} (dB)" for count in BUDGETS)], rows)
 
 
 if __name__ == "__main__":

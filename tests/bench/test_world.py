@@ -178,6 +178,29 @@ def test_the_feed_can_ride_with_the_surface_and_a_receiver_on_an_arm(tables):
         assert level == pytest.approx(radar_s21(30, 50, 5), rel=0.02)
 
 
+def test_a_scanner_on_a_turned_wall_slides_in_metres(tables):
+    wall, tx_m = [{"position": [3, 0, 2], "facing": [-1, 0, 0]}], [1, 0, 2]
+    axes = [{"name": name, "unit": "mm", "limits": [0, 1]} for name in "yx"]
+    scanned = tables({"tx": tx_m, "rx": [1.5, 0, 1]}, wall, positioner=axes)
+    there = tables({"tx": tx_m, "rx": [1.5, 0.2, 1.5]}, wall)
+    assert moved(scanned, x=0.5, y=0.2) == pytest.approx(moved(there), rel=1e-4)
+
+
+def test_a_resumed_run_finds_the_room_as_every_prompt_left_it(tables, tmp_path):
+    def script(stop):
+        with hil.record(tables(), tmp_path / "run.h5", resume=True) as session:
+            for text in ("Remove the surface", "Ready?"):
+                session.prompt(text)
+                session.measure(OFF)
+            if stop:
+                raise KeyboardInterrupt
+            return session.measure(OFF)
+
+    with pytest.raises(KeyboardInterrupt):
+        script(stop=True)
+    assert abs(script(stop=False)) < 1e-7
+
+
 def test_the_object_rides_too(tables):
     def echo(angle_deg, object_m):
         bench = tables({"object": object_m}, positioner={"carries": "object"})
