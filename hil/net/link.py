@@ -18,7 +18,7 @@ from hil.files.units import Seconds
 from hil.net.contract import BEAT_S, LEASE_S
 from hil.net.keys import load_keys
 from hil.net.messages import Message
-from hil.net.sockets import Channel, check_address, connect, with_port
+from hil.net.sockets import MessageSocket, check_address, connect, with_port
 
 _POLL_S = 0.1
 _FIRST_RESEND_S = 0.5
@@ -39,7 +39,7 @@ class RemoteSettings(Settings):
 class _Heartbeat:
     """Keeps the lease, and learns the node's state and clock from the replies."""
 
-    def __init__(self, desk: Channel, body: dict[str, str]) -> None:
+    def __init__(self, desk: MessageSocket, body: dict[str, str]) -> None:
         self.heard_s = time.perf_counter()
         self.state: Mapping[str, Any] = {}
         self.round_trip_s = self.offset_s = 0.0  # the node's clock less ours
@@ -94,7 +94,7 @@ class NodeLink:
         self._number = 0
         self._request: Message | None = None  # until it has been answered
         self._reply = Message("ok")
-        self._channel: Channel | None = None
+        self._channel: MessageSocket | None = None
         self.heartbeat: _Heartbeat
 
     def _silence(self) -> DeviceFault:
@@ -104,7 +104,7 @@ class NodeLink:
             f"Check the network, that `hil serve` runs there, and {keys}."
         )
 
-    def _ask(self, desk: Channel, question: Message) -> Message:
+    def _ask(self, desk: MessageSocket, question: Message) -> Message:
         desk.send(question)
         reply = desk.receive(self._settings.timeout)
         if reply is None and (left_s := self._awaited_until_s - time.monotonic()) > 0:
@@ -116,7 +116,7 @@ class NodeLink:
         self._awaited_until_s = 0.0  # from here on, the engine decides how long to keep trying
         return reply
 
-    def _find(self, desk: Channel) -> tuple[str, int]:
+    def _find(self, desk: MessageSocket) -> tuple[str, int]:
         devices = self._ask(desk, Message("hello")).body.get("devices", {})
         names = [name for name, entry in devices.items() if entry["role"] == self._role]
         name = self._settings.device or (names[0] if len(names) == 1 else self._name)

@@ -24,7 +24,7 @@ from hil.control import Control
 from hil.errors import HilError, InputError
 from hil.net.messages import Message, encode
 from hil.net.registry import LiveRun, addresses_of, announced, live_runs
-from hil.net.sockets import Channel, bind, connect
+from hil.net.sockets import MessageSocket, bind, connect
 
 INTERVAL_S = 1 / 15
 TOPIC_BYTES_PER_S = 15e6  # large frames go out less often
@@ -45,7 +45,7 @@ class Click(msgspec.Struct):
 
 
 class _Feed:
-    def __init__(self, channel: Channel, control: Control) -> None:
+    def __init__(self, channel: MessageSocket, control: Control) -> None:
         self.channel, self._control = channel, control
         self.watched: set[bytes] = set()  # the beginnings of topics that somebody wants
         self._latest: dict[str, Message] = {}
@@ -121,7 +121,9 @@ def _obey(message: Message, secret: str, control: Control) -> str | None:
     return None
 
 
-def _serve(feed: _Feed, requests: Channel, bell: Channel, secret: str, control: Control) -> None:
+def _serve(
+    feed: _Feed, requests: MessageSocket, bell: MessageSocket, secret: str, control: Control
+) -> None:
     poller = zmq.Poller()
     for channel in (feed.channel, requests, bell):
         poller.register(channel.socket, zmq.POLLIN)

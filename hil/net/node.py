@@ -27,7 +27,14 @@ from hil.net.contract import facts_of, pack, pack_model
 from hil.net.keys import load_keys
 from hil.net.messages import Message
 from hil.net.service import POLL_S, Offer, Service
-from hil.net.sockets import ANY_LOOPBACK_PORT, Channel, bind, check_address, port_of, with_port
+from hil.net.sockets import (
+    ANY_LOOPBACK_PORT,
+    MessageSocket,
+    bind,
+    check_address,
+    port_of,
+    with_port,
+)
 from hil.signals import signals_deferred, while_suspended
 
 # A ROUTER drops silently, and counts a reply as queued for up to a millisecond after it has left.
@@ -35,7 +42,7 @@ _REPLY_QUEUE = 64
 
 
 class Node:
-    def __init__(self, desk: Channel, services: dict[str, Service]) -> None:
+    def __init__(self, desk: MessageSocket, services: dict[str, Service]) -> None:
         self.address = desk.address
         self._desk, self._services = desk, services
 

@@ -14,7 +14,7 @@ from hil.files.secrets import redact
 from hil.net.commands import Commands
 from hil.net.contract import LEASE_S, facts_of, pack
 from hil.net.messages import MalformedMessage, Message, encode
-from hil.net.sockets import Channel
+from hil.net.sockets import MessageSocket
 
 POLL_S = 0.05
 _RETRY_OFF_S = 1.0
@@ -34,7 +34,7 @@ class Offer:
 class Service:
     """`run` has a thread to itself. The node's desk calls `beat` and `watch` from another."""
 
-    def __init__(self, offer: Offer, channel: Channel) -> None:
+    def __init__(self, offer: Offer, channel: MessageSocket) -> None:
         self.offer, self.channel = offer, channel
         self.device = offer.create(offer.max_power_dbm)
         self._commands: Commands | None = None  # while the device is open

@@ -24,7 +24,7 @@ _RCVMORE, _RCVTIMEO, _EVENTS = int(zmq.RCVMORE), int(zmq.RCVTIMEO), int(zmq.EVEN
 _send, _recv = zmq.backend.Socket.send, zmq.backend.Socket.recv
 
 
-class Channel:
+class MessageSocket:
     """A socket that carries `Message`s. It belongs to one thread at a time."""
 
     def __init__(self, socket: zmq.Socket, address: str, cleanup: ExitStack) -> None:
@@ -138,7 +138,7 @@ def bind(
     keys: Keys | None = None,
     queue: int = QUEUE,
     options: Mapping[int, int] | None = None,
-) -> Channel:
+) -> MessageSocket:
     """Listen. With keys, traffic is encrypted and only the trusted clients get in."""
     if not address.startswith("inproc://"):
         check_address(address, keys)
@@ -159,7 +159,7 @@ def bind(
                 f"Cannot listen on {address}: {zmq.strerror(error.errno or 0)}. "
                 "Choose a free port on one of this machine's own addresses."
             ) from None
-        return Channel(socket, socket.get_string(zmq.LAST_ENDPOINT), cleanup.pop_all())
+        return MessageSocket(socket, socket.get_string(zmq.LAST_ENDPOINT), cleanup.pop_all())
 
 
 def connect(
@@ -168,7 +168,7 @@ def connect(
     keys: Keys | None = None,
     queue: int = QUEUE,
     topics: Iterable[str] = ("",),
-) -> Channel:
+) -> MessageSocket:
     """Connect now or whenever the other side appears. A SUB takes topics with these beginnings."""
     if not address.startswith("inproc://"):
         check_address(address, keys)
@@ -184,7 +184,7 @@ def connect(
             socket.connect(address)
         except zmq.ZMQError:
             raise InputError(f"Cannot connect to {address}. Give its host and port.") from None
-        return Channel(socket, address, cleanup.pop_all())
+        return MessageSocket(socket, address, cleanup.pop_all())
 
 
 def _socket(

@@ -25,7 +25,7 @@ from hil.clock import Clock
 from hil.devices import Camera, Frame
 from hil.errors import DeviceError, DeviceFault
 from hil.net.messages import Message
-from hil.net.sockets import Channel, bind, connect
+from hil.net.sockets import MessageSocket, bind, connect
 
 _POLL_S = 0.05  # how soon a stage notices the end
 _RECENT = 4  # frames: a few more may come while one is being ranked
@@ -36,7 +36,7 @@ _RETRY_S = 1.0  # between attempts to reopen a camera
 class Feed:
     """One camera, which may die and come back, and the way to its detector."""
 
-    def __init__(self, number: int, camera: Camera, clock: Clock, frames: Channel) -> None:
+    def __init__(self, number: int, camera: Camera, clock: Clock, frames: MessageSocket) -> None:
         self.number, self.camera, self._clock, self._frames = number, camera, clock, frames
         self.recent: tuple[Frame, ...] = ()  # for previews and stills, from any thread
         self.idle = threading.Event()  # the detector awaits a frame
@@ -95,7 +95,7 @@ class Stages:
                 self._add(self._capture, feed)
         self._running: list[Future[None]] = []
 
-    def _pipe(self, name: str) -> tuple[Channel, Channel]:
+    def _pipe(self, name: str) -> tuple[MessageSocket, MessageSocket]:
         inlet = self._cleanup.enter_context(bind(zmq.PULL, f"{self._name}-{name}", queue=_QUEUE))
         return inlet, self._cleanup.enter_context(connect(zmq.PUSH, inlet.address, queue=_QUEUE))
 
@@ -157,14 +157,16 @@ class Stages:
             if stage.done():
                 stage.result()
 
-    def _capture(self, outlet: Channel, feed: Feed) -> None:
+    def _capture(self, outlet: MessageSocket, feed: Feed) -> None:
         while not self._closing.is_set():
             tick = feed.capture()
             outlet.send(Message("beam.ticks", {"ticks": [tick]}))
             if "sequence" not in tick:
                 self._closing.wait(_RETRY_S / 4)
 
-    def _detect(self, outlet: Channel, feed: Feed, detector: Detector, frames: Channel) -> None:
+    def _detect(
+        self, outlet: MessageSocket, feed: Feed, detector: Detector, frames: MessageSocket
+    ) -> None:
         jolts, jolted = JoltDetector(), False
         feed.idle.set()
         while not self._closing.is_set():
@@ -182,7 +184,7 @@ class Stages:
                 # After the boxes, which are urgent. It goes with the next that there are.
                 jolted = jolts.moved(frame.image, frame.captured_s) or (jolted and not arrays)
 
-    def _rank(self, outlet: Channel) -> None:
+    def _rank(self, outlet: MessageSocket) -> None:
         periods_s = [1 / feed.camera.frame_rate_hz for feed in self.feeds]
         scheduler = RankingScheduler(self._ranker, periods_s, self.live, self._clock)
         while not self._closing.is_set():

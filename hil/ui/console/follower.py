@@ -20,7 +20,7 @@ from hil.net.live import LOG_LENGTH
 from hil.net.messages import Message
 from hil.ui.console import panels
 from hil.ui.console.health import blamed
-from hil.ui.console.history import ROWS, History
+from hil.ui.console.history import ROWS, LevelChart
 from hil.ui.console.idle_bench import middle_hz, views_of
 from hil.ui.console.surface_view import SurfaceView
 
@@ -46,7 +46,7 @@ class Follower:
         self._fault_count = 0
         self._heard_s = self._began_s = time.monotonic()
         self._pace: deque[tuple[float, int]] = deque(maxlen=_RATE_SAMPLES)
-        self._history = History()
+        self._history = LevelChart()
         self._blind: set[str] = set()
         self._merging = threading.RLock()
         display.clear(*_RUN_PANELS)

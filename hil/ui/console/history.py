@@ -6,7 +6,7 @@ from typing import Any
 ROWS = 450  # half a minute of decisions at the feed's pace
 
 
-class History:
+class LevelChart:
     """A row is the place on the axis, the latency in ms, then a level for each series."""
 
     def __init__(self) -> None:

@@ -17,7 +17,7 @@ from hil.errors import DeviceError, HilError, InputError
 from hil.files.secrets import redact
 from hil.net.live import is_suspended, request
 from hil.net.registry import LiveRun, live_runs
-from hil.net.sockets import Channel, connect
+from hil.net.sockets import MessageSocket, connect
 from hil.ui.console.by_hand import ByHand
 from hil.ui.console.child import Child
 from hil.ui.console.chores import Chores
@@ -45,7 +45,7 @@ class Station:
         self.scratch = Path()  # while `running`
         self._lamp, self._health = Lamp(self.bench), Health()
         self._live: LiveRun | None = None
-        self._feed: Channel | None = None
+        self._feed: MessageSocket | None = None
         self._follower: Follower | None = None  # of that run, or of the latest
         self._child: tuple[Child, Path] | None = None
         self._by_hand = ByHand(self.bench, self.display)
