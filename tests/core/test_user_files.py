@@ -93,5 +93,5 @@ def test_a_password_in_a_url_is_hidden(password):
 @pytest.mark.parametrize(("text", "encoding"), [("扒龄芭碑" * 3, "utf-8"), ("Größe 45°", "cp1252")])
 def test_text_keeps_its_letters(tmp_path, text, encoding):
     whole = write_bench(tmp_path).read_text() + f"# {text}"
-    (tmp_path / "bench.toml").write_text(whole, encoding)
+    (tmp_path / "bench.toml").write_bytes(whole.encode(encoding))
     assert read_text(tmp_path / "bench.toml", 10_000) == whole
