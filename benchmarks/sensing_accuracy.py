@@ -86,7 +86,6 @@ def wideband(count):
         ("rough", 20, 1, {}),
         ("rough", 10, 6, {}),
         ("rough, 1 cm errors, 5% dead", 20, 3, {"position_error_m": 0.01, "dead_share": 0.05}),
-        ("specular", 20, 12, {"finish": "specular"}),
     )
     for name, grid, fewer, flaws in cases:
         layout, ours, plain, refused = setting.paper_layout(grid=grid), [], [], 0
@@ -134,7 +133,7 @@ def trust(count):
         narrow = setting.measure_voxels(layout, body.occupancy(layout.region), reflection, rng)
         wide = setting.measure_body(layout, body, reflection, rng)[0]
         cases = {"rough object at one frequency": wide.at_centre_frequency()}
-        few = wide.rows(slice(24))
+        few = replace(wide, reflection=wide.reflection[:24], response=wide.response[:24])
         for name, m in (("one frequency", narrow), ("wideband", wide), ("24 patterns", few)):
             noise = rng.normal(size=(*m.response.shape, 2)) @ [1, 1j]
             cases[f"shuffled, {name}"] = replace(m, response=rng.permutation(m.response))

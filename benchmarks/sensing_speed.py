@@ -8,9 +8,10 @@ from common import HIL, scratch, table, timed
 from sensing_accuracy import spread
 
 from hil.rf.propagation import leg, wave, wavenumber
-from hil.sensing.baselines import BACKPROJECTION_ABOVE, OCCUPIED_ABOVE, occlusion_aware_gamp
+from hil.sensing.gamp import OCCUPIED_ABOVE, occlusion_aware_gamp
 from hil.sensing.passes import reflections
 from hil.sensing.solve import find_visible
+from hil.sensing.wideband.backprojection import BACKPROJECTION_ABOVE
 from hil.sim.scenes.room.objects import Body
 from hil.studies import sensing_setting as setting
 from hil.studies.sensing.scores import f_score, iou
@@ -112,7 +113,9 @@ def main():
     cases = {
         "one frequency, 10³": narrow[0][0],
         "16 frequencies, 20³": wide[0][0],
-        "16 frequencies, 20³, 96 patterns": wide[0][0].rows(slice(96)),
+        "16 frequencies, 20³, 96 patterns": replace(
+            wide[0][0], reflection=wide[0][0].reflection[:96], response=wide[0][0].response[:96]
+        ),
         "64×64, 101 frequencies, 32³": replace(large, reflection=each),
     }
     with scratch() as folder:

@@ -99,10 +99,12 @@ def dry_run(
         point_s, checks_s = _times_s(bench, plan)
         time_s = (plan.points or 0) * point_s + checks_s + plan.other_time_s
         estimate = {"time_s": time_s, "bytes": size_bytes}
+        surveyed = plan.survey()
     return {
         "job": loaded.name,
         "points": plan.points,
         "point_time_s": point_s,
         **(estimate if plan.points is not None or plan.other_time_s else {}),
         **plan.facts,
+        **surveyed,
     }

@@ -35,6 +35,7 @@ class Plan:
     other_bytes: int = 0
     stepping: Stepping | None = None
     facts: Mapping[str, Any] = field(default_factory=dict)  # shown by --dry-run
+    survey: Callable[[], Mapping[str, Any]] = dict  # more, that --dry-run measures with RF off
 
 
 class Job(Settings):

@@ -8,9 +8,9 @@ import numpy as np
 from hil.completion.diffusion import sample
 from hil.completion.echoes import credit_echoes
 from hil.completion.evidence import Evidence
-from hil.completion.frame import Frame
+from hil.completion.frame import CubeFrame
 from hil.completion.grids import FILLED
-from hil.completion.model import Model, load_model
+from hil.completion.model import CompletionModel, load_model
 from hil.errors import InputError
 
 MAX_SAMPLES = 256
@@ -35,7 +35,12 @@ def complete(
     if not 1 <= samples <= MAX_SAMPLES:
         raise InputError(f"samples must be from 1 to {MAX_SAMPLES}, not {samples}.")
     network = load_model(model, wideband=evidence.image is not None)
-    frame = Frame(evidence, network.cells, network.fold)
+    if network.kind == "image":
+        raise InputError(
+            "This wideband model learns from whole images, which Evidence does not hold. "
+            "Use hil.sensing.reconstruct.reconstruct."
+        )
+    frame = CubeFrame(evidence, network.cells, network.fold)
     if not evidence.visible.any():
         # Nothing was seen, and the prior alone would invent an object.
         probability = np.zeros(evidence.visible.shape, np.float32)
@@ -53,11 +58,11 @@ def complete(
     return Completed(visible, probability > threshold, probability, evidence.seen_empty)
 
 
-def _told(frame: Frame) -> dict[str, np.ndarray]:
+def _told(frame: CubeFrame) -> dict[str, np.ndarray]:
     return {name: value[None] for name, value in frame.inputs().items()}
 
 
-def _vote(network: Model, frame: Frame, samples: int, seed: int) -> np.ndarray:
+def _vote(network: CompletionModel, frame: CubeFrame, samples: int, seed: int) -> np.ndarray:
     """The share of the sampled shapes that occupy each of the caller's voxels."""
     told = _told(frame)
     size = (samples, *(network.cells,) * 3, network.fold**3)

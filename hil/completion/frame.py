@@ -14,7 +14,7 @@ FIELDS = 7
 VIEW_NUMBERS = 11
 
 
-class Frame:
+class CubeFrame:
     """A cube of `cells` cells a side, each `fold` points a side."""
 
     def __init__(self, evidence: Evidence, cells: int, fold: int) -> None:

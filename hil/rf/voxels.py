@@ -20,6 +20,12 @@ def lattice(x: ArrayLike, y: ArrayLike, z: ArrayLike) -> np.ndarray:
     return np.stack(np.meshgrid(x, y, z, indexing="ij"), axis=-1).reshape(-1, 3)
 
 
+def turn_about_y(angle_deg: float) -> np.ndarray:
+    """The matrix of a turn about the vertical. A positive angle takes +z towards +x."""
+    cos, sin = np.cos(np.radians(angle_deg)), np.sin(np.radians(angle_deg))
+    return np.array([[cos, 0, sin], [0, 1, 0], [-sin, 0, cos]])
+
+
 @dataclass(frozen=True)
 class Region:
     center_m: Triple

@@ -11,11 +11,14 @@ from hil.errors import InputError
 from hil.files.arrays import read_arrays
 from hil.rf.scattering import Layout
 from hil.rf.voxels import Region, triple
-from hil.sensing.measurement import Measurement
+from hil.sensing.cable_delay import estimate_delay
+from hil.sensing.measurement import CERTAINTIES, Measurement
 from hil.sensing.passes import PATTERN, Passes
 
 SETUP = "setup"
 ARRAY_SUFFIXES = (".npz", ".mat", ".npy")  # anything else is taken for a run
+GUESSES = ("the strongest", "nothing, since the empty")  # how a version 1 run says that it guessed
+OPTIONAL = ("angle_deg", "delay_doubt")
 KEYS = (
     "frequencies",
     "response",
@@ -29,45 +32,56 @@ KEYS = (
 )
 
 
-def read_measurement(path: Path) -> Measurement:
+def read_measurement(path: Path | str) -> Measurement:
+    """From a run file, or an .npz or .mat of arrays."""
+    return read_with_choices(Path(path))[0]
+
+
+def read_with_choices(
+    path: Path, cable_delay_s: float | None = None
+) -> tuple[Measurement, dict[str, str]]:
+    """Also the `method` and `model` that a run's campaign chose. Other files choose nothing."""
     if path.suffix.lower() not in ARRAY_SUFFIXES:
         with open_run(path) as run:
-            return run_measurement(run)[0]
+            measurement, setup = run_measurement(run, cable_delay_s)[0], run.summaries[SETUP]
+            return measurement, {name: setup[name] for name in ("method", "model")}
+    if cable_delay_s is not None:
+        raise InputError(f"{path} has had its cable delay removed. Only a run file takes another.")
     arrays = read_arrays(path)
     try:
-        return from_arrays(arrays)
+        return from_arrays(arrays), {}
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
 
-def read_choices(path: Path) -> dict[str, str]:
-    """The `method` and `model` that a run's campaign chose. Other files choose nothing."""
-    if path.suffix.lower() in ARRAY_SUFFIXES:
-        return {}
-    with open_run(path) as run:
-        return run_choices(run)
-
-
-def run_choices(run: Run) -> dict[str, str]:
-    setup = run.summaries[SETUP]
-    return {"method": setup["method"], "model": setup["model"]}
-
-
-def run_measurement(run: Run) -> tuple[Measurement, np.ndarray]:
+def run_measurement(run: Run, cable_delay_s: float | None = None) -> tuple[Measurement, np.ndarray]:
     """Of the patterns that have been measured both without and with the object; and those."""
     if run.job != "sense":
         raise InputError(f"{run.path}: this is a {run.job} run. Sensing needs a [sense] campaign.")
     setup = run.summaries.get(SETUP, {})
     count = setup.get("pass_points", len(run))
-    rows = np.flatnonzero(run.tag[count:] == PATTERN)
+    rows = count + np.flatnonzero(run.tag[count:] == PATTERN)
     if not len(rows):
         raise InputError(f"{run.path}: the object has not been measured yet. Run hil resume.")
-    patterns, traces = run.states[:count], (run.response[:count], run.response[count:])
-    passes = Passes(run.model, run.frequencies, patterns, run.tag[:count], *traces)
+    traces = run.response[:count], run.response[count:]
+    passes = Passes(
+        run.model,
+        run.frequencies,
+        run.states[:count],
+        run.tag[:count],
+        *traces,
+        setup.get("angles_deg"),
+    )
     layout = Layout(
         run.model.positions_m, np.array(setup["tx"]), np.array(setup["rx"]), region_of(setup)
     )
-    return passes.measurement(layout, setup["cable_delay_s"]), patterns[rows]
+    delay_s, certainty = setup["cable_delay_s"], setup.get("cable_delay_is", "known")
+    if cable_delay_s is not None:
+        delay_s, certainty = cable_delay_s, "known"
+    elif "cable_delay_is" not in setup and setup["cable_delay_from"].startswith(GUESSES):
+        delay_s, _, certainty = estimate_delay(passes, layout)
+    measurement = passes.measurement(layout, delay_s, certainty)
+    return measurement, run.states[rows[: len(measurement.response)]]
 
 
 def region_of(described: Mapping[str, Any]) -> Region:
@@ -79,7 +93,7 @@ def from_arrays(arrays: dict[str, np.ndarray]) -> Measurement:
     """Accepts what MATLAB makes of the documented shapes: columns, doubles, no trailing ones."""
     if missing := [key for key in KEYS if key not in arrays]:
         raise InputError(f"{', '.join(missing)} is missing. A measurement holds {', '.join(KEYS)}.")
-    for key in KEYS:
+    for key in (*KEYS, *filter(arrays.__contains__, OPTIONAL)):
         if not arrays[key].size or not np.isfinite(arrays[key]).all():
             raise InputError(f"{key} is empty, or holds NaN or infinity.")
         if key not in ("response", "reflection") and np.iscomplex(arrays[key]).any():
@@ -103,7 +117,16 @@ def from_arrays(arrays: dict[str, np.ndarray]) -> Measurement:
     if grid.min() < 1 or grid.max() > 1e6 or (grid != np.round(grid)).any():
         raise InputError(f"grid holds whole numbers of voxels, not {grid.tolist()}.")
     region = region_of({"roi_center": center_m, "roi_size": size_m, "grid": grid})
-    return Measurement(Layout(elements_m, tx_m, rx_m, region), frequencies_hz, reflection, response)
+    layout, angle_deg = Layout(elements_m, tx_m, rx_m, region), None
+    if "angle_deg" in arrays:
+        angle_deg = arrays["angle_deg"].real.astype(float).ravel()
+        if len(angle_deg) != len(response):
+            raise InputError(
+                f"angle_deg holds {len(angle_deg)} angles, and needs one for each of the "
+                f"{len(response)} rows of response."
+            )
+    doubt = int(np.clip(np.real(arrays.get("delay_doubt", 0)), 0, len(CERTAINTIES) - 1).max())
+    return Measurement(layout, frequencies_hz, reflection, response, angle_deg, CERTAINTIES[doubt])
 
 
 def _vector(key: str, array: np.ndarray, sizes: tuple[int, ...]) -> np.ndarray:

@@ -14,6 +14,8 @@ from hil.sensing.wideband.tones import tone_count
 
 MAX_GRID_SIDE = 128
 MAX_VOXEL_MODEL = 32**3
+# An antenna beyond both was typed in another unit: times the region's reach, and metres.
+FURTHEST, ANY_LAB_M = 6, 15.0
 SWITCHING_PATTERNS = 256  # enough to tell which elements share a control line
 STORED_PATHS = 30_000_000  # beyond this many, the wideband solver works them out again each round
 
@@ -123,6 +125,16 @@ def check_geometry(layout: Layout) -> None:
         raise InputError("The receiver is inside the region. Choose a region that leaves it out.")
     if layout.tx_m[2] <= surface_m.min():
         raise InputError("The transmitter must be in front of the surface, which faces +z.")
+    middle_m = layout.elements_m.mean(axis=0)
+    reach_m = np.linalg.norm(
+        abs(layout.region.center_m - middle_m) + np.divide(layout.region.size_m, 2)
+    )
+    for name, antenna_m in (("tx", layout.tx_m), ("rx", layout.rx_m)):
+        if (apart_m := np.linalg.norm(antenna_m - middle_m)) > max(FURTHEST * reach_m, ANY_LAB_M):
+            raise InputError(
+                f"{name} is {apart_m:.0f} m from the surface, but the region is within "
+                f"{reach_m:.1f} m of it. Positions are in metres."
+            )
 
 
 def check_request(

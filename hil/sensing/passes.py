@@ -1,22 +1,24 @@
-"""A sensing run measures its patterns twice: in the empty room, and with the object in it."""
+"""A sensing run measures its patterns in the empty room, and again for each view of the object."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from hil.rf.drift import REFERENCE, remove_drift
-from hil.rf.propagation import wave, wavenumber
 from hil.rf.scattering import Layout
 from hil.rf.surface import SurfaceModel
-from hil.sensing.measurement import Measurement
+from hil.sensing.measurement import Certainty, Measurement
 
 PATTERN, BEAM = "point", "beam"  # tags, beside REFERENCE
-MAX_DELAY_SAMPLES = 1 << 16
+STRAY = 12  # times the median power by which a point's gain differs, for it to be drift
+SWEEP = 8  # frequencies, from which one trace can tell its own gain
+SAMPLE_VALUES = 4_000_000  # reflections that are worked out at a time
 
 
 @dataclass(frozen=True, eq=False)
 class Passes:
-    """Both passes have the same patterns and tags. The second may be cut short."""
+    """Every pass has the same patterns and tags. `placed` joins the object's; it may stop short."""
 
     model: SurfaceModel
     frequencies_hz: np.ndarray
@@ -24,31 +26,58 @@ class Passes:
     tags: np.ndarray
     empty: np.ndarray
     placed: np.ndarray
+    angles_deg: Sequence[float] | None = None  # of the turntable, in each of the object's passes
 
-    def measurement(self, layout: Layout, cable_delay_s: float, tag: str = PATTERN) -> Measurement:
+    def measurement(
+        self, layout: Layout, delay_s: float, certainty: Certainty = "known", tag: str = PATTERN
+    ) -> Measurement:
         """What the object added to the points with this tag, free of drift and cable delay."""
-        rows = np.flatnonzero(self.tags[: len(self.placed)] == tag)
-        empty, placed = (steadied(traces, self.tags)[rows] for traces in (self.empty, self.placed))
-        # The cables drifted while the operator worked. The room is the same, so it tells how far.
-        gain = np.vdot(empty, placed) / (np.vdot(empty, empty).real or 1)
-        response = (placed - gain * empty) * np.exp(
-            2j * np.pi * self.frequencies_hz * cable_delay_s
-        )
-        reflection = reflections(self.model, self.patterns[rows], self.frequencies_hz)
-        return Measurement(layout, self.frequencies_hz, reflection, response)
+        count, tagged = len(self.tags), np.flatnonzero(self.tags == tag)
+        empty = steadied(self.empty, self.tags)
+        views: list[np.ndarray] = []
+        for start in range(0, len(self.placed), count):
+            placed = steadied(self.placed[start : start + count], self.tags)
+            rows = tagged[tagged < len(placed)]
+            if views and len(rows) < len(tagged) / 2:
+                break  # a view just begun would only blur the others
+            views.append(_added(empty[rows], placed[rows]))
+        response = np.concatenate(views) * np.exp(2j * np.pi * self.frequencies_hz * delay_s)
+        sent = reflections(self.model, self.patterns[tagged[: len(response)]], self.frequencies_hz)
+        angle_deg = None
+        if self.angles_deg is not None:
+            angle_deg = np.repeat(self.angles_deg[: len(views)], [len(view) for view in views])
+            sent = np.concatenate([sent[: len(view)] for view in views])
+        return Measurement(layout, self.frequencies_hz, sent, response, angle_deg, certainty)
+
+
+def _added(empty: np.ndarray, placed: np.ndarray) -> np.ndarray:
+    """The cables drifted between the passes. The room is the same, so it tells how far."""
+    power = np.sum(abs(empty) ** 2, axis=1) + 1e-300
+    each = np.sum(empty.conj() * placed, axis=1) / power
+    gain = np.sum(each * power) / power.sum()
+    if empty.shape[1] >= SWEEP and len(empty):
+        # Across a stop or a pause, the references cannot follow the drift from point to point.
+        usual = np.median(each.real) + 1j * np.median(each.imag)
+        off = abs(each - usual) ** 2 * power
+        stray = off > STRAY * np.median(off)
+        gain = np.sum((each * power)[~stray]) / power[~stray].sum()
+        return placed - np.where(stray, each, gain)[:, None] * empty
+    return placed - gain * empty
 
 
 def reflections(
     model: SurfaceModel, patterns: np.ndarray, frequencies_hz: np.ndarray
 ) -> np.ndarray:
     """(K, M) where the states are the same at every frequency; otherwise (K, M, F)."""
-    states = patterns.reshape(len(patterns), model.element_count)
-    table = model.state_reflections(frequencies_hz).astype(np.complex64)
-    flat = np.arange(model.element_count) * model.state_count + states
-    if (table == table[..., :1]).all():
-        return table[..., 0].take(flat)
+    some = model.reflection(patterns[:4], frequencies_hz)
+    tones_hz = frequencies_hz[:1] if (some == some[..., :1]).all() else frequencies_hz
     # Stored a frequency at a time, as the wideband solver reads it.
-    return table.reshape(-1, len(frequencies_hz)).T.copy().take(flat, axis=1).transpose(1, 2, 0)
+    stored = np.empty((len(tones_hz), len(patterns), some.shape[1]), np.complex64)
+    step = max(1, SAMPLE_VALUES // stored[:, 0].size)
+    for start in range(0, len(patterns), step):
+        block = slice(start, start + step)
+        stored[:, block] = model.reflection(patterns[block], tones_hz).transpose(2, 0, 1)
+    return stored[0] if len(tones_hz) == 1 else stored.transpose(1, 2, 0)
 
 
 def steadied(traces: np.ndarray, tags: np.ndarray) -> np.ndarray:
@@ -58,35 +87,3 @@ def steadied(traces: np.ndarray, tags: np.ndarray) -> np.ndarray:
     if len(level) < 2 or np.mean(np.diff(level, axis=0) ** 2) > 0.02 * np.mean(level**2):
         return traces.astype(complex)
     return remove_drift(traces.astype(complex), is_reference)
-
-
-def cable_delay(passes: Passes, layout: Layout) -> tuple[float, str]:
-    """The cables' delay from a path of known length in the empty room, and which path that was."""
-    frequencies_hz, rows = passes.frequencies_hz, passes.tags == PATTERN
-    traces = steadied(passes.empty, passes.tags)[rows]
-    static = traces.mean(axis=0)
-    bounce = layout.feed(frequencies_hz) * wave(layout.elements_m, layout.rx_m, frequencies_hz)
-    table = passes.model.state_reflections(frequencies_hz) * bounce[:, None]
-    elements = np.arange(len(table))
-    expected = np.array([table[elements, p.ravel()].sum(axis=0) for p in passes.patterns[rows]])
-    expected, switched = expected - expected.mean(axis=0), traces - static
-    delay_s, peak = _best_delay(np.sum(switched * expected.conj(), axis=0), frequencies_hz)
-    if peak**2 > 0.2 * np.sum(abs(expected) ** 2) * np.sum(abs(switched) ** 2):
-        return delay_s, "the surface's own reflection"
-    direct = np.exp(-1j * wavenumber(frequencies_hz) * np.linalg.norm(layout.tx_m - layout.rx_m))
-    delay_s, peak = _best_delay(static * direct.conj(), frequencies_hz)
-    if peak**2 > 0.5 * len(static) * np.sum(abs(static) ** 2):
-        return delay_s, "the strongest fixed path, taken for leakage from antenna to antenna"
-    return 0.0, "nothing, since the empty room shows no path of known length"
-
-
-def _best_delay(spectrum: np.ndarray, frequencies_hz: np.ndarray) -> tuple[float, float]:
-    """Known only up to one over the frequency step, which is all that the sweep can feel."""
-    step_hz = np.median(np.diff(np.unique(frequencies_hz)))
-    bins = np.round((frequencies_hz - frequencies_hz.min()) / step_hz).astype(int)
-    padded = np.zeros(max(MAX_DELAY_SAMPLES, bins.max() + 1), complex)
-    np.add.at(padded, bins, spectrum)
-    profile = abs(np.fft.ifft(padded, norm="forward"))
-    # Errors in the positions can make a short delay slightly negative.
-    turns = (profile.argmax() / len(profile) + 0.02) % 1 - 0.02
-    return float(turns / step_hz), float(profile.max())

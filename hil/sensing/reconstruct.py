@@ -1,26 +1,31 @@
 """From a measurement to the whole shape, and its files."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from hil.completion.complete import complete
-from hil.completion.evidence import Evidence
 from hil.errors import InputError
 from hil.files.output import check_new, new_file
+from hil.files.plugins import is_reference
 from hil.files.shapes import MESH_SUFFIXES, voxel_faces
-from hil.rf.scattering import Layout
 from hil.rf.voxels import Region
 from hil.sensing import limits
-from hil.sensing.inputs import read_choices, read_measurement
+from hil.sensing.inputs import read_with_choices
 from hil.sensing.measurement import Measurement
 from hil.sensing.result import Sensed
-from hil.sensing.solve import ANY_BAND, find_visible
+from hil.sensing.solve import VOXEL_MODEL, Solver, find_visible
+from hil.sensing.targets import list_targets
+from hil.sensing.whole_shape import WholeShape, whole_shape
 from hil.sensing.wideband.thresholding import local_max
 
 FORMAT_VERSION = 1
+VAGUE, GOOD, ENOUGH_VIEWS = 0.4, 0.8, 8  # two levels of expected IoU, and views, for the advice
+GHOSTS = (
+    "No shape: every echo lies where the model finds no object, as one does that came by way of a "
+    "wall. Turn the object, or move it from the walls."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,44 +38,78 @@ class Reconstruction:
 
 
 def reconstruct(
-    measurement: Measurement, method: str = "auto", model: str | Path = "one-pass"
+    measurement: Measurement,
+    method: str = "auto",
+    model: str | Path = "one-pass",
+    solver: Solver | None = None,
 ) -> Reconstruction:
-    """The completion `model` is "one-pass", "diffusion", an ONNX file, or "none"."""
+    """Find what echoed, check it, and infer the rest.
+
+    Args:
+        measurement: From `read_measurement`.
+        method: A solver's name, or "module:function".
+        model: The completion: "one-pass", "diffusion", an ONNX file, or "none".
+        solver: A function of the measurement, to use in place of the one that `method` names.
+    """
     layout, frequencies_hz = measurement.layout, measurement.frequencies_hz
-    sensed = find_visible(measurement, method)
-    visible, whole, probability = sensed.visible, sensed.visible, sensed.visible.astype(np.float32)
-    if model != "none" and visible.any():
-        completed = complete(evidence_of(layout, sensed), model)
-        visible, whole, probability = completed.visible, completed.complete, completed.probability
-    doubts = (limits.aliasing, limits.lacks_depth) if sensed.method in ANY_BAND else ()
-    warnings = [doubt(layout, frequencies_hz) for doubt in doubts]
+    sensed = find_visible(measurement, method, solver)
+    shape = whole_shape(measurement, sensed, model)
+    if sensed.check.trusted and shape.expected_iou is not None and not shape.visible.any():
+        sensed = Sensed.nothing(
+            layout.region, sensed.method, replace(sensed.check, trusted=False, message=GHOSTS)
+        )
+        shape = whole_shape(measurement, sensed, model)
+    views, notes = len(measurement.views()), [sensed.check.message]
+    if sensed.check.trusted and sensed.method not in VOXEL_MODEL:
+        notes += [
+            doubt(layout, frequencies_hz) or "" for doubt in (limits.aliasing, limits.lacks_depth)
+        ]
+        notes += [shape.note, _advice(shape, layout.region, views)]
     summary = {
         "trusted": sensed.check.trusted,
-        "message": " ".join(filter(None, [sensed.check.message, *warnings])),
+        "message": " ".join(filter(None, notes)),
         "explained": sensed.check.explained,
+        "expected_iou": shape.expected_iou if sensed.check.trusted else 0.0,
         "method": sensed.method,
         "model": str(model),
         "patterns": len(measurement.response),
+        "views": views,
         "frequencies": len(frequencies_hz),
-        "visible_voxels": int(visible.sum()),
-        "complete_voxels": int(whole.sum()),
+        "visible_voxels": int(shape.visible.sum()),
+        "complete_voxels": int(shape.complete.sum()),
+        "targets": list_targets(
+            layout.region,
+            shape.complete,
+            shape.visible,
+            local_max(sensed.strength, np.ones(3, int)),
+        ),
+        **({} if shape.axis_m is None else {"axis_m": shape.axis_m.round(3).tolist()}),
         **layout.region.describe(),
         **limits.resolution(layout, frequencies_hz),
     }
-    arrays = {"visible": visible, "complete": whole, "confidence": _confidence(sensed, visible)}
-    arrays |= {"probability": probability, "strength": sensed.strength}
-    return Reconstruction(layout.region, summary, arrays)
+    arrays = {"visible": shape.visible, "complete": shape.complete}
+    arrays |= {"confidence": _confidence(sensed, shape.visible), "probability": shape.probability}
+    return Reconstruction(layout.region, summary, arrays | {"strength": sensed.strength})
+
+
+def _advice(shape: WholeShape, region: Region, views: int) -> str:
+    if shape.expected_iou is None:
+        return ""
+    advice = f"Expect an IoU of about {shape.expected_iou:.2f} with the true shape."
+    if shape.expected_iou < VAGUE:
+        advice += " Rely on the targets' positions, not on their outlines."
+    if shape.expected_iou < GOOD and views < ENOUGH_VIEWS:
+        advice += f" More views would help: turn the object to {ENOUGH_VIEWS} angles."
+    if shape.axis_m is not None and (off_m := np.linalg.norm(shape.axis_m - region.center_m)):
+        advice += f" The views put the turntable's axis {off_m:.2f} m from the region's centre."
+    return advice
 
 
 def _confidence(sensed: Sensed, visible: np.ndarray) -> np.ndarray:
     """An echo that was credited to the next voxel takes its confidence there."""
     nearby = local_max(sensed.confidence, np.ones(3, int))
-    moved = np.where(visible, nearby, np.minimum(sensed.confidence, 0.5))
+    moved = np.where(visible, np.maximum(nearby, 0.51), np.minimum(sensed.confidence, 0.5))
     return np.where(visible == sensed.visible, sensed.confidence, moved)
-
-
-def evidence_of(layout: Layout, sensed: Sensed) -> Evidence:
-    return Evidence.of(layout, sensed.visible, sensed.blocking, sensed.image, sensed.echoing)
 
 
 def reconstruct_file(
@@ -80,11 +119,12 @@ def reconstruct_file(
     *,
     method: str | None = None,
     model: str | Path | None = None,
+    cable_delay_s: float | None = None,
     overwrite: bool = False,
 ) -> dict[str, Any]:
     """Write the grids to `out`, and the complete shape to `mesh`. Returns the summary.
 
-    For a run, `method` and `model` default to its campaign's.
+    For a run, `method` and `model` default to its campaign's, and `cable_delay_s` replaces its own.
     """
     for target, suffixes in ((out, (".npz", ".mat")), (mesh, MESH_SUFFIXES)):
         if target is not None:
@@ -93,11 +133,19 @@ def reconstruct_file(
             if target.resolve() == path.resolve():
                 raise InputError(f"{target} is the measurement itself. Choose another name.")
             check_new(target, overwrite)
-    measurement = read_measurement(path)
+    measurement, chosen = read_with_choices(path, cable_delay_s)
     given = {name: str(value) for name, value in (("method", method), ("model", model)) if value}
-    shape = reconstruct(measurement, **read_choices(path) | given)
+    if is_reference(chosen.get("method", "")) and not method:
+        raise InputError(
+            f"{path} was solved by {chosen['method']}, and reading a run runs no code that it "
+            "names. Give that, or auto, as --method."
+        )
+    chosen = {"method": "auto", "model": "one-pass"} | chosen | given
+    shape = reconstruct(measurement, chosen["method"], chosen["model"])
     labels = {key: shape.summary[key] for key in ("trusted", "message", "method")}
     contents: dict[str, Any] = {**shape.arrays, **shape.region.describe(), **labels}
+    expected = shape.summary["expected_iou"]
+    contents |= {"expected_iou": np.nan if expected is None else expected}
     contents |= {"format_version": FORMAT_VERSION}
     with new_file(out, overwrite) as scratch, scratch.open("wb") as file:
         if out.suffix.lower() == ".mat":

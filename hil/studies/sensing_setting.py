@@ -11,7 +11,7 @@ from hil.rf.scattering import Layout
 from hil.rf.surface import SurfaceModel
 from hil.rf.voxels import Region
 from hil.sensing.measurement import Measurement
-from hil.sim.scenes.room.objects import Body, Finish, echoes, surface_scatterers
+from hil.sim.scenes.room.objects import Body, echoes, surface_scatterers
 
 PAPER_HZ = 3e9
 WIDEBAND_HZ = np.linspace(2.7e9, 3.3e9, 16)
@@ -83,18 +83,17 @@ def measure_body(
     reflection: np.ndarray,
     rng: np.random.Generator,
     frequencies_hz: np.ndarray = WIDEBAND_HZ,
-    finish: Finish = "rough",
     position_error_m: float = 0.0,
     dead_share: float = 0.0,
 ) -> tuple[Measurement, np.ndarray]:
-    """A continuous object off the grid. Also returns the visible points of its surface.
+    """A rough object off the grid. Also returns the visible points of its surface.
 
     Each antenna is truly off by `position_error_m` rms along each axis, and `dead_share` of the
     elements ignore the pattern. The measurement knows of neither.
     """
     tx_error_m, rx_error_m = position_error_m * rng.standard_normal((2, 3))
     true = replace(layout, tx_m=layout.tx_m + tx_error_m, rx_m=layout.rx_m + rx_error_m)
-    scatterers = surface_scatterers(body, true, LIGHT_M_S / frequencies_hz.mean(), finish, rng)
+    scatterers = surface_scatterers(body, true, LIGHT_M_S / frequencies_hz.mean(), rng)
     count = len(layout.elements_m)
     actual = reflection.astype(np.complex64)
     actual[:, rng.permutation(count)[: round(dead_share * count)]] = 1

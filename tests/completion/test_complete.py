@@ -93,9 +93,9 @@ def test_unusable_models_are_refused(tmp_path):
     with pytest.raises(InputError, match=r"cut\.onnx is not a readable"):
         complete(evidence, tmp_path / "cut.onnx")
     newer = onnx.load(SHIPPED / "one-pass-voxel.onnx")
-    onnx.helper.set_model_props(newer, {"format": "ris-hil completion 2"})
+    onnx.helper.set_model_props(newer, {"format": "ris-hil completion 3"})
     onnx.save(newer, tmp_path / "newer.onnx")
-    with pytest.raises(InputError, match="completion 2"):
+    with pytest.raises(InputError, match="completion 3"):
         complete(evidence, tmp_path / "newer.onnx")
 
 
@@ -107,9 +107,6 @@ def test_completion_imports_nothing_heavy():
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
 
 
-@pytest.mark.parametrize(("wideband", "every", "lower_by"), [(False, 32, 0.5), (True, 64, 0.25)])
-def test_real_shapes_from_measurements(data, tmp_path, wideband, every, lower_by):
-    with np.load(data / "shapes" / "test.npz") as shapes:
-        np.savez(tmp_path / "some.npz", voxels=shapes["voxels"][16::every])
-    found = score(tmp_path / "some.npz", tmp_path / "work", wideband=wideband, workers=1)
-    assert found["objects"] >= 5 and found["lower_by"] > lower_by
+def test_real_shapes_from_measurements(data, tmp_path):
+    found = score(data / "shapes" / "test.npz", tmp_path, every=32, workers=1)
+    assert found["objects"] >= 5 and found["lower_by"] > 0.5

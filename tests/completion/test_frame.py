@@ -3,7 +3,7 @@ import pytest
 from support.completion import bench, crate, seen
 
 from hil.completion.evidence import Evidence
-from hil.completion.frame import Frame
+from hil.completion.frame import CubeFrame
 from hil.completion.grids import regrid
 from hil.errors import InputError
 
@@ -20,7 +20,7 @@ def test_regrid_is_the_mean_over_each_new_voxel():
 def test_a_grid_survives_the_trip_through_the_cube(center, rx):
     layout = bench((10, 5, 8), (3, 1.5, 2.4), center, rx)
     values = np.random.default_rng(0).random((10, 5, 8))
-    frame = Frame(Evidence.of(layout, values > 0.99), cells=10, fold=2)
+    frame = CubeFrame(Evidence.of(layout, values > 0.99), cells=10, fold=2)
     assert frame.to_grid(frame.folded(frame.to_cube(values[None]))[None])[0] == pytest.approx(
         values, abs=1e-4
     )
@@ -32,7 +32,7 @@ def test_a_grid_survives_the_trip_through_the_cube(center, rx):
 def test_the_side_nearest_the_surface_comes_first_in_the_cube(center):
     layout = bench(center=center)
     distance = np.linalg.norm(layout.region.centres_m, axis=1).reshape(1, 10, 10, 10)
-    frame = Frame(seen(layout, crate(layout)), cells=10, fold=2)
+    frame = CubeFrame(seen(layout, crate(layout)), cells=10, fold=2)
     assert np.all(np.diff(frame.to_cube(distance)[0, :, :, ::2].mean(axis=(0, 1))) > 0)
 
 

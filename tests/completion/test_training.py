@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -11,21 +13,20 @@ from hil.completion.grids import FILLED, regrid
 from hil.completion.model import KINDS, load_model
 from hil.errors import InputError
 from hil.files.shapes import Shape
-from hil.sensing.solve import find_visible
 from hil.sim.scenes.room.objects import Body
 from hil.studies.completion import examples as completion_examples
 from hil.studies.completion import schedule as completion_course
 from hil.studies.completion import train as completion_train
-from hil.studies.completion.batches import lessons_from, supply
-from hil.studies.completion.examples import Examples, mimic
+from hil.studies.completion.batches import batch_from, supply
+from hil.studies.completion.examples import Examples, imitate
 from hil.studies.completion.export import export
-from hil.studies.completion.poses import Pose, random_pose
+from hil.studies.completion.networks import NETWORKS
+from hil.studies.completion.poses import Stance, random_stance
 from hil.studies.completion.procedural import procedural_shapes
 from hil.studies.completion.shapes import gather_shapes
-from hil.studies.completion.surrogates import VoxelMimic, WidebandMimic
+from hil.studies.completion.surrogates import VoxelSurrogate
 from hil.studies.completion.train import train
-from hil.studies.completion.trainer import Learner
-from hil.studies.sensing_setting import WIDEBAND_HZ, measure_body, paper_layout
+from hil.studies.completion.trainer import Trainer
 
 
 @pytest.fixture(autouse=True)
@@ -63,7 +64,7 @@ def test_procedural_shapes_fill_the_cube_and_are_mostly_one_piece():
 
 def turned(solid, heading_deg):
     """Filling the paper's region, as `Body.filling` does."""
-    return Pose(solid, 3 * Rotation.from_euler("y", heading_deg, True).as_matrix(), np.zeros(3))
+    return Stance(solid, 3 * Rotation.from_euler("y", heading_deg, True).as_matrix(), np.zeros(3))
 
 
 def test_a_pose_fills_the_voxels_that_the_simulators_body_does():
@@ -75,29 +76,14 @@ def test_a_pose_fills_the_voxels_that_the_simulators_body_does():
 def test_a_loose_pose_lies_inside_the_region():
     solid, region, random = procedural_shapes(3)[2], bench().region, np.random.default_rng(0)
     for _ in range(20):
-        pose = random_pose(solid, region, random, loose=True)
+        pose = random_stance(solid, region, random, loose=True)
         inside_m = ((np.argwhere(pose.solid) + 0.5) / 32 - 0.5) @ pose.matrix.T + pose.offset_m
         assert 0.5 < abs(inside_m).max() < 1.6
 
 
-def test_the_imitated_wideband_image_is_like_the_real_solvers():
-    layout, random, solid = paper_layout(), np.random.default_rng(0), procedural_shapes(3)[2]
-    body, patterns = (
-        Body.filling(Shape(solid), layout.region, 150),
-        random.integers(4, size=(200, 1024)),
-    )
-    real = find_visible(measure_body(layout, body, 1j**patterns, random)[0]).image.ravel()
-    solver = WidebandMimic(layout, WIDEBAND_HZ)
-    same, other = (
-        np.corrcoef(solver.evidence(turned(solid, deg), None, random).image.ravel(), real)[0, 1]
-        for deg in (150, 240)
-    )
-    assert same > 0.65 and same > other + 0.2
-
-
-def test_other_processes_make_the_same_lessons(monkeypatch):
+def test_other_processes_make_the_same_examples(monkeypatch):
     monkeypatch.undo()  # they would not see the patches
-    examples, orders = Examples(procedural_shapes(3), np.ones(3), "both"), [([0], 3), ([1], 2)]
+    examples, orders = Examples(procedural_shapes(3), np.ones(3)), [([0], 3), ([1], 2)]
     here, there = (
         list(supply(examples, "one-pass", orders, n, torch.device("cpu"))) for n in (0, 2)
     )
@@ -108,18 +94,20 @@ def test_other_processes_make_the_same_lessons(monkeypatch):
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_network_learns_and_its_onnx_file_agrees(kind, tmp_path):
     random = np.random.default_rng(0)
-    solvers = VoxelMimic(bench()), WidebandMimic(bench(), WIDEBAND_HZ)
-    batch = lessons_from([mimic(s, procedural_shapes(1)[0], random) for s in solvers], kind)
-    learner = Learner(kind, 0, tmp_path / "checkpoint.pt", {})
-    losses = [learner.learn(batch, 100, False) for _ in range(16)]
+    solvers = [VoxelSurrogate(bench())] * 2
+    batch = batch_from([imitate(s, procedural_shapes(1)[0], random) for s in solvers], kind)
+    trainer = Trainer(NETWORKS[kind], 0, tmp_path / "checkpoint.pt", {})
+    losses = [
+        trainer.learn(partial(completion_course._losses, batch), 100, False) for _ in range(16)
+    ]
     assert sum(losses[-4:]) < 0.95 * sum(losses[:4])
-    export(learner.network, tmp_path / "model.onnx", {})
+    export(trainer.network, tmp_path / "model.onnx", {})
     inputs = {"fields": batch["fields"][:1] / 255, "view": batch["view"][:1]}
     if kind == "diffusion":
         inputs |= {"noisy": torch.randn(batch["target"].shape), "step": torch.tensor([700.0, 900])}
     exported = load_model(tmp_path / "model.onnx").run(**{k: v.numpy() for k, v in inputs.items()})
     with torch.no_grad():
-        odds = learner.network.eval()(**inputs)
+        odds = trainer.network.eval()(**inputs)
     assert abs(exported - odds[..., : exported.shape[-1]].sigmoid().numpy()).max() < 0.01
 
 
@@ -128,7 +116,7 @@ def test_a_stopped_run_resumes_to_the_same_model(folder, tmp_path):
         if line.startswith("step 2"):
             raise KeyboardInterrupt
 
-    settings = {"steps": 4, "batch": 2, "repeats": 2, "solved": 0}
+    settings = {"steps": 4, "batch": 2, "repeats": 2, "solved": 0, "solver": "voxel"}
     with pytest.raises(KeyboardInterrupt):
         train(tmp_path / "stopped.onnx", folder, progress=stop, **settings)
     assert not (tmp_path / "stopped.onnx").exists()
@@ -142,7 +130,7 @@ def test_a_stopped_run_resumes_to_the_same_model(folder, tmp_path):
 
 
 def test_procedural_shapes_alone_go_through_the_real_solvers(tmp_path):
-    summary = train(tmp_path / "own.onnx", steps=1, batch=2, solved=1, workers=1)
+    summary = train(tmp_path / "own.onnx", solver="both", steps=1, batch=2, solved=1, workers=1)
     assert summary["shape_count"] == 0 and load_model(summary["model"]).kind == "one-pass"
     assert len(list((tmp_path / "own.work" / "solved").iterdir())) == 5
 

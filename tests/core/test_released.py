@@ -14,7 +14,7 @@ from hil.beam.predictor.model import load_model
 from hil.beam.predictor.samples import Samples
 from hil.devices import Frame
 from hil.net.messages import decode
-from hil.sensing.design.predictor import Predictor
+from hil.sensing.design.predictor import ErrorPredictor
 from hil.sensing.reconstruct import reconstruct_file
 
 RELEASED = Path(__file__).parents[1] / "released"
@@ -112,7 +112,7 @@ def test_a_beam_model(name):
 
 
 def test_an_error_predictor():
-    error = Predictor.load(RELEASED / "predictor.npz").error(VALUES["predictor/correlations"])
+    error = ErrorPredictor.load(RELEASED / "predictor.npz").error(VALUES["predictor/correlations"])
     assert error == pytest.approx(VALUES["predictor/error"])
 
 

@@ -33,7 +33,7 @@ CAMPAIGN = '[sense]\nroi_center = [0, 0, 1]\nroi_size = 1\ngrid = 10\nmodel = "n
 @pytest.fixture
 def files(tmp_path):
     campaign, bench = tmp_path / "sense.toml", tmp_path / "bench.toml"
-    campaign.write_text(CAMPAIGN + 'patterns = "designed.csv"\n')
+    campaign.write_text(CAMPAIGN + 'patterns = "designed.csv"\ncable_delay = 0\n')
     bench.write_text(BENCH.format(port="", resource="") + ROOM)
     return campaign, bench, tmp_path / "designed.csv"
 

@@ -7,7 +7,7 @@ from hil.errors import InputError
 from hil.files.shapes import Shape
 from hil.sensing.design import design_patterns
 from hil.sensing.design.correlation import Correlations, sub_regions
-from hil.sensing.design.predictor import Predictor
+from hil.sensing.design.predictor import ErrorPredictor
 from hil.sim.scenes.room.objects import Body
 from hil.studies.completion.procedural import procedural_shapes
 from hil.studies.design.intervals import estimate, saving
@@ -53,11 +53,11 @@ def test_descent_lowers_the_correlation_that_the_predictor_cares_for(learned):
 def test_a_predictor_file_reads_back_and_another_file_is_refused(learned, tmp_path):
     learned[0].save(tmp_path / "predictor.npz")
     at = np.full(9, 0.3)
-    loaded = Predictor.load(tmp_path / "predictor.npz")
+    loaded = ErrorPredictor.load(tmp_path / "predictor.npz")
     assert loaded.error(at) == pytest.approx(learned[0].error(at), abs=1e-5)
     np.savez(tmp_path / "later.npz", predictor=loaded.flat(), format_version=2)
     with pytest.raises(InputError, match="not an error predictor of format 1"):
-        Predictor.load(tmp_path / "later.npz")
+        ErrorPredictor.load(tmp_path / "later.npz")
 
 
 def test_an_interval_is_as_wide_as_the_standard_error_says():

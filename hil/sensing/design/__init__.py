@@ -1,4 +1,9 @@
-"""Choose the patterns that will measure an object."""
+"""Choose the patterns that will measure an object.
+
+`correlation` descends the mean squared correlation between the voxels' responses, and `predictor`
+descends a learned error; both are the sensing paper's (its equation 6 and after). `graded` sends
+random patterns' power to where an echo is likely, and `beams` lights one place at a time.
+"""
 
 from dataclasses import replace
 
@@ -12,7 +17,7 @@ from hil.sensing import limits
 from hil.sensing.design.beams import beam_patterns
 from hil.sensing.design.correlation import descend, nearest_patterns, sub_regions
 from hil.sensing.design.graded import graded_patterns
-from hil.sensing.design.predictor import Predictor
+from hil.sensing.design.predictor import ErrorPredictor
 from hil.sensing.prior import echo_chances
 from hil.sensing.wideband.lattice import Lattice
 from hil.sensing.wideband.sparse_bayes import MAX_PATTERNS, are_few, directions
@@ -30,10 +35,10 @@ def design_patterns(
     layout: Layout,
     frequencies_hz: np.ndarray,
     count: int,
-    method: str | Predictor = "auto",
+    method: str | ErrorPredictor = "auto",
     seed: int | np.random.Generator = 0,
 ) -> np.ndarray:
-    """(count, rows, columns) states that the board can take. A `Predictor` is the paper's way."""
+    """(count, rows, columns) states for the board. An `ErrorPredictor` is the paper's way."""
     if isinstance(method, str) and method not in METHODS:
         raise InputError(f"Unknown design. {suggest(method, METHODS)}")
     limits.check_geometry(layout)
@@ -65,7 +70,7 @@ def design_patterns(
     firsts = np.searchsorted(lines[order], np.unique(lines))
     channels = [np.add.reduceat(coarse.channel(f)[:, order], firsts, axis=1) for f in tones_hz]
     phases = rng.uniform(0, 2 * np.pi, (count, len(firsts))).astype(np.float32)
-    if isinstance(method, Predictor):
+    if isinstance(method, ErrorPredictor):
         phases = descend(phases, channels, parts, method.slope)
     else:
         phases = descend(phases, channels, parts[:1])

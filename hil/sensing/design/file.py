@@ -17,7 +17,7 @@ from hil.rf.scattering import Layout
 from hil.rf.voxels import Region
 from hil.sensing import limits
 from hil.sensing.design import choose_design, design_patterns, echo_gain_db
-from hil.sensing.design.predictor import Predictor
+from hil.sensing.design.predictor import ErrorPredictor
 from hil.sensing.sense import Sense
 from hil.sensing.solve import choose_method
 
@@ -30,7 +30,7 @@ def design_file(
     out: Path,
     *,
     count: int | None = None,
-    method: str | Predictor = "auto",
+    method: str | ErrorPredictor = "auto",
     frequencies_hz: Sequence[float] = (),
     overwrite: bool = False,
 ) -> dict[str, Any]:

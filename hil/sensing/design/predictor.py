@@ -14,7 +14,7 @@ WIDTHS = (9, 32, 64, 128, 64, 32, 1)
 
 
 @dataclass(frozen=True, eq=False)
-class Predictor:
+class ErrorPredictor:
     """Fully connected layers with ReLU between them. The input is the log of each correlation."""
 
     weights: list[np.ndarray]  # (inputs, outputs)
@@ -43,7 +43,7 @@ class Predictor:
         return np.concatenate([np.vstack(layer).ravel() for layer in layers], dtype=np.float32)
 
     @classmethod
-    def from_flat(cls, values: np.ndarray) -> "Predictor":
+    def from_flat(cls, values: np.ndarray) -> "ErrorPredictor":
         shapes = [(inputs + 1, outputs) for inputs, outputs in pairwise(WIDTHS)]
         parts = np.split(values, np.cumsum(np.prod(shapes, axis=1))[:-1])
         layers = [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
@@ -53,7 +53,7 @@ class Predictor:
         np.savez(path, predictor=self.flat(), format_version=FORMAT_VERSION)
 
     @classmethod
-    def load(cls, path: Path) -> "Predictor":
+    def load(cls, path: Path) -> "ErrorPredictor":
         arrays = read_arrays(path)
         values = arrays.get("predictor", np.zeros(0))
         if (

@@ -46,7 +46,7 @@ def first_gains(shading: Shading, data: np.ndarray) -> list[complex]:
     return [gain for gain in gains if gain]
 
 
-class Beliefs:
+class ExpectationPropagation:
     """Every occupied voxel scatters alike, so with the gain divided out each unknown is 0 or 1."""
 
     def __init__(self, shading: Shading, data: np.ndarray, start: Guess | complex) -> None:

@@ -17,7 +17,7 @@ EXPOSED_DARK_COST = 3.0  # for a voxel that would echo, as far as the guess can 
 LIKELY, POSSIBLE = 4.5, 7.0  # prior costs of the echoes that are screened first, and when stuck
 
 
-class Search:
+class LocalSearch:
     """Fits `data`, of unit rms, with the first `len(data)` patterns."""
 
     def __init__(self, shading: Shading, data: np.ndarray) -> None:

@@ -7,9 +7,9 @@ from threadpoolctl import threadpool_limits
 
 from hil.sensing.check import fitted_rows, judge
 from hil.sensing.measurement import Measurement, unit_rms
-from hil.sensing.result import UNCHECKED, Check, Sensed
-from hil.sensing.voxel.expectation_propagation import Beliefs, first_gains
-from hil.sensing.voxel.local_search import EXACT, Search
+from hil.sensing.result import UNCHECKED, Sensed, Verdict
+from hil.sensing.voxel.expectation_propagation import ExpectationPropagation, first_gains
+from hil.sensing.voxel.local_search import EXACT, LocalSearch
 from hil.sensing.voxel.shading import Guess, Shading
 
 NEEDED = 0.75  # of the held-out power
@@ -50,11 +50,11 @@ def solve_voxels(measurement: Measurement, check: bool = True) -> Sensed:
         if not verdict.trusted:
             return Sensed.nothing(layout.region, "voxel", verdict)
         if guess.misfit > NOISY:
-            guess = Search(shading, data).improve(guess.bright, guess.dark)
+            guess = LocalSearch(shading, data).improve(guess.bright, guess.dark)
     return _sensed(shading, guess, verdict)
 
 
-def _verdict(shading: Shading, guess: Guess, data: np.ndarray) -> Check:
+def _verdict(shading: Shading, guess: Guess, data: np.ndarray) -> Verdict:
     used = len(guess.residual)
     predicted = guess.gain * (guess.field @ shading.mixing[:, used:])
     verdict = judge(data[used:], predicted, NEEDED, ADVICE)
@@ -66,7 +66,7 @@ def _verdict(shading: Shading, guess: Guess, data: np.ndarray) -> Check:
     rank = np.linalg.matrix_rank(some.conj().T @ some, hermitian=True, rtol=1e-5)
     if rank < min(some.shape[1] - 1, 3 * guess.bright.sum()):
         cause = f"only {rank} of the patterns are independent, too few to tell these voxels apart"
-        return Check(False, explained, f"No shape: {cause}. Use a coarser grid, or a sweep.")
+        return Verdict(False, explained, f"No shape: {cause}. Use a coarser grid, or a sweep.")
     return (
         verdict if explained > EXACTLY else replace(verdict, message=f"{verdict.message} {CAVEAT}")
     )
@@ -75,10 +75,10 @@ def _verdict(shading: Shading, guess: Guess, data: np.ndarray) -> Check:
 def _solve(shading: Shading, data: np.ndarray) -> Guess:
     """Most objects yield to a quick look at some of the patterns; the rest get more rounds."""
     some, quick = data[:MAX_BELIEF_PATTERNS], max(QUICK_PATTERNS, shading.count // 10)
-    search = Search(shading, data)
+    search = LocalSearch(shading, data)
 
     def attempt(seen: np.ndarray, start: Guess | complex, patience: int) -> Guess:
-        beliefs = Beliefs(shading, seen, start)
+        beliefs = ExpectationPropagation(shading, seen, start)
         return search.improve(beliefs.settle(patience), beliefs.dark)
 
     none = np.zeros(shading.count, bool)
@@ -92,7 +92,7 @@ def _solve(shading: Shading, data: np.ndarray) -> Guess:
         if not CLOSE < best.misfit < HOPELESS or stuck == 2:
             break
         if shading.learn_illumination(best):
-            search = Search(shading, data)
+            search = LocalSearch(shading, data)
             best = guess = search.improve(best.bright, best.dark)
         # Near the answer it is the shadows that are lacking, not patterns.
         seen = some if best.misfit > LOST else some[:quick]
@@ -104,7 +104,7 @@ def _solve(shading: Shading, data: np.ndarray) -> Guess:
     return best
 
 
-def _sensed(shading: Shading, guess: Guess, verdict: Check) -> Sensed:
+def _sensed(shading: Shading, guess: Guess, verdict: Verdict) -> Sensed:
     """Confidence comes from how much worse the fit would be with each voxel changed."""
     fields = shading.fields(
         np.arange(shading.count), shading.table.hidden(guess.bright | guess.dark)

@@ -5,7 +5,7 @@ It does not depend on the grid that the user asks for, which only sets how the r
 """
 
 import math
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -62,7 +62,7 @@ class Lattice:
         self._high = np.round((region.high_m[:2] - self._origin_m) / across_m).astype(int)
         self._first = self._low.min(axis=0)
         self.count = int((self._high - self._low + 1).prod(axis=1).sum())
-        self._resampling: dict[Region, list[np.ndarray]] = {}
+        self._resampling = lru_cache(maxsize=8)(self._all_weights)
 
     @cached_property
     def inside(self) -> np.ndarray:
@@ -104,12 +104,16 @@ class Lattice:
 
     def resample(self, values: np.ndarray, region: Region) -> np.ndarray:
         """The mean of the values over each of the region's voxels, interpolated linearly."""
-        if region not in self._resampling:
-            across = [self._across(region, axis) for axis in (0, 1)]
-            self._resampling[region] = [*across, _weights(self.depths_m, region, 2)]
-        x, y, z = self._resampling[region]
+        x, y, z = self._resampling(region)
         planes = x @ np.moveaxis(self.volume(values), 2, 0).copy() @ y.transpose(0, 2, 1)
         return (np.moveaxis(planes, 0, 2) @ z.T).astype(np.float32)
+
+    def _all_weights(self, region: Region) -> list[np.ndarray]:
+        return [
+            self._across(region, 0),
+            self._across(region, 1),
+            _weights(self.depths_m, region, 2),
+        ]
 
     def _across(self, region: Region, axis: int) -> np.ndarray:
         """(planes, voxels, points): `_weights` along x or y, which differ from plane to plane."""

@@ -93,6 +93,11 @@ class Mixer:
         response = measurement.response
         self.response = unit_rms((response - response.mean(axis=0, dtype=complex)).T)
 
+    def sent(self, tone: int) -> np.ndarray:
+        """(K, M): the wave that each element sends in each pattern, at one frequency."""
+        reflection = self._reflection if self._reflection.ndim == 2 else self._reflection[tone]
+        return reflection * self._feed[tone]
+
     def responses(self, field: np.ndarray) -> np.ndarray:
         if self._reflection.ndim == 2:
             return (field * self._feed) @ self._reflection.T

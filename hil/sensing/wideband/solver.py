@@ -1,124 +1,129 @@
-"""Imaging from several frequencies, for objects of any material, anywhere in the region.
+"""The wideband solver: image each view, check the images, and mark the voxels that echoed."""
 
-Back-projection leaves a floor of false echoes, because there are fewer patterns than elements.
-Here it is only the first guess at where power lies. Each round then fits the data by least squares
-with that guess as the prior variance, and sharpens the guess from the fit. Few patterns go to
-the slower solver in `few_patterns`.
-"""
-
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hil.sensing.check import fitted_rows, judge_image
-from hil.sensing.limits import STORED_PATHS
+from hil.sensing import limits
+from hil.sensing.check import judge_image
 from hil.sensing.measurement import Measurement
-from hil.sensing.result import UNCHECKED, Sensed
-from hil.sensing.wideband.lattice import Lattice
-from hil.sensing.wideband.projector import Mixer, Projector
-from hil.sensing.wideband.sparse_bayes import FewPatterns, are_few
+from hil.sensing.result import Sensed, Verdict
+from hil.sensing.turntable import fuse
+from hil.sensing.wideband import focus
+from hil.sensing.wideband.reweighting import EchoImage, EchoModel, reweight
+from hil.sensing.wideband.sparse_bayes import SparseBayes, are_few
 from hil.sensing.wideband.thresholding import find_surfaces
 
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
-
-STEPS = 3  # of conjugate gradients in a round
-SHARES = (0.3, 0.25, 0.2, 0.18)  # of the lattice that each round fits
-CAUTION = 0.3  # how much of the unexplained power is taken for noise, not for echoes still missed
-MIN_NOISE = 0.03
+LEAST_NOISE = 0.03  # of the power, in thresholding: what errors in the model leave is not white
+GIVE_THE_DELAY = (
+    "Give cable_delay, or calibrate the bench. This run needs no repeating: "
+    "hil sense reconstruct takes --cable-delay."
+)
 
 
-class _Fit:
-    """Strengths at the lattice's points, in units of the measurements' rms amplitude."""
+@dataclass(frozen=True, eq=False)
+class ImagedView:
+    angle_deg: float
+    image: EchoImage
+    echoes: focus.Echoes
+    sensed: Sensed  # as the bench saw it, with this view's own verdict
 
-    def __init__(self, measurement: Measurement) -> None:
-        layout, frequencies_hz = measurement.layout, measurement.frequencies_hz
-        self.lattice = Lattice(layout, frequencies_hz)
-        self.projector = Projector(layout, frequencies_hz, self.lattice.points_m)
-        self.rows: csr_array | None = None
-        if self.lattice.count * len(layout.elements_m) < STORED_PATHS:
-            self.rows, self.norms = self.projector.rows(self.lattice.points_m)
-        self.mixer = Mixer(measurement)
-        self.strengths = np.zeros(self.lattice.count, np.complex64)
-        self.predicted = np.zeros_like(self.mixer.response)
 
-    def residual(self, used: np.ndarray) -> np.ndarray:
-        return centred(self.mixer.response - self.predicted, used) * used
+class Imager:
+    """The solver, with a memory of its views, so that a job can image them while it measures."""
 
-    def image(self, rows: "csr_array", residual: np.ndarray) -> np.ndarray:
-        return self.projector.image(rows, self.mixer.field(residual))
+    def __init__(self) -> None:
+        self._model: tuple[np.ndarray, EchoModel] | None = None
+        self._few: tuple[np.ndarray, SparseBayes] | None = None
+        self._views: dict[float, tuple[np.ndarray, ImagedView]] = {}
 
-    def predict(self, rows: "csr_array", strengths: np.ndarray) -> np.ndarray:
-        return self.mixer.responses(self.projector.field(rows, strengths))
+    def views(self, measurement: Measurement, quickly: bool = False) -> list[ImagedView]:
+        """`quickly` does without the slow solver of few patterns, and remembers nothing."""
+        views = []
+        for angle_deg, view in measurement.views().items():
+            known = self._views.get(angle_deg)
+            if known is None or not np.array_equal(known[0], view.response):
+                known = view.response, self._image(angle_deg, view, quickly)
+                if not quickly:
+                    self._views[angle_deg] = known
+            views.append(known[1])
+        return views
 
-    def unexplained(self, used: np.ndarray, rows: np.ndarray) -> float:
-        """Mean power left in the given patterns, after fitting the used ones."""
-        return float(
-            np.mean(abs(centred(self.mixer.response - self.predicted, used)[:, rows]) ** 2)
-        )
-
-    def prior(self, used: np.ndarray, noise: float) -> np.ndarray:
-        """Each point's local mean power, judged afresh from the data, less that of the noise."""
-        # Fitting has shrunk the residual by this much, and with it the signs of what was missed.
-        shrunk = np.sqrt(self.unexplained(used, used) / noise) or 1.0
-        values = int(used.sum()) * len(self.predicted)
-        residual = self.residual(used) / np.float32(shrunk * values)
-        if self.rows is None:
-            field = self.mixer.field(residual)
-            missed, self.norms = self.projector.image_once(self.lattice.points_m, field)
+    def _image(self, angle_deg: float, view: Measurement, quickly: bool) -> ImagedView:
+        layout, frequencies_hz, reflection = view.layout, view.frequencies_hz, view.reflection
+        if self._model is None or not np.array_equal(self._model[0], reflection):
+            self._model = reflection, EchoModel(view, self._model and self._model[1])
+        model = self._model[1]
+        (image,) = (own,) = reweight(model, [view.response])
+        if not focus.is_wide(layout, frequencies_hz):
+            # To a narrow surface the surroundings look like the region, and split its echoes.
+            (own,) = reweight(model.region_alone(), [view.response])
+        if not quickly and are_few(layout, frequencies_hz, len(reflection)):
+            if self._few is None or not np.array_equal(self._few[0], reflection):
+                self._few = reflection, SparseBayes(layout, frequencies_hz, reflection)
+            sensed = self._few[1].image(view.response)
         else:
-            missed = self.image(self.rows, residual)
-        return np.maximum(
-            self.lattice.smooth(abs(self.strengths + missed) ** 2) - noise / values, 0
+            sensed = _surfaces(view, own)
+        return ImagedView(angle_deg, image, focus.examine(view, model.mixer, own), sensed)
+
+    def sketch(self, measurement: Measurement) -> Sensed:
+        return self(measurement, quickly=True)
+
+    def __call__(self, measurement: Measurement, quickly: bool = False) -> Sensed:
+        layout, frequencies_hz = measurement.layout, measurement.frequencies_hz
+        limits.check_switching(layout, measurement.at_centre_frequency().reflection)
+        views = self.views(measurement, quickly)
+        # A smooth object may return next to nothing from some sides.
+        sound = [view for view in views if view.sensed.check.trusted]
+        verdict = _typical([view.sensed.check for view in sound or views])
+        if sound:
+            echoes = [view.echoes for view in sound]
+            refusal = _too_few(len(sound), len(views)) or focus.misplaced(echoes, frequencies_hz)
+            refusal = refusal or _unverified(measurement, echoes)
+            if len(views) == 1 and (aliased := limits.aliasing(layout, frequencies_hz)):
+                refusal = f"No shape. {aliased}"
+            verdict = Verdict(False, verdict.explained, refusal) if refusal else verdict
+        if not verdict.trusted:
+            return Sensed.nothing(layout.region, "wideband", verdict)
+        fused = fuse({view.angle_deg: view.sensed for view in sound})
+        return replace(
+            fused, check=verdict, views={v.angle_deg: (v.image, v.sensed) for v in sound}
         )
 
-    def refine(self, prior: np.ndarray, share: float, noise: float, used: np.ndarray) -> None:
-        """Fit the `share` of the points that have the most prior variance."""
-        prior = prior / (prior.sum() + 1e-30)
-        kept = np.flatnonzero(prior > max(np.quantile(prior, 1 - share), 1e-9))
-        variance, strengths = prior[kept], self.strengths[kept]
-        stored = self.rows
-        rows = (
-            self.projector.rows(self.lattice.points_m[kept])[0] if stored is None else stored[kept]
-        )
-        if self.strengths.any():
-            self.predicted = self.predict(rows, strengths)
-        direction, before = np.zeros_like(strengths), 1.0
-        for _ in range(STEPS):
-            slope = self.image(rows, self.residual(used)) - noise * strengths / variance
-            steepness = float(np.vdot(slope, variance * slope).real)
-            if not steepness:
-                break
-            direction, before = variance * slope + steepness / before * direction, steepness
-            change = self.predict(rows, direction)
-            curvature = np.sum(abs(centred(change, used)[:, used]) ** 2)
-            step = steepness / (curvature + noise * np.sum(abs(direction) ** 2 / variance))
-            strengths = strengths + step * direction
-            self.predicted += step * change
-        self.strengths[:] = 0
-        self.strengths[kept] = strengths
+
+def image_wideband(measurement: Measurement) -> Sensed:
+    return Imager()(measurement)
 
 
-def centred(values: np.ndarray, used: np.ndarray) -> np.ndarray:
-    """(F, K) values less the mean of the used patterns: leakage that was not subtracted."""
-    return values - values[:, used].mean(axis=1, keepdims=True)
-
-
-def image_wideband(measurement: Measurement, check: bool = True) -> Sensed:
-    layout, frequencies_hz = measurement.layout, measurement.frequencies_hz
-    if are_few(layout, frequencies_hz, len(measurement.response)):
-        solver = FewPatterns(layout, frequencies_hz, measurement.reflection)
-        return solver.image(measurement.response, check)
-    region, fit = layout.region, _Fit(measurement)
-    used, noise = fitted_rows(len(measurement.response), 1 / 8), 1.0
-    for share in SHARES[:-1]:
-        fit.refine(fit.prior(used, noise), share, CAUTION * noise, used)
-        noise = max(fit.unexplained(used, ~used), MIN_NOISE)
-    measured, predicted = (centred(v, used)[:, ~used] for v in (fit.mixer.response, fit.predicted))
-    verdict = judge_image(measured, predicted) if check else UNCHECKED
+def _surfaces(view: Measurement, image: EchoImage) -> Sensed:
+    verdict = judge_image(image.measured, image.predicted)
     if not verdict.trusted:
-        return Sensed.nothing(region, "wideband", verdict)
-    fit.refine(fit.prior(used, noise), SHARES[-1], CAUTION * noise, np.ones_like(used))
+        return Sensed.nothing(view.layout.region, "wideband", verdict)
     # Dividing by the norms makes up half of the loss with distance, in decibels.
-    power, floor = abs(fit.strengths) ** 2 / fit.norms, noise / fit.predicted.size / fit.norms
-    return find_surfaces(fit.lattice, layout, power, floor, verdict)
+    floor = max(image.noise, LEAST_NOISE) / view.response.size
+    power = image.fitted / image.norms
+    return find_surfaces(image.lattice, view.layout, power, floor / image.norms, verdict)
+
+
+def _typical(verdicts: list[Verdict]) -> Verdict:
+    return sorted(verdicts, key=lambda verdict: verdict.explained or 0)[len(verdicts) // 2]
+
+
+def _too_few(sound: int, views: int) -> str | None:
+    if 2 * sound >= views:
+        return None
+    return (
+        f"No shape: only {sound} of the {views} views show an echo that the model explains. Check "
+        "that the object stays in the region as it turns, and that nothing else moved."
+    )
+
+
+def _unverified(measurement: Measurement, echoes: list[focus.Echoes]) -> str | None:
+    if measurement.delay == "unknown":
+        return f"No shape: the empty room does not tell the cables' delay. {GIVE_THE_DELAY}"
+    if measurement.delay == "guessed" and not focus.confirms_delay(echoes):
+        return (
+            "No shape: the cables' delay is a guess, from the leakage between the antennas, and "
+            f"the echoes' focus does not confirm it. {GIVE_THE_DELAY}"
+        )
+    return None

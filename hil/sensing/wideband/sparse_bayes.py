@@ -58,7 +58,7 @@ def directions(lattice: Lattice) -> float:
     return float(np.median(lattice.inside.sum(axis=(0, 1))))
 
 
-class FewPatterns:
+class SparseBayes:
     """The model of one bench and one set of patterns, which serves any number of objects.
 
     `_echoes` is (points, tones * K): the response to a unit echo from each point.

@@ -6,7 +6,7 @@ import numpy as np
 
 from hil.rf.scattering import Layout
 from hil.rf.voxels import triple
-from hil.sensing.result import Check, Sensed
+from hil.sensing.result import Sensed, Verdict
 from hil.sensing.wideband.lattice import Lattice
 
 FAINTEST = 0.1  # of the typical echo's power
@@ -17,7 +17,7 @@ BEHIND = 0.5  # of a step in depth
 
 
 def find_surfaces(
-    lattice: Lattice, layout: Layout, power: np.ndarray, floor: np.ndarray, check: Check
+    lattice: Lattice, layout: Layout, power: np.ndarray, floor: np.ndarray, check: Verdict
 ) -> Sensed:
     """`power` and its noise `floor` are given at the lattice's points."""
     # Decide on a grid about as fine as the resolution, however coarse the user's is.

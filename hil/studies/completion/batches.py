@@ -10,35 +10,35 @@ from threadpoolctl import threadpool_limits
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from hil.completion.frame import Frame
+from hil.completion.frame import CubeFrame
 from hil.studies.completion.examples import Example, Examples
 from hil.studies.completion.networks import NETWORKS
 
 # Stacked by example: `fields` and `target` in bytes, with 255 for 1; `view`; `weight`.
-Lessons = dict[str, Tensor]
+Batch = dict[str, Tensor]
 BLOCK = 400  # examples that one process makes at a time
 
 
-def lessons_from(examples: Iterable[Example], kind: str) -> Lessons:
-    rows = [_lesson(example, kind) for example in examples]
+def batch_from(examples: Iterable[Example], kind: str) -> Batch:
+    rows = [_row(example, kind) for example in examples]
     return {name: torch.from_numpy(np.stack([row[name] for row in rows])) for name in rows[0]}
 
 
-def joined(parts: Sequence[Lessons]) -> Lessons:
+def joined(parts: Sequence[Batch]) -> Batch:
     return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
 
 
-def picked(lessons: Lessons, rows: Tensor) -> Lessons:
-    return {name: values[rows] for name, values in lessons.items()}
+def picked(batch: Batch, rows: Tensor) -> Batch:
+    return {name: values[rows] for name, values in batch.items()}
 
 
-def moved(lessons: Lessons, device: torch.device) -> Lessons:
-    return {name: values.to(device) for name, values in lessons.items()}
+def moved(batch: Batch, device: torch.device) -> Batch:
+    return {name: values.to(device) for name, values in batch.items()}
 
 
-def _lesson(example: Example, kind: str) -> dict[str, np.ndarray]:
+def _row(example: Example, kind: str) -> dict[str, np.ndarray]:
     """The one-pass network learns the caller's voxels and the finer truth; diffusion, the finer."""
-    frame = Frame(example.evidence, NETWORKS[kind].cells, NETWORKS[kind].fold)
+    frame = CubeFrame(example.evidence, NETWORKS[kind].cells, NETWORKS[kind].fold)
     truths = (example.occupied, example.fine) if kind == "one-pass" else (example.fine,)
     cubes = np.concatenate([frame.to_cube(truth[None]) for truth in truths])
     inputs = frame.inputs()
@@ -55,13 +55,13 @@ def _bytes(shares: np.ndarray) -> np.ndarray:
     return (shares * 255 + 0.5).astype(np.uint8)
 
 
-class _Blocks(Dataset[Lessons]):
+class _Blocks(Dataset[Batch]):
     def __init__(self, examples: Examples, kind: str) -> None:
         self._examples, self._kind = examples, kind
 
-    def __getitem__(self, order: tuple[list[int], int]) -> Lessons:
+    def __getitem__(self, order: tuple[list[int], int]) -> Batch:
         seed, count = order
-        return lessons_from(self._examples.draw(np.random.default_rng(seed), count), self._kind)
+        return batch_from(self._examples.draw(np.random.default_rng(seed), count), self._kind)
 
 
 def supply(
@@ -70,8 +70,8 @@ def supply(
     orders: Sequence[tuple[list[int], int]],
     workers: int,
     device: torch.device,
-) -> Iterator[Lessons]:
-    """So many lessons for each seed and count in `orders`, whatever the number of `workers`."""
+) -> Iterator[Batch]:
+    """So many examples for each seed and count in `orders`, whatever the number of `workers`."""
     blocks = [
         [([*seed, start], min(BLOCK, count - start)) for start in range(0, count, BLOCK)]
         for seed, count in orders

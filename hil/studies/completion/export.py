@@ -41,16 +41,16 @@ def export(network: OnePass | Denoiser, path: Path, card: dict[str, Any]) -> Non
     notes = {"format": FORMAT, "kind": kind, "cells": network.cells, "fold": network.fold}
     notes["card"] = to_json(card).decode()
     chances = _Chances(copy.deepcopy(network)).cpu()
-    model = to_onnx(chances, inputs, ["occupied"], notes, sampled)
-    _halve(model.graph)
-    path.write_bytes(model.SerializeToString())
+    write_halved(to_onnx(chances, inputs, ["occupied"], notes, sampled), path)
 
 
-def _halve(graph: onnx.GraphProto) -> None:
+def write_halved(model: onnx.ModelProto, path: Path) -> None:
     """Store the large weights in 16 bits. They are widened again when the file is loaded."""
+    graph = model.graph
     for weight in graph.initializer:
         values, name = numpy_helper.to_array(weight), weight.name
         if values.dtype == np.float32 and values.size > 1000:
             weight.CopyFrom(numpy_helper.from_array(values.astype(np.float16), f"{name}.half"))
             widen = helper.make_node("Cast", [weight.name], [name], to=onnx.TensorProto.FLOAT)
             graph.node.insert(0, widen)
+    path.write_bytes(model.SerializeToString())

@@ -13,7 +13,7 @@ CONTEXT = 64
 FILL_WEIGHT = 0.3
 
 
-def _convolution(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
+def convolution(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
     return nn.Sequential(
         nn.Conv3d(inputs, outputs, kernel, stride, (kernel - 1) // 2, bias=False),
         nn.BatchNorm3d(outputs),
@@ -29,7 +29,7 @@ class Block(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.first, self.second = _convolution(width, width), _convolution(width, width)
+        self.first, self.second = convolution(width, width), convolution(width, width)
         self.shift = nn.Linear(width + CONTEXT, width)
         nn.init.constant_(self.second.get_parameter("1.weight"), 0.3)
 
@@ -46,7 +46,7 @@ class Encoder(nn.Module):
         self.stem = nn.Linear(channels, fine)
         self.position = nn.Parameter(0.02 * torch.randn(cells**3, fine))
         self.block = Block(fine)
-        self.down = _convolution(fine, coarse, kernel=2, stride=2)
+        self.down = convolution(fine, coarse, kernel=2, stride=2)
         self.middle = nn.ModuleList(Block(coarse) for _ in range(depth))
 
     def forward(self, cube: Tensor, context: Tensor) -> tuple[Tensor, Tensor]:

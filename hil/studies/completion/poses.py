@@ -44,7 +44,7 @@ def random_band(random: Random) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class Pose:
+class Stance:
     """A solid in a region: `matrix` takes its centred unit cube to metres, +y staying up."""
 
     solid: np.ndarray
@@ -64,7 +64,7 @@ class Pose:
         return np.pad(self.solid, 1)[:, j].transpose(0, 2, 1)[i, k].transpose(0, 2, 1)
 
 
-def random_pose(solid: np.ndarray, region: Region, random: Random, loose: bool) -> Pose:
+def random_stance(solid: np.ndarray, region: Region, random: Random, loose: bool) -> Stance:
     """The shape distorted, mirrored and turned about +y.
 
     It fills the region, unless `loose`: then it is smaller, and anywhere inside.
@@ -72,7 +72,7 @@ def random_pose(solid: np.ndarray, region: Region, random: Random, loose: bool) 
     if random.random() < 0.03:
         solid = np.rot90(solid, axes=(1, random.choice([0, 2])))  # on its side
     if random.random() < 0.4:
-        solid = _warped(solid, random)
+        solid = warped(solid, random)
     size_m = np.array(region.size_m)
     extent = np.array([np.mean(solid.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1))])
     stretch = np.exp(random.normal(0, 0.13, 3)) if random.random() < 0.6 else np.ones(3)
@@ -88,10 +88,10 @@ def random_pose(solid: np.ndarray, region: Region, random: Random, loose: bool) 
         scale_m = (size_m / box).min() * (min(random.uniform(0.55, 1.25), 1) if loose else 1)
         if loose and random.random() < 0.7:
             offset_m += random.uniform(-0.5, 0.5, 3) * (size_m - box * scale_m)
-    return Pose(solid, matrix * scale_m, offset_m)
+    return Stance(solid, matrix * scale_m, offset_m)
 
 
-def _warped(solid: np.ndarray, random: Random) -> np.ndarray:
+def warped(solid: np.ndarray, random: Random) -> np.ndarray:
     """In the same box, with other proportions: a higher seat, say, or thicker arms."""
     for axis, others in enumerate(((1, 2), (0, 2), (0, 1))):
         first, last = np.flatnonzero(solid.any(axis=others))[[0, -1]]

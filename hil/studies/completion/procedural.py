@@ -13,8 +13,7 @@ Random = np.random.Generator
 def procedural_shapes(count: int, seed: int = 0) -> np.ndarray:
     """(count, 32, 32, 32) booleans, +y up, each centred with its longest side filling the cube."""
     random = np.random.default_rng(seed)
-    makers = (_solid, _table, _seat, _shelves, _stand, _figure, _heap)
-    return np.array([_fill(makers[index % len(makers)](random)) for index in range(count)])
+    return np.array([_fill(MAKERS[index % len(MAKERS)](random)) for index in range(count)])
 
 
 def _fill(parts: list[Part]) -> np.ndarray:
@@ -138,3 +137,6 @@ def _heap(random: Random) -> list[Part]:
         foot += height * random.choice([0, 1])
         x, z = x + random.uniform(-width, width) * 0.7, z + random.uniform(-depth, depth) * 0.7
     return parts
+
+
+MAKERS = (_solid, _table, _seat, _shelves, _stand, _figure, _heap)

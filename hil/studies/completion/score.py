@@ -1,5 +1,6 @@
 """Score a completion model end to end: measure, solve, complete, compare with the truth."""
 
+import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -7,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from hil.completion.complete import complete
-from hil.completion.model import load_model
+from hil.completion.model import KINDS, load_model
 from hil.errors import InputError
 from hil.files.shapes import Up
 from hil.studies.completion.examples import Example
 from hil.studies.completion.shapes import HELD_OUT_EVERY, gather_shapes
 from hil.studies.completion.solved import solve_shapes
 from hil.studies.executor import open_executor
+from hil.studies.imaging.score import score_shapes, summarise
 from hil.studies.sensing.scores import iou, shape_error
 
 RESAMPLES = 2000
@@ -26,6 +28,10 @@ def score(
     model: str | Path = "one-pass",
     wideband: bool = False,
     grid: int | None = 10,
+    views: int = 1,
+    roughness: float = 0.0,
+    walls: bool = False,
+    every: int = 1,
     held_out: bool = False,
     up: Up = "z",
     seed: int = 1000,
@@ -34,17 +40,29 @@ def score(
 ) -> dict[str, Any]:
     """Errors overall and by category, from 200 random patterns on the paper's bench.
 
-    The solvers' answers are kept in `work`, so scoring another model is quick. `wideband` measures
-    continuous objects at 16 frequencies. With no `grid`, benches and poses vary at random.
-    `held_out` scores only the shapes that training on the same file leaves out.
+    Results are kept in `work`, so a run resumes. `wideband` measures smooth objects at 16
+    frequencies, from `views` sides, with `roughness` and `walls` as in the simulated room; a
+    wideband model implies it. With no `grid`, benches vary at random. `held_out` scores only the
+    shapes that training on the same file leaves out, and `every` only each so many.
     """
-    load_model(model, wideband)
+    wideband = wideband or (model not in KINDS and load_model(model, None).solver == "wideband")
+    path = load_model(model, wideband).path
     chosen = gather_shapes(shapes, up)
     if held_out:
         chosen = chosen[HELD_OUT_EVERY - 1 :: HELD_OUT_EVERY]
+    if not (chosen := chosen[::every]):
+        raise InputError(f"{shapes}: no shape to score; training holds out every 20th.")
     solids = [shape.solid for shape in chosen]
+    if wideband:
+        case = {"model": str(model), "grid": grid, "views": views, "roughness": roughness}
+        case |= {"walls": walls, "digest": hashlib.sha256(path.read_bytes()).hexdigest()}
+        with open_executor(cluster, workers) as executor:
+            found = score_shapes(solids, work, executor, seed, **case)
+        kinds = np.array([shape.category or "uncategorised" for shape in chosen])
+        each = {str(kind): float(found["iou"][kinds == kind].mean()) for kind in np.unique(kinds)}
+        return summarise(found) | {"iou_by_category": each}
     with open_executor(cluster, workers) as executor:
-        examples = solve_shapes(solids, work, executor, wideband=wideband, seed=seed, grid=grid)
+        examples = solve_shapes(solids, work, executor, wideband=False, seed=seed, grid=grid)
     kept = [n for n, example in enumerate(examples) if example.weight]
     if not kept:
         raise InputError(f"{shapes}: no shape to score; each must occupy 10 voxels or more.")

@@ -13,8 +13,8 @@ import numpy as np
 from hil.completion.evidence import Evidence
 from hil.files.shapes import Shape
 from hil.rf.scattering import Layout
-from hil.sensing.reconstruct import evidence_of
 from hil.sensing.solve import find_visible
+from hil.sensing.whole_shape import evidence_of
 from hil.sim.scenes.room.objects import Body
 from hil.studies.completion.examples import Example
 from hil.studies.completion.poses import WIDEBAND_SIDES, random_band, random_layout

@@ -1,9 +1,7 @@
-"""Imitations of the two solvers, mistakes included, that take milliseconds.
+"""A surrogate of the voxel solver, mistakes included, that takes milliseconds.
 
-A network needs a hundred times more examples than the real solvers can give it.
+A network needs a hundred times more examples than the real solver can give it.
 """
-
-from dataclasses import replace
 
 import numpy as np
 
@@ -11,27 +9,23 @@ from hil.completion.evidence import Evidence, sparse_shadows
 from hil.files.shapes import Shape
 from hil.rf.occlusion import Shadows
 from hil.rf.scattering import Layout
-from hil.sensing.result import UNCHECKED
-from hil.sensing.wideband.lattice import Lattice, resolution_m
-from hil.sensing.wideband.thresholding import find_surfaces
 from hil.sim.scenes.room.objects import Body
-from hil.studies.completion.poses import Pose
+from hil.studies.completion.poses import Stance
 
 Random = np.random.Generator
-SCATTERERS = 400
-DRAWS = 6  # places to which each scatterer's power is blurred
+SCATTERERS = 1600  # that stand for the lit skin, on a grid too fine to trace
 
 
-class VoxelMimic:
+class VoxelSurrogate:
     """What the one-frequency solver finds on one bench. It is usually exact."""
 
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
 
-    def evidence(self, pose: Pose, occupied: np.ndarray, random: Random) -> Evidence:
+    def evidence(self, pose: Stance, occupied: np.ndarray, random: Random) -> Evidence:
         layout, shadows = self.layout, sparse_shadows(self.layout)
         if shadows.region.grid != layout.region.grid:
-            voxels = layout.region.index_of(_lit_skin(layout, pose, random, 4 * SCATTERERS)[0])
+            voxels = layout.region.index_of(_lit_skin(layout, pose, random, SCATTERERS)[0])
             echoing = np.isin(np.arange(occupied.size), voxels).reshape(occupied.shape)
             return Evidence.of(layout, occupied & echoing)
         lit = shadows.paths(occupied).mean(axis=1).reshape(occupied.shape)
@@ -47,46 +41,6 @@ class VoxelMimic:
         slack = 0 if exact and random.random() < 0.8 else random.exponential(15)
         blocking = _explain_shadows(shadows, occupied, visible, slack, random)
         return Evidence.of(layout, visible, blocking)
-
-
-class WidebandMimic:
-    """Speckled echoes, blurred and noisy, go through the real solver's last step."""
-
-    def __init__(self, layout: Layout, frequencies_hz: np.ndarray) -> None:
-        self.layout, self._lattice = layout, Lattice(layout, frequencies_hz)
-        points_m = self._lattice.points_m
-        self._blur_m = np.minimum(resolution_m(layout, frequencies_hz, points_m), 1)
-        few = replace(layout, elements_m=layout.elements_m[::13])
-        self._gain = np.linalg.norm(few.echo_paths(points_m)[0], axis=1)
-
-    def evidence(self, pose: Pose, occupied: np.ndarray, random: Random) -> Evidence:
-        region, lattice, count = self.layout.region, self._lattice, self._lattice.count
-        points_m, lit = (
-            np.repeat(values, DRAWS, 0)
-            for values in _lit_skin(self.layout, pose, random, SCATTERERS)
-        )
-        nearest = lattice.nearest(points_m)
-        # A point that only part of the surface lights is less sharp across.
-        blur_m = self._blur_m[nearest] / lit[:, None] ** [0.4, 0.4, 0]
-        # A few measurements are poor: few patterns, a weak echo, antennas out of place.
-        poor = random.random(2) * (random.random() < 0.15)
-        width = random.uniform(0.2, 0.36) + 0.3 * poor[0]
-        blurred_m = points_m + blur_m * random.normal(0, width, points_m.shape)
-        # An echo from outside the region is mostly lost.
-        outside_m = points_m - points_m.clip(region.low_m, region.high_m)
-        kept = np.exp(-np.sum((2 * outside_m / blur_m) ** 2, axis=1))
-        echo = np.bincount(lattice.nearest(blurred_m), kept * lit * self._gain[nearest] ** 2, count)
-        floor = np.exp(random.uniform(-10.8, -7.8) + 2 * poor[1])  # a share of all the power
-        echo = echo / (echo.sum() + 1e-30)
-        found = (echo + 0.3 * floor) * random.exponential(1, count) ** random.uniform(1, 1.15)
-        # The solver fits only the brightest points, and shrinks those not well above the noise.
-        nearby = lattice.smooth(found)
-        fitted = nearby > np.quantile(nearby, 1 - random.uniform(0.15, 0.3))
-        found *= fitted * (nearby / (nearby + 1.5 * floor)) ** 2
-        sensed = find_surfaces(
-            lattice, self.layout, found / self._gain, floor / self._gain, UNCHECKED
-        )
-        return Evidence.of(self.layout, sensed.visible, image=sensed.image)
 
 
 def _explain_shadows(
@@ -115,7 +69,7 @@ def _explain_shadows(
 
 
 def _lit_skin(
-    layout: Layout, pose: Pose, random: Random, most: int
+    layout: Layout, pose: Stance, random: Random, most: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Up to `most` points on the shape that the receiver sees, and how much surface lights each."""
     low_m, high_m = layout.elements_m.min(axis=0), layout.elements_m.max(axis=0)

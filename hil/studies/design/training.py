@@ -16,7 +16,7 @@ from hil.sensing.design.correlation import (
     nearest_patterns,
     sub_regions,
 )
-from hil.sensing.design.predictor import WIDTHS, Predictor
+from hil.sensing.design.predictor import WIDTHS, ErrorPredictor
 from hil.sensing.passes import reflections
 from hil.sim.scenes.room.objects import Body
 from hil.studies.design.trials import Packed, Setting, finish, pack_objects, sense_objects
@@ -72,7 +72,7 @@ def _label(setting: dict[str, Any], objects: Packed, seed: list[int]) -> Result:
 
 def train_predictor(
     correlations: np.ndarray, errors: np.ndarray, seed: int
-) -> tuple[Predictor, dict[str, float]]:
+) -> tuple[ErrorPredictor, dict[str, float]]:
     """Least squares, stopped at the epoch that best predicts the held-out regions."""
     import torch
 
@@ -85,13 +85,13 @@ def train_predictor(
     network = torch.nn.Sequential(*(m for layer in layers for m in (layer, torch.nn.ReLU())))[:-1]
     optimiser = torch.optim.AdamW(network.parameters(), 1e-3, weight_decay=0.1)
 
-    def snapshot() -> Predictor:
+    def snapshot() -> ErrorPredictor:
         weights = [layer.weight.detach().numpy().T.copy() for layer in layers]
         biases = [layer.bias.detach().numpy().copy() for layer in layers]
         # The first layer takes over the standardising.
         weights[0] = weights[0] / spread[:, None]
         biases[0] = biases[0] - mean @ weights[0]
-        return Predictor(weights, biases)
+        return ErrorPredictor(weights, biases)
 
     least, best = np.inf, snapshot()
     for _ in range(EPOCHS):

@@ -1,7 +1,7 @@
 """Design patterns, measure objects with them in simulation, and score what comes out.
 
-The executor keeps only the solvers' answers. Completion is quick and is done afterwards, so a new
-completion model needs no new solving.
+At one frequency the executor keeps only the solvers' answers. Completion is quick and is done
+afterwards, so a new completion model needs no new solving.
 """
 
 import base64
@@ -20,10 +20,14 @@ from hil.files.shapes import Shape
 from hil.rf.scattering import Layout
 from hil.rf.voxels import Region, Triple
 from hil.sensing.design import design_patterns
-from hil.sensing.design.predictor import Predictor
+from hil.sensing.design.predictor import ErrorPredictor
+from hil.sensing.gamp import metasketch
+from hil.sensing.measurement import Measurement
 from hil.sensing.passes import reflections
-from hil.sensing.solve import find_visible
-from hil.sensing.wideband.sparse_bayes import FewPatterns
+from hil.sensing.voxel.solver import solve_voxels
+from hil.sensing.whole_shape import whole_shape
+from hil.sensing.wideband.reweighting import EchoModel, reweight
+from hil.sensing.wideband.sparse_bayes import SparseBayes
 from hil.sim.scenes.room.objects import Body
 from hil.studies import sensing_setting as paper
 from hil.studies.completion.shapes import SIDE
@@ -33,7 +37,6 @@ from hil.studies.sensing.scores import f_score, iou, shape_error
 
 GROUP = 12  # objects in a task. Each group has patterns of its own, so no lucky draw decides.
 GAUGES = 16
-EVIDENCE = ("visible", "blocking", "image", "echoing")
 PROPOSED, METASKETCH, NO_SURFACE = "proposed", "MetaSketch", "GAMP-Vision"
 Packed = list[tuple[str, float]]  # each object's solid, as text, and its heading
 
@@ -73,7 +76,7 @@ def run_trials(
     folder: Path,
     executor: Executor,
     seed: int,
-    predictor: Predictor | None = None,
+    predictor: ErrorPredictor | None = None,
 ) -> list[Result]:
     """For each setting, `finish` of the same objects. Each body fills the region."""
     starts = range(0, len(bodies), GROUP)
@@ -104,9 +107,9 @@ def _trial(
     setting: dict[str, Any], objects: Packed, seed: list[int], predictor: str | None
 ) -> Result:
     chosen = Setting(**setting)
-    method: str | Predictor = chosen.design
+    method: str | ErrorPredictor = chosen.design
     if predictor is not None:
-        method = Predictor.from_flat(np.frombuffer(base64.b64decode(predictor), np.float32))
+        method = ErrorPredictor.from_flat(np.frombuffer(base64.b64decode(predictor), np.float32))
     model, rng = paper.paper_surface(chosen.side), np.random.default_rng([*seed, 1])
     frequencies_hz = chosen.frequencies_hz
     patterns = design_patterns(model, chosen.layout, frequencies_hz, chosen.patterns, method, rng)
@@ -117,8 +120,8 @@ def sense_objects(
     setting: Setting, reflection: np.ndarray, objects: Packed, seed: list[int]
 ) -> Result:
     """Grids stacked by object. As in the paper, every pattern is fitted, and none is checked."""
-    layout, rows = setting.layout, []
-    solver = FewPatterns(layout, setting.frequencies_hz, reflection) if setting.wideband else None
+    layout, rows, model = setting.layout, [], None
+    solver = SparseBayes(layout, setting.frequencies_hz, reflection) if setting.wideband else None
     for index, (packed, heading_deg) in enumerate(objects):
         solid = np.unpackbits(np.frombuffer(base64.b64decode(packed), np.uint8)).view(bool)
         rng = np.random.default_rng([*seed, 2, index])
@@ -130,7 +133,13 @@ def sense_objects(
         else:
             response, surface_m = _measure_band(setting, body, reflection, rng)
             sensed = solver.image(response, check=False)
-            row = {"visible": sensed.visible, "image": sensed.image, "echoing": sensed.echoing}
+            view = Measurement(layout, setting.frequencies_hz, reflection, response)
+            model = model or EchoModel(view)
+            sensed = replace(sensed, views={0.0: (reweight(model, [response])[0], sensed)})
+            row = {
+                "visible": sensed.visible,
+                "answer": whole_shape(view, sensed, "one-pass").complete,
+            }
             row["f_score"] = f_score(layout.region, sensed.visible, surface_m)
         rows.append(row | {"occupied": occupied})
     return {name: np.array([row[name] for row in rows]) for name in rows[0]}
@@ -159,8 +168,11 @@ def _sense_voxels(
         visible = sense_without_surface(layout, occupied, setting.patterns, rng)
         return {"visible": visible, "blocking": none}
     measurement = paper.measure_voxels(layout, occupied, reflection, rng)
-    method = "metasketch" if setting.scheme == METASKETCH else "voxel"
-    sensed = find_visible(measurement, method, check=False)
+    sensed = (
+        metasketch(measurement)
+        if setting.scheme == METASKETCH
+        else solve_voxels(measurement, check=False)
+    )
     blocking = none if sensed.blocking is None else sensed.blocking
     return {"visible": sensed.visible, "blocking": blocking}
 
@@ -168,11 +180,10 @@ def _sense_voxels(
 def finish(setting: Setting, parts: Sequence[Result]) -> Result:
     """Joins the groups. Adds each object's `answer` and `error`."""
     joined = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    answers = joined["visible"]
-    if setting.scheme != METASKETCH:
-        told = [name for name in EVIDENCE if name in joined]
-        seen = ({name: joined[name][n] for name in told} for n in range(len(answers)))
-        answers = np.array([complete(Evidence.of(setting.layout, **s)).complete for s in seen])
+    answers = joined.get("answer", joined["visible"])
+    if setting.scheme != METASKETCH and not setting.wideband:
+        seen = zip(joined["visible"], joined["blocking"], strict=True)
+        answers = np.array([complete(Evidence.of(setting.layout, *each)).complete for each in seen])
     truths = joined["occupied"]
     errors = [shape_error(a, t) if t.any() else 1.0 for a, t in zip(answers, truths, strict=True)]
     return joined | {"answer": answers, "error": np.array(errors)}

@@ -21,6 +21,7 @@ from hil.studies.sensing.scores import f_score, iou, shape_error
 Tables = dict[str, dict[str, Any]]
 _ANALYSER = {"profile": "keysight-pna", "power": "0 dBm", "if_bandwidth": "10 kHz"}
 _FLAWS = {"cable_delay": "12 ns", "cable_gain": "-4 dB", "drift": "2 deg", "dead_share": 0.01}
+TURNING = 0.85  # of the region, for an object whose corners must stay in it as it turns
 # For each surface: its bench, and the region that it is asked to image.
 BENCHES: dict[str, tuple[Tables, dict[str, Any]]] = {
     "pin-32x32-2bit": (
@@ -35,7 +36,7 @@ BENCHES: dict[str, tuple[Tables, dict[str, Any]]] = {
             "receiver": _ANALYSER | {"start": "5.15 GHz", "stop": "5.875 GHz", "points": 21},
             "geometry": {"tx": [-0.5, 0.0, 0.5], "rx": [0.6, 0.0, 0.0]},
         },
-        {"roi_center": [0.0, 0.0, 1.0], "roi_size": 1.0, "grid": 10},
+        {"roi_center": [0.0, 0.0, 1.0], "roi_size": 1.0, "grid": 10, "cable_delay": "12 ns"},
     ),
 }
 
@@ -51,10 +52,11 @@ class Trial:
         assert self.room.body is not None
         region, arrays = self.shape.region, self.shape.arrays
         truth = self.room.body.occupancy(region)
+        skin_m = self.room.surface_m
+        if self.shape.summary["views"] > 1:
+            skin_m = self.room.body.triangles_m.mean(axis=1)
         return {
-            "f_score": f_score(
-                region, arrays["visible"], self.room.surface_m, min(region.size_m) / 10
-            ),
+            "f_score": f_score(region, arrays["visible"], skin_m, min(region.size_m) / 10),
             "iou": iou(arrays["complete"], truth),
             "error": shape_error(arrays["complete"], truth),
             "error_of_visible_alone": shape_error(arrays["visible"], truth),
@@ -68,6 +70,7 @@ def run_trial(
     patterns: int = 200,
     seed: int = 0,
     overwrite: bool = False,
+    views: int = 1,
 ) -> Trial:
     """Leaves sense-bench.toml, sense.toml and sense.h5. `scene` has the simulated room's keys."""
     if surface not in BENCHES:
@@ -75,14 +78,21 @@ def run_trial(
             f"No simulated room is laid out for this surface. {suggest(surface, BENCHES)}"
         )
     tables, region = BENCHES[surface]
-    room = {"kind": "room", "center": region["roi_center"], "size": region["roi_size"]} | scene
+    sense, size_m = region | {"patterns": patterns}, region["roi_size"]
+    if views > 1:
+        sense["angles"] = [360 * view / views for view in range(views)]
+        tables = tables | {
+            "positioner": {"profile": "scpi", "carries": "object", "limits": [0, 360]}
+        }
+        size_m *= TURNING
+    room = {"kind": "room", "center": region["roi_center"], "size": size_m} | scene
     simulation = {"seed": seed, **_FLAWS, "scene": room}
     bench_path, campaign_path, out = (
         folder / n for n in ("sense-bench.toml", "sense.toml", "sense.h5")
     )
     files = {
         bench_path: {"surface": {"profile": surface}, **tables, "simulation": simulation},
-        campaign_path: {"sense": region | {"patterns": patterns}},
+        campaign_path: {"sense": sense},
     }
     for path in (*files, out):
         check_new(path, overwrite)

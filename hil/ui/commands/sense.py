@@ -29,11 +29,16 @@ def reconstruct(
     mesh: Annotated[Path | None, typer.Option(help="Also a mesh: .stl, .obj, .ply, .off.")] = None,
     method: Annotated[
         str | None,
-        typer.Option(help="auto (default), voxel, wideband; or gamp, metasketch, backprojection."),
+        typer.Option(
+            help="auto, voxel, wideband, gamp, metasketch, backprojection or module:function."
+        ),
     ] = None,
     model: Annotated[
         str | None,
         typer.Option(help="Completion: one-pass (default), diffusion, an ONNX file, or none."),
+    ] = None,
+    cable_delay: Annotated[
+        str | None, typer.Option(help="For a run, in place of its own: such as '12 ns'.")
     ] = None,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
@@ -44,10 +49,29 @@ def reconstruct(
     """
     from hil.sensing.reconstruct import reconstruct_file
 
+    delay_s = None if cable_delay is None else _seconds(cable_delay)
     summary = reconstruct_file(
-        measurement, out, mesh, method=method, model=model, overwrite=overwrite
+        measurement,
+        out,
+        mesh,
+        method=method,
+        model=model,
+        cable_delay_s=delay_s,
+        overwrite=overwrite,
     )
     show(summary, as_json)
+
+
+def _seconds(text: str) -> float:
+    from pydantic import TypeAdapter, ValidationError
+
+    from hil.errors import InputError
+    from hil.files.units import Seconds
+
+    try:
+        return TypeAdapter(Seconds).validate_python(text)
+    except ValidationError:
+        raise InputError(f'--cable-delay is a time, such as "12 ns", not "{text}".') from None
 
 
 @group.command()
@@ -59,7 +83,8 @@ def simulate(
     pick: Annotated[str | None, typer.Option(help="Of a set: a number, id or category.")] = None,
     up: Up = "z",
     heading: Annotated[float, typer.Option(help="Degrees about the vertical.")] = -15.0,
-    finish: Annotated[Literal["rough", "specular"], typer.Option()] = "rough",
+    finish: Annotated[Literal["smooth", "specular", "rough"], typer.Option()] = "smooth",
+    views: Annotated[int, typer.Option(min=1, max=360, help="Angles of a turntable.")] = 1,
     surface: Annotated[str, typer.Option(help="Or open-source-ris.")] = "pin-32x32-2bit",
     patterns: int = 200,
     seed: Seed = 0,
@@ -74,7 +99,7 @@ def simulate(
         scene |= {"file": str(shape.resolve()), "up": up}
     if pick is not None:
         scene["pick"] = int(pick) if pick.isdecimal() else pick
-    show(simulate_object(out, scene, surface, patterns, seed, overwrite), as_json)
+    show(simulate_object(out, scene, surface, patterns, seed, overwrite, views), as_json)
 
 
 @group.command()
@@ -85,12 +110,15 @@ def train(
     ] = None,
     network: Literal["one-pass", "diffusion"] = "one-pass",
     solver: Annotated[
-        Literal["both", "voxel", "wideband"], typer.Option(help="Whose answers it will complete.")
-    ] = "both",
+        Literal["both", "voxel", "wideband"] | None,
+        typer.Option(help="Whose answers it completes: wideband, or for diffusion voxel."),
+    ] = None,
     steps: Annotated[int, typer.Option(min=1)] = 5000,
     batch: Annotated[int, typer.Option(help="Examples in a step.")] = 32,
     repeats: Annotated[int, typer.Option(help="Times that each example is learnt.")] = 1,
-    solved: Annotated[int, typer.Option(min=0, help="Objects to run through the solvers.")] = 1000,
+    solved: Annotated[
+        int | None, typer.Option(min=0, help="Objects to run through the solvers.")
+    ] = None,
     without: Annotated[str | None, typer.Option(help="A category to leave out.")] = None,
     up: Up = "z",
     seed: Seed = 0,
@@ -129,7 +157,13 @@ def score(
     shapes: Annotated[Path, typer.Argument(help="A folder or set of shapes.")],
     work: Annotated[Path, typer.Option(help="Keeps the solved objects, so that a run resumes.")],
     model: Model = "one-pass",
-    wideband: Annotated[bool, typer.Option("--wideband", help="Objects off the grid.")] = False,
+    wideband: Annotated[
+        bool, typer.Option("--wideband", help="Smooth objects, over a band.")
+    ] = False,
+    views: Annotated[int, typer.Option(min=1, max=360, help="Wideband: turntable angles.")] = 1,
+    roughness: Annotated[float, typer.Option(min=0, max=1, help="Wideband: diffuse share.")] = 0,
+    walls: Annotated[bool, typer.Option("--walls", help="Wideband: in a room.")] = False,
+    every: Annotated[int, typer.Option(min=1, help="Score one shape in so many.")] = 1,
     grid: Annotated[int, typer.Option(min=2, help="Voxels a side, on the paper's bench.")] = 10,
     any_bench: Annotated[bool, typer.Option("--any-bench", help="Random benches.")] = False,
     held_out: Annotated[
@@ -150,6 +184,10 @@ def score(
         model=model,
         wideband=wideband,
         grid=None if any_bench else grid,
+        views=views,
+        roughness=roughness,
+        walls=walls,
+        every=every,
         held_out=held_out,
         up=up,
         seed=seed,

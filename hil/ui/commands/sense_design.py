@@ -33,14 +33,14 @@ def design(
 ) -> None:
     """Write patterns that suit this board, bench and region."""
     from hil.sensing.design.file import design_file
-    from hil.sensing.design.predictor import Predictor
+    from hil.sensing.design.predictor import ErrorPredictor
 
     summary = design_file(
         campaign,
         bench,
         out,
         count=patterns,
-        method=Predictor.load(Path(method)) if method.lower().endswith(".npz") else method,
+        method=ErrorPredictor.load(Path(method)) if method.lower().endswith(".npz") else method,
         frequencies_hz=[_hertz(text) for text in frequency or ()],
         overwrite=overwrite,
     )

@@ -8,9 +8,10 @@ import plotly.graph_objects as go
 
 from hil.campaign.store.runfile import Run
 from hil.errors import InputError
+from hil.files.plugins import is_reference
 from hil.files.shapes import area_vectors, voxel_faces
 from hil.rf.voxels import Region
-from hil.sensing.inputs import SETUP, region_of, run_choices, run_measurement
+from hil.sensing.inputs import SETUP, region_of, run_measurement
 from hil.sensing.reconstruct import reconstruct
 from hil.ui.report.page import Section
 
@@ -84,11 +85,15 @@ def _views(region: Region, arrays: Mapping[str, np.ndarray]) -> list[go.Figure]:
 
 def shape_facts(summary: Mapping[str, Any]) -> dict[str, str]:
     across, up, depth = (summary[f"resolution_{a}_m"] for a in ("across", "up", "depth"))
+    views = summary.get("views", 1)
+    counts = views, summary["patterns"] // views, summary["frequencies"]
+    explained, expected = summary["explained"], summary.get("expected_iou")
     return {
-        "Self-check": f"{summary['explained']:.0%} explained",
+        **({"Expected IoU": f"{expected:.2f}"} if expected else {}),
+        "Self-check": "none" if explained is None else f"{explained:.0%} explained",
         "Measured voxels": str(summary["visible_voxels"]),
         "Inferred voxels": str(summary["complete_voxels"] - summary["visible_voxels"]),
-        "Patterns × frequencies": f"{summary['patterns']} × {summary['frequencies']}",
+        "Views × patterns × frequencies": " × ".join(map(str, counts)),
         "Resolution, x y z (cm)": f"{100 * across:.0f} × {100 * up:.0f} × {100 * depth:.0f}",
     }
 
@@ -99,7 +104,10 @@ def sections(run: Run) -> list[Section]:
         summary, arrays = result
     else:
         try:
-            shape = reconstruct(run_measurement(run)[0], **run_choices(run))
+            measurement = run_measurement(run)[0]
+            # Reading a run runs no code that it names.
+            method = "auto" if is_reference(setup["method"]) else setup["method"]
+            shape = reconstruct(measurement, method, setup["model"])
         except InputError as error:
             reason = str(error).removeprefix(f"{run.path}: ")
             return [Section("Shape", f"No shape yet: {reason}")]
@@ -119,4 +127,17 @@ def sections(run: Run) -> list[Section]:
     if summary["model"] != "none":
         whole = arrays["complete"]
         figures.append(shape_figure(region, visible, whole, "With the hidden part inferred"))
-    return [Section("Shape", text, shape_facts(summary), figures + _views(region, arrays))]
+        text += " Blue voxels echoed. Orange ones were not measured: a trained network infers them."
+    shape_section = Section("Shape", text, shape_facts(summary), figures + _views(region, arrays))
+    return [shape_section, *_targets(summary.get("targets", []))]
+
+
+def _targets(targets: list[dict[str, Any]]) -> list[Section]:
+    facts = {
+        f"Target {number}, {target['strength_db']:.0f} dB": (
+            "{:.2f} × {:.2f} × {:.2f} m at [{:.2f}, {:.2f}, {:.2f}]"
+        ).format(*target["size_m"], *target["position_m"])
+        for number, target in enumerate(targets, 1)
+    }
+    text = "Each separate part: its echo beside the strongest, its size, and its centroid."
+    return [Section("Targets", text, facts)] if targets else []

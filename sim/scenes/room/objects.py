@@ -1,23 +1,22 @@
-"""A continuous object as dense scatterers, shadowed by marching rays through its solid.
+"""Where an object stands; and a rough one as scatterers, shadowed by rays through its solid.
 
 The solvers know none of this: no voxel grid, no occlusion threshold, no common phase.
 """
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from hil.files.shapes import Shape, area_vectors, sample_surface
 from hil.rf.propagation import phasors, wavenumber
 from hil.rf.scattering import Layout
-from hil.rf.voxels import Region, lattice
+from hil.rf.voxels import Region, lattice, turn_about_y
 
-Finish = Literal["rough", "specular"]
 PATCHES = 6  # along each side of the surface; the elements of one patch share their shadows
-# Scatterers for each square wavelength. A mirror's must be dense enough to cancel off its glint.
-DENSITY = {"rough": 2.0, "specular": 24.0}
+DENSITY = 2.0  # scatterers for each square wavelength
 MAX_SCATTERERS = 200_000
 
 
@@ -53,10 +52,14 @@ class Body:
         center_m = region.center_m - size_m * (low + high) / 2 + shift_m
         return replace(unit, center_m=center_m, size_m=size_m)
 
+    def turned(self, angle_deg: float, axis_m: ArrayLike) -> "Body":
+        """As on a turntable whose upright axis passes through `axis_m`."""
+        center_m = turn_about_y(angle_deg) @ (self.center_m - axis_m) + axis_m
+        return replace(self, center_m=center_m, heading_deg=self.heading_deg + angle_deg)
+
     @cached_property
     def _turn(self) -> np.ndarray:
-        cos, sin = np.cos(np.radians(self.heading_deg)), np.sin(np.radians(self.heading_deg))
-        return np.array([[cos, 0, sin], [0, 1, 0], [-sin, 0, cos]])
+        return turn_about_y(self.heading_deg)
 
     @cached_property
     def triangles_m(self) -> np.ndarray:
@@ -120,11 +123,11 @@ def patches(elements_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def surface_scatterers(
-    body: Body, layout: Layout, wavelength_m: float, finish: Finish, rng: np.random.Generator
+    body: Body, layout: Layout, wavelength_m: float, rng: np.random.Generator
 ) -> Scatterers:
     """The part of the body's skin that both the receiver and some of the surface can see."""
     area_m2 = np.linalg.norm(area_vectors(body.triangles_m), axis=1).sum()
-    count = int(np.clip(DENSITY[finish] * area_m2 / wavelength_m**2, 500, MAX_SCATTERERS))
+    count = int(np.clip(DENSITY * area_m2 / wavelength_m**2, 500, MAX_SCATTERERS))
     points_m, normals = sample_surface(body.triangles_m, count, rng)
     to_rx = layout.rx_m - points_m
     to_rx /= np.linalg.norm(to_rx, axis=1, keepdims=True)
@@ -140,10 +143,7 @@ def surface_scatterers(
     centres_m = patches(layout.elements_m)[0]
     lit = body.clear(lifted_m[seen], centres_m)
     lit &= np.einsum("spa,sa->sp", centres_m - points_m[seen, None], normals[seen]) > 0
-    if finish == "rough":
-        strength_m = np.sqrt(area_m2 / count / 2) * rng.standard_normal(2 * count).view(complex)
-    else:  # physical optics
-        strength_m = 1j * np.sqrt(4 * np.pi) * area_m2 / count / wavelength_m * facing
+    strength_m = np.sqrt(area_m2 / count / 2) * rng.standard_normal(2 * count).view(complex)
     kept = lit.any(axis=1)
     return Scatterers(points_m[seen[kept]], strength_m[seen[kept]], lit[kept])
 

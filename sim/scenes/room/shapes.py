@@ -26,10 +26,16 @@ NAMES = (*BOXES, "ball")
 
 
 def built_in(name: str) -> Shape:
+    return Shape(built_in_fill(name) > 0.5, name)
+
+
+def built_in_fill(name: str) -> np.ndarray:
+    """The filled share of each cell. A ball of whole cells would be rough."""
     points = Region((0, 0, 0), (1, 1, 1), (SIDE, SIDE, SIDE)).centres_m
     if name == "ball":
-        solid = np.linalg.norm(points, axis=1) < 0.49
+        fill = np.clip(0.5 + SIDE * (0.49 - np.linalg.norm(points, axis=1)), 0, 1)
     else:
-        inside = [(2 * abs(points - centre) < size).all(axis=1) for centre, size in BOXES[name]]
-        solid = np.logical_or.reduce(inside)
-    return Shape(solid.reshape(SIDE, SIDE, SIDE), name)
+        fill = np.any(
+            [(2 * abs(points - at) < size).all(axis=1) for at, size in BOXES[name]], axis=0
+        )
+    return fill.reshape(SIDE, SIDE, SIDE).astype(np.float32)

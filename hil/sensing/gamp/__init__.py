@@ -1,4 +1,8 @@
-"""The sensing paper's own algorithm and its baselines, for comparison.
+"""Generalised approximate message passing: the sensing paper's Algorithm 1, and MetaSketch.
+
+GAMP (Rangan, ISIT 2011) finds a sparse x from y = A x + noise by passing means and variances
+between the measurements and the voxels. Algorithm 1 alternates it with the occlusion that x
+implies.
 
 The paper does not say how GAMP's prior, noise or gain are set. Here the prior is a spike and a
 complex Gaussian, all three are learned by expectation maximisation (Vila and Schniter,
@@ -10,14 +14,12 @@ from collections.abc import Callable
 import numpy as np
 
 from hil.sensing.measurement import Measurement, unit_rms
-from hil.sensing.result import Sensed
-from hil.sensing.wideband.projector import Mixer, Projector
+from hil.sensing.result import Sensed, thresholded
 
 DAMPING = 0.3
 GAMP_STEPS = 100
 OUTER_STEPS = 10
 OCCUPIED_ABOVE = 0.5  # the paper's tau_omega, here of the typical coefficient
-BACKPROJECTION_ABOVE = 0.4  # of the peak
 
 
 def gamp(matrix: np.ndarray, data: np.ndarray, damping: float = DAMPING) -> np.ndarray:
@@ -77,32 +79,14 @@ def _one_frequency(measurement: Measurement) -> tuple[np.ndarray, np.ndarray, np
     return channel, reflection.astype(np.complex64), measurement.response[:, 0]
 
 
-def thresholded(measurement: Measurement, method: str, values: np.ndarray, bar: float) -> Sensed:
-    region = measurement.layout.region
-    size = abs(values).reshape(region.grid).astype(np.float32)
-    confidence = size**2 / (size**2 + bar**2)
-    return Sensed(region, method, size >= bar, confidence, size / (size.max() or 1))
-
-
 def algorithm_1(measurement: Measurement) -> Sensed:
     paths = measurement.layout.shadows.paths
     coefficients = occlusion_aware_gamp(*_one_frequency(measurement), paths)
-    return thresholded(measurement, "gamp", coefficients, OCCUPIED_ABOVE)
+    return thresholded(measurement.layout.region, "gamp", coefficients, OCCUPIED_ABOVE)
 
 
 def metasketch(measurement: Measurement) -> Sensed:
     """Compressed sensing that ignores occlusion."""
     channel, reflection, data = _one_frequency(measurement)
     coefficients = gamp(reflection @ channel.T, data)
-    return thresholded(measurement, "metasketch", coefficients, OCCUPIED_ABOVE)
-
-
-def backprojection(measurement: Measurement) -> Sensed:
-    """The matched filter at each voxel's centre."""
-    layout, mixer = measurement.layout, Mixer(measurement)
-    points_m = layout.region.centres_m
-    projector = Projector(layout, measurement.frequencies_hz, points_m)
-    image = abs(projector.image_once(points_m, mixer.field(mixer.response))[0])
-    return thresholded(
-        measurement, "backprojection", image / (image.max() or 1), BACKPROJECTION_ABOVE
-    )
+    return thresholded(measurement.layout.region, "metasketch", coefficients, OCCUPIED_ABOVE)

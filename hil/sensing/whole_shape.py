@@ -1,0 +1,166 @@
+"""From what echoed to the whole object, by a completion model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from hil.completion import images
+from hil.completion.complete import complete
+from hil.completion.echoes import credit_echoes
+from hil.completion.evidence import Evidence
+from hil.completion.model import CompletionModel, load_model
+from hil.errors import InputError
+from hil.rf.decibels import power_db
+from hil.rf.propagation import LIGHT_M_S
+from hil.rf.scattering import Layout
+from hil.rf.voxels import Region, triple, turn_about_y
+from hil.sensing.measurement import Measurement
+from hil.sensing.result import Sensed
+from hil.sensing.turntable import fuse
+from hil.sensing.wideband.lattice import resolution_m
+from hil.sensing.wideband.reweighting import EchoImage
+from hil.sensing.wideband.thresholding import local_max
+
+# Tuned on held-out training shapes.
+GHOST_BELOW = 0.3  # the probability beside an echo, under which nothing is there to have made it
+LEAST_CELLS = 1.5  # of the resolution along each axis, for a region to hold a solid at all
+AXIS_VIEWS = 3  # the fewest that can place the turntable's axis
+AXIS_STEPS = (1.5, 0.75, 0.35)  # of the search for it, in the cube's voxels
+AXIS_GAIN = 0.015  # of expected IoU, for another axis to be preferred to the stated one
+AXIS_MOVES = 4  # for each step
+
+
+@dataclass(frozen=True, eq=False)
+class WholeShape:
+    visible: np.ndarray
+    complete: np.ndarray
+    probability: np.ndarray
+    expected_iou: float | None = None
+    axis_m: np.ndarray | None = None  # where the turntable's axis meets the region's middle height
+    note: str = ""
+
+
+def whole_shape(measurement: Measurement, sensed: Sensed, model: str | Path) -> WholeShape:
+    layout, visible = measurement.layout, sensed.visible
+    bare = WholeShape(visible, visible, visible.astype(np.float32))
+    if model == "none" or not sensed.check.trusted:
+        return bare
+    network = load_model(model, wideband=sensed.image is not None)
+    if network.kind == "image":
+        return _from_images(measurement, sensed, network)
+    if list(measurement.views()) != [0]:
+        raise InputError(
+            f'The model {model} takes one view at angle 0. Use "none", or the wideband method '
+            'with "one-pass" or a model that this release trained.'
+        )
+    if not visible.any():
+        return bare
+    shape = complete(evidence_of(layout, sensed), model)
+    expected = images.plain_iou(shape.probability, shape.complete)
+    return WholeShape(shape.visible, shape.complete, shape.probability, expected)
+
+
+def evidence_of(layout: Layout, sensed: Sensed) -> Evidence:
+    return Evidence.of(layout, sensed.visible, sensed.blocking, sensed.image, sensed.echoing)
+
+
+def image_evidence(
+    view: Measurement,
+    seen: Sequence[tuple[float, EchoImage]],
+    axis_offset_m: np.ndarray | None = None,
+) -> images.ImageEvidence:
+    """`seen` holds each view's angle and image. The bench and the patterns are those of `view`."""
+    layout, frequencies_hz = view.layout, view.frequencies_hz
+    region, side_m = layout.region, max(layout.region.size_m)
+    cubes = []
+    for angle_deg, image in seen:
+        # About another axis, a turn is the same turn and a shift.
+        shift_m = (
+            0 if axis_offset_m is None else (np.eye(3) - turn_about_y(angle_deg)) @ axis_offset_m
+        )
+        cube = cube_around(region, shift_m)
+        cubes.append(_levels_db(image, cube, region))
+    mirrored = bool(layout.rx_m[0] < region.center_m[0])
+    sign, numbers = -1 if mirrored else 1, []
+    for position_m in (layout.elements_m.mean(axis=0), layout.rx_m):
+        away_m = (position_m - region.center_m) * [sign, 1, 1]
+        distance_m = max(float(np.linalg.norm(away_m)), side_m / 2)
+        numbers += [*(away_m / distance_m), side_m / distance_m]
+    detail = resolution_m(layout, frequencies_hz, np.array([region.center_m]))[0] / side_m
+    wavelengths = side_m * frequencies_hz.mean() / LIGHT_M_S
+    # Each is held within what training met.
+    numbers += [*np.log(np.clip(detail * images.SIDE, 0.5, 20))]
+    numbers += [*np.log(np.clip([len(view.response), wavelengths], (30, 5), (400, 60)) / (200, 30))]
+    views = [(sign * np.radians(angle), np.log(min(image.noise, 1.5))) for angle, image in seen]
+    return images.ImageEvidence(
+        np.array(cubes)[:, :, ::sign], np.array(views), np.array(numbers), mirrored
+    )
+
+
+def cube_around(region: Region, shift_m: np.ndarray | float = 0) -> Region:
+    center_m = triple(np.add(region.center_m, shift_m))
+    return Region(center_m, triple(max(region.size_m)), (images.SIDE,) * 3)
+
+
+def _levels_db(image: EchoImage, cube: Region, region: Region) -> np.ndarray:
+    power, plain = (image.lattice.resample(v, cube) for v in (image.power, image.backprojected))
+    level_db = image.lattice.resample(power_db(image.power + 1e-12), cube)
+    levels_db = np.maximum([power_db(power), level_db, power_db(plain)], images.FLOOR_DB + 0.5)
+    inside = (region.index_of(cube.centres_m) >= 0).reshape(cube.grid)
+    return np.where(inside, levels_db, images.FLOOR_DB).astype(np.float32)
+
+
+def _from_images(measurement: Measurement, sensed: Sensed, network: CompletionModel) -> WholeShape:
+    layout, region = measurement.layout, measurement.layout.region
+    detail_m = resolution_m(layout, measurement.frequencies_hz, np.array([region.center_m]))[0]
+    if not sensed.views or min(region.grid) == 1 or (region.size_m < LEAST_CELLS * detail_m).any():
+        note = "The bench does not resolve this region along every axis, so nothing is inferred."
+        visible = sensed.visible
+        note = note if sensed.views else "This solver keeps no images, so nothing is inferred."
+        return WholeShape(visible, visible, visible.astype(np.float32), note=note)
+    view = next(iter(measurement.views().values()))
+    seen = [(angle_deg, image) for angle_deg, (image, _) in sensed.views.items()]
+    offset_m, chances = _best_axis(view, seen, network)
+    probability = images.on_grid(chances, region)
+    filled = images.likeliest(probability)
+    echoing = sensed.visible if sensed.echoing is None else sensed.echoing
+    if offset_m.any():
+        echoing = fuse(
+            {angle_deg: each for angle_deg, (_, each) in sensed.views.items()}, offset_m
+        ).visible
+    reach = np.maximum(np.round(max(region.size_m) / images.SIDE / region.voxel_m), 1).astype(int)
+    real = local_max(probability, reach) > min(GHOST_BELOW, 0.8 * probability.max())
+    echoing = echoing & np.kron(real, np.ones(np.array(echoing.shape) // region.grid, bool))
+    visible = credit_echoes(echoing, sensed.visible & filled & (not offset_m.any()), probability)
+    whole = filled | visible
+    expected = images.expected_iou(probability, whole, network)
+    axis_m = region.center_m + offset_m if len(seen) >= AXIS_VIEWS else None
+    return WholeShape(visible, whole, probability.astype(np.float32), expected, axis_m)
+
+
+def _best_axis(
+    view: Measurement, seen: list[tuple[float, EchoImage]], network: CompletionModel
+) -> tuple[np.ndarray, np.ndarray]:
+    """The axis, from the region's centre, about which the views agree best; and their shape."""
+    tried: dict[tuple[float, float], tuple[float, np.ndarray]] = {}
+    voxel_m = max(view.layout.region.size_m) / images.SIDE
+
+    def agreement(place: tuple[float, float]) -> float:
+        if place not in tried:
+            offset_m = voxel_m * np.array([place[0], 0, place[1]])
+            chances = images.cube_chances(image_evidence(view, seen, offset_m), network)
+            tried[place] = images.plain_iou(chances, images.likeliest(chances)), chances
+        return tried[place][0]
+
+    best = stated = 0.0, 0.0
+    for step in AXIS_STEPS if len(seen) >= AXIS_VIEWS else ():
+        for _ in range(AXIS_MOVES):
+            x, z = before = best
+            around = (x - step, z), (x + step, z), (x, z - step), (x, z + step)
+            if (best := max(best, *around, key=agreement)) == before:
+                break
+    if agreement(best) < agreement(stated) + AXIS_GAIN:
+        best = stated
+    return voxel_m * np.array([best[0], 0, best[1]]), tried[best][1]
