@@ -106,6 +106,7 @@ def test_a_pattern_by_hand_and_a_run_that_outlives_browser_and_console(browser, 
             page.click("#measure")
             expect(page.locator("#phase")).to_have_text("Finished")
             expect(page.locator("#trace-note")).to_contain_text("dB")
+            expect(page.locator("#rf")).to_have_text("RF off")
             with open_run(next(tmp_path.glob("by-hand-*.h5"))) as run:
                 assert (run.states[0] != typed).sum() == 1
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from hil.bench.lock import in_use
+from hil.bench.rf_off import is_remote, unswitched
 from hil.bench.slots import Slot
 from hil.net.registry import addresses_of
 from hil.ui.console.idle_bench import IdleBench
@@ -32,10 +33,17 @@ class Lamp:
         """Whether a run on the devices at these addresses answers for all of ours."""
         return addresses_of(self.radios()) <= addresses
 
-    def confirm(self, unswitched: str | None) -> None:
+    def confirm(self, note: str | None) -> None:
+        """Every source is off. `note` says why RF may be on even so."""
         self._follow_file()
-        self._off, self._unswitched, self._alarm, self._suspects = True, unswitched, None, []
+        self._off, self._unswitched, self._alarm, self._suspects = True, note, None, []
         self._in_use = True  # by whoever confirmed it, for all we know
+
+    def confirm_by_success(self) -> None:
+        """A command on this very bench file has ended well, which it does only with RF off."""
+        radios = self._bench.radios
+        if radios and not any(map(is_remote, radios)):  # whether those transmit, only they know
+            self.confirm(unswitched({slot.context.name: slot.create() for slot in radios}))
 
     def doubt(self, alarm: str | None = None) -> None:
         self._off = False

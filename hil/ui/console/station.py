@@ -51,6 +51,7 @@ class Station:
         self._by_hand = ByHand(self.bench, self.display)
         self._idle: dict[str, Any] = {"phase": "idle"}
         self._revision = 0  # of the bench file, as shown
+        self._launched_revision = 0  # and as the child was given it
         self._forced_s: float | None = None  # when RF off was pressed, while that pause lasts
         self._listed_s = 0.0
         self._chores = Chores()
@@ -219,6 +220,8 @@ class Station:
             self._idle = {"phase": "failed" if problem else "stopped", "run": run.name}
             if child.process.returncode == 0:
                 self._ended(self._follow(run))
+        if child.process.returncode == 0 and self._launched_revision == self.bench.revision:
+            self._lamp.confirm_by_success()
         if problem:
             self._idle |= {"problem": problem}
             self._health.blame(problem)
@@ -241,6 +244,7 @@ class Station:
     def _launch(self, run: Path, *arguments: str | Path) -> None:
         self._idle = {"phase": "starting", "run": run.name}
         self._health.begin(self.bench.names())
+        self._launched_revision = self.bench.revision
         self._child = Child(*arguments, "--bench", self.bench.path), run
 
     def start(self, campaign: str) -> None:
