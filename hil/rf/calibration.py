@@ -12,11 +12,13 @@ from hil.errors import InputError
 from hil.files.jsontext import to_json
 from hil.files.sealed import HDF5_ERRORS, check_seal
 from hil.files.versions import check_version
-from hil.rf.surface import StateTable, SurfaceModel
+from hil.rf.elements import StateTable
+from hil.rf.surface import SurfaceModel
 
-VERSION = 1
+VERSION = 2
 _FADE = 0.05  # share of the frequency over which corrections give way to the drawing, out of band
 _DRAWN_POINTS = 41
+_DRAWN_CODES = 32  # of a curve, beside the measured ones, that a corrected element keeps
 
 T = TypeVar("T")
 
@@ -34,6 +36,8 @@ class Calibration:
     acts_as: np.ndarray  # (elements, states) the state that an element takes when told each
     cable_delay_s: float  # 0 where it could not be measured
     order_is_open: bool  # `positions_m` is only one of several orders that fitted
+    codes: np.ndarray | None = None  # (states,) where those are a few out of many
+    neighbour_terms: np.ndarray | None = None  # (2,) where they are not the profile's
     path: Path = Path("calibration")
 
     def check_layout(self, description: Mapping[str, Any]) -> None:
@@ -46,7 +50,9 @@ class Calibration:
 
     def apply(self, model: SurfaceModel) -> SurfaceModel:
         """The drawn `model`, corrected. Out of band, only order and broken elements remain."""
-        _check_surface(self.path, self.surface, self.drawn_m, self.acts_as.shape[1], model)
+        fits = self.codes is not None and self.codes[-1] < model.state_count
+        count = model.state_count if fits else self.acts_as.shape[1]
+        _check_surface(self.path, self.surface, self.drawn_m, count, model)
         if self.order_is_open:
             raise InputError(
                 f"{self.path} found the elements in a wrong order, but could not tell which. "
@@ -58,26 +64,54 @@ class Calibration:
         drawn_hz = drawn_hz[np.linspace(0, len(drawn_hz) - 1, _DRAWN_POINTS).round().astype(int)]
         table_hz = np.union1d(drawn_hz, knots_hz)
         shares = [np.interp(table_hz, knots_hz, knot) for knot in np.eye(len(knots_hz))[1:-1]]
-        values = model.state_reflections(table_hz)
-        values = values + self.deviation @ np.array(shares) * state_step(model, table_hz)
-        values = np.take_along_axis(values, self.acts_as[..., None].astype(int), axis=1)
-        states = StateTable(table_hz, values.astype(np.complex64))
-        return replace(model, positions_m=self.positions_m, states=states)
+        drawn = model.states
+        measured = np.arange(model.state_count) if self.codes is None else self.codes.astype(int)
+        listed = StateTable(drawn.frequencies_hz, drawn.at(drawn.frequencies_hz, measured))
+        deviation = self.deviation @ np.array(shares) * state_step(listed, table_hz)
+        if self.codes is None:
+            codes, taken = None, self.acts_as.astype(int)
+            values = drawn.at(table_hz, measured) + deviation
+        else:
+            some = drawn.spread(_DRAWN_CODES, high_hz)
+            codes = np.unique(np.r_[measured, some, drawn.count - 1])
+            between = np.transpose([np.interp(codes, measured, k) for k in np.eye(len(measured))])
+            values = drawn.at(table_hz, codes) + between @ deviation
+            taken = np.outer(self.acts_as.any(axis=1), np.arange(len(codes)))
+        values = np.take_along_axis(values, taken[..., None], axis=1).astype(np.complex64)
+        terms = model.neighbour_terms
+        if self.neighbour_terms is not None:
+            terms = complex(self.neighbour_terms[0]), complex(self.neighbour_terms[1])
+        states = StateTable(table_hz, values, codes)
+        return replace(model, positions_m=self.positions_m, states=states, neighbour_terms=terms)
 
 
 @dataclass(frozen=True, eq=False)
 class MeasuredLink:
-    """A trace is `static` plus each element's contribution in its state, delayed by `delay_s`."""
+    """A trace is `static` plus each element's contribution in its state, delayed by `delay_s`.
+
+    Where `neighbour_terms` are given, that term is added too, on the `field` at each element.
+    """
 
     surface: str
     drawn_m: np.ndarray
     frequencies_hz: np.ndarray  # (F,) rising
-    static: np.ndarray  # (F,) the mean over all patterns
+    static: np.ndarray  # (F,)
     contributions: np.ndarray  # (elements, states, F), which sum to 0 over the states
     delay_s: float  # taken out of both, so that they change slowly with frequency
+    neighbour_terms: np.ndarray | None = None  # (2,)
+    positions_m: np.ndarray | None = None  # (elements, 3) where each was found
+    field: np.ndarray | None = None  # (elements, F)
+    mean_reflections: np.ndarray | None = None  # (elements, F), which contributions / field lacks
     path: Path = Path("calibration")
 
+    def neighbourhood(self) -> tuple[Any, ...]:
+        return self.field, self.mean_reflections, self.positions_m, self.neighbour_terms
+
     def check(self, model: SurfaceModel) -> None:
+        if self.surface == model.name and self.contributions.shape[1] < model.state_count:
+            raise InputError(
+                f"{self.path} holds only some of this surface's states. A twin needs all."
+            )
         _check_surface(self.path, self.surface, self.drawn_m, self.contributions.shape[1], model)
 
 
@@ -94,18 +128,20 @@ def layout_of(description: Mapping[str, Any]) -> str:
     return to_json(kept(description["settings"])).decode()
 
 
-def state_step(model: SurfaceModel, frequencies_hz: np.ndarray) -> np.ndarray:
+def state_step(drawn: StateTable, frequencies_hz: np.ndarray) -> np.ndarray:
     """(F,) change in the drawn reflection from state 0 to the state that differs most from it."""
-    table = model.states.values.reshape(-1, *model.states.values.shape[-2:]).mean(axis=0)
+    table = drawn.values.reshape(-1, *drawn.values.shape[-2:]).mean(axis=0)
     opposite = abs(table - table[0]).mean(axis=1).argmax()
-    states = StateTable(model.states.frequencies_hz, table).at(frequencies_hz)
+    states = StateTable(drawn.frequencies_hz, table).at(frequencies_hz)
     return states[opposite] - states[0]
 
 
 def stored(result: Calibration | MeasuredLink) -> dict[str, Any]:
     """The arrays to save in the run, as the result "calibration" or "link"."""
     arrays = {f.name: getattr(result, f.name) for f in fields(result) if f.name != "path"}
-    return arrays | {"version": VERSION}
+    return {name: array for name, array in arrays.items() if array is not None} | {
+        "version": VERSION
+    }
 
 
 def load_calibration(path: Path) -> Calibration:

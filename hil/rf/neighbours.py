@@ -66,11 +66,12 @@ class Neighbours:
     def table(self, paths: np.ndarray, states: np.ndarray, now: np.ndarray) -> np.ndarray:
         """(..., M, S) part of the sum of path * `added` that hangs on each element's own state,
         for (..., M, S) `states`, while its neighbours keep their (..., M) reflections `now`."""
-        return sum(
+        sides = [
             (terms * (paths + paths.take(beside, axis=-1)))[..., None]
             * (states - now.take(beside, axis=-1)[..., None]) ** 2
             for beside, terms in zip(self.beside, self.terms, strict=True)
-        )
+        ]
+        return sides[0] + sides[1] + sides[2] + sides[3]
 
 
 def _ranks(along_m: np.ndarray, pitch_m: float) -> np.ndarray:

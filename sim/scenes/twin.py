@@ -6,6 +6,7 @@ import numpy as np
 
 from hil.files.settings import InputPath, Settings, validate
 from hil.rf.calibration import load_link
+from hil.rf.neighbours import Neighbours
 from hil.rf.surface import StateTable
 from hil.sim.scenes.base import Channel, Scene, Stage
 
@@ -19,9 +20,16 @@ class Twin(Scene):
         self._place = stage.place.within("calibration")
         self._link = link = load_link(settings.calibration)
         link.check(stage.model)
+        static, reflections = link.static, link.contributions
         # A link cannot be split into waves and reflections, so the states carry both.
-        self.states = StateTable(link.frequencies_hz, link.contributions)
-        self._static = StateTable(link.frequencies_hz, link.static)
+        field = np.ones((len(link.drawn_m), len(static)))
+        if link.neighbour_terms is not None:  # unless the neighbour term told them apart
+            field, means, places_m, (across, up) = link.neighbourhood()
+            reflections = reflections / field[:, None] + means[:, None]
+            static = static - (field * means).sum(axis=0)
+            self.neighbours = Neighbours.of(places_m, stage.model.pitch_m, (across, up))
+        self.states = StateTable(link.frequencies_hz, reflections)
+        self._static, self._field = (StateTable(link.frequencies_hz, v) for v in (static, field))
         self._cached: tuple[bytes, Channel] | None = None
 
     def channel(self, frequencies_hz: np.ndarray, time_s: float, angle_deg: float) -> Channel:
@@ -35,7 +43,7 @@ class Twin(Scene):
                     "Keep the receiver within that band."
                 )
             delay = np.exp(-2j * np.pi * frequencies_hz * self._link.delay_s)
-            elements = np.broadcast_to(delay, (len(self._link.drawn_m), len(delay)))
+            elements = self._field.at(frequencies_hz) * delay
             static = self._static.at(frequencies_hz) * delay
             self._cached = frequencies_hz.tobytes(), Channel(static, elements)
         return self._cached[1]

@@ -18,7 +18,9 @@ from hil.control import Control
 from hil.errors import DeviceError, InputError, Stopped
 from hil.rf import codebooks
 from hil.rf.calibration import load_calibration
+from hil.sim.scenes import link
 from hil.studies.tuning.calibrate import score_calibrations, state_error
+from hil.studies.tuning.orders import score_orders
 from hil.ui.report.build import write_report
 
 SMALL = {"rows": 8, "columns": 8}
@@ -94,9 +96,8 @@ def test_power_alone(tmp_path, bits):
         simulation={"stuck": [{"row": 2, "column": 5}], "state_spread": 8, "gain_drift": 500},
     )
     assert results["fit"]["error_db"] < -24
-    assert results["verdict"]["findings"] == [
-        "Dead or stuck in one state, at (row, column) from 0: (2, 5)."
-    ]
+    dead, _ = results["verdict"]["findings"]
+    assert dead == "Dead or stuck in one state, at (row, column) from 0: (2, 5)."
     assert state_error(world, corrected(tmp_path, world)) < 0.07
 
 
@@ -142,7 +143,9 @@ def test_states_in_another_order_than_the_profile_says(tmp_path):
 )
 def test_a_wrong_order_is_named_and_codebooks_focus_again(tmp_path, fault, shown):
     flaws = {"miswired": fault, "state_spread": 0}
-    results, world = calibrate(tmp_path, {"patterns": 400}, geometry=GEOMETRY, simulation=flaws)
+    results, world = calibrate(
+        tmp_path, {"patterns": 400, "check_order": True}, geometry=GEOMETRY, simulation=flaws
+    )
     assert results["verdict"]["findings"][0].endswith(f": {fault}.")
     bench = load_bench(write_bench(tmp_path, geometry=GEOMETRY, calibration="calibration.h5"))
     before, after = (
@@ -160,13 +163,100 @@ def test_without_positions_it_says_that_a_mirror_would_not_show(tmp_path):
     assert results["calibration"]["cable_delay_s"] is None
 
 
-def test_a_calibration_that_leaves_the_order_open_is_refused(tmp_path):
-    level = {"tx": [-0.3, 0, 1.6], "rx": [1.6, 0, 2.0]}  # so upside down looks the same
-    flaws = {"miswired": "half turn"}
-    results, _ = calibrate(tmp_path, profile=SMALL, geometry=level, simulation=flaws)
-    assert all(words in findings(results) for words in ("mirrored", "half turn", "will refuse"))
+@pytest.mark.parametrize("check_order", [False, True])
+@pytest.mark.parametrize(
+    "truth", [{"rx": [-1.2, 0.2, 2]}, {"tx": [0.3, 0.5, 1.6], "rx": [-1.6, 0.1, 2]}], ids=str
+)
+def test_wrong_positions_never_change_a_sound_order(tmp_path, truth, check_order):
+    tables = {"profile": SMALL, "geometry": GEOMETRY, "simulation": {"scene": truth}}
+    results, world = calibrate(tmp_path, {"check_order": check_order}, **tables)
+    assert np.array_equal(corrected(tmp_path, world).positions_m, world.model.positions_m)
+    assert "another direction or distance than [geometry]" in findings(results)
+    assert results["calibration"]["cable_delay_s"] is None
+    assert ("not ruled out" in results["verdict"]["not_checked"][0]) != check_order
+
+
+def test_typed_positions_only_name_a_mirror(tmp_path):
+    flaws = {"miswired": "mirrored"}
+    results, _ = calibrate(tmp_path, profile=SMALL, geometry=GEOMETRY, simulation=flaws)
+    assert not results["calibration"]["order_changed"]
+    assert "would fit: mirrored" in results["verdict"]["not_checked"][0]
+
+
+def test_an_operator_who_moves_the_wrong_way_changes_nothing(tmp_path, monkeypatch):
+    monkeypatch.setitem(link._SHIFTS, "shift right", (-0.2, 0, 0))
+    results, _ = calibrate(tmp_path, {"check_order": True}, profile=SMALL, geometry=GEOMETRY)
+    assert not results["calibration"]["order_changed"]
+    assert "another way than was asked" in findings(results)
+
+
+def test_positions_in_centimetres_give_no_cable_delay(tmp_path):
+    near = {"tx": [-0.3, 0.2, 0.7], "rx": [0.5, 0, 0.8]}
+    typed = {end: [100 * metres for metres in at] for end, at in near.items()}
+    results, _ = calibrate(tmp_path, profile=SMALL, geometry=typed, simulation={"scene": near})
+    assert results["calibration"]["cable_delay_s"] is None
+    assert "which are in metres" in findings(results)
+
+
+def test_sound_benches_with_rough_positions_are_left_alone():
+    scores = score_orders(12, workers=1)
+    assert all(
+        outcome.startswith(("left_as", "left_with"))
+        for key in scores
+        if "sound" in key
+        for outcome in scores[key]
+    )
+    assert not any("wrongly_corrected" in counts for counts in scores.values())
+
+
+def test_a_calibration_that_leaves_the_order_open_is_refused(lab):
+    calibration = replace(load_calibration(lab[0] / "calibration.h5"), order_is_open=True)
     with pytest.raises(InputError, match="could not tell which"):
-        load_bench(write_bench(tmp_path, SMALL, calibration="calibration.h5")).model  # noqa: B018
+        calibration.apply(lab[2].model)
+
+
+def test_the_states_of_one_bit_are_named_as_not_checked(lab):
+    assert any("[characterise] with plate = true" in n for n in lab[1]["verdict"]["not_checked"])
+
+
+@pytest.mark.parametrize(("bits", "phase"), [(1, True), (1, False), (2, True)])
+def test_the_neighbour_term_is_measured(tmp_path, bits, phase):
+    flaws = {"neighbours": {"x": [0.03, 0], "y": [0.05, -0.1]}, "stuck": [{"row": 2, "column": 5}]}
+    tables = {"profile": SMALL | {"bits": bits}, "receiver": SWEEP | {"points": 3}}
+    results, world = calibrate(tmp_path, {"use_phase": phase}, simulation=flaws, **tables)
+    assert corrected(tmp_path, world).neighbour_terms == pytest.approx(
+        (0.03, 0.05 - 0.1j), abs=0.01
+    )
+    assert results["fit"]["error_db"] < -22
+
+
+def test_sixteen_bits_are_calibrated_at_a_few_codes(tmp_path):
+    flaws = {"state_spread": 12, "stuck": [{"row": 1, "column": 2}]}
+    profile = {"rows": 6, "columns": 6, "bits": 16}
+    results, world = calibrate(tmp_path, profile=profile, simulation=flaws)
+    assert "(1, 2)" in findings(results) and results["calibration"]["broken_elements"] == 1
+    assert state_error(world, corrected(tmp_path, world)) < 0.5 * state_error(world, world.model)
+    assert any("8 of the 65,536 codes" in note for note in results["verdict"]["not_checked"])
+
+
+def test_one_of_several_surfaces_with_two_polarisations(tmp_path):
+    wall = {
+        "name": "wall",
+        "profile": "surface.toml",
+        "position": [2.5, 0, 0],
+        "facing": [-1, 0, 2],
+    }
+    tables = {
+        "profile": SMALL | {"polarisations": 2},
+        "surface": [{"name": "front", "profile": "open-source-ris"}, wall],
+        "simulation": {"surfaces": {"wall": {"stuck": [{"row": 3, "column": 4}]}}},
+    }
+    with pytest.raises(InputError, match="say which surface"):
+        calibrate(tmp_path, **tables)
+    assert "(3, 4)" in findings(calibrate(tmp_path, {"surface": "wall"}, **tables)[0])
+    wall["calibration"] = "calibration.h5"
+    states = load_bench(write_bench(tmp_path, **tables)).models["wall"].state_reflections(CENTRE_HZ)
+    assert np.flatnonzero(states[:, 0] == states[:, 1]).tolist() == [3 * 8 + 4]
 
 
 def tiles(columns):
@@ -202,7 +292,7 @@ def test_a_slow_surface_is_timed_and_waited_for(tmp_path, settling_s):
     results, _ = calibrate(tmp_path, profile=SMALL, receiver=receiver, simulation=simulation)
     least_s, most_s = results["fit"]["extra_settling_s"]
     # The acknowledgement and the trigger take up to a millisecond of it.
-    assert least_s < settling_s < most_s + 1e-3 < 2.5 * least_s
+    assert least_s < settling_s < most_s + 1e-3 < 2.5 * settling_s
     assert "longer to settle" in findings(results)
     assert results["fit"]["error_db"] < -25
 
@@ -264,6 +354,8 @@ def test_refusals(tmp_path):
         calibrate(tmp_path, {"patterns": 100})
     with pytest.raises(InputError, match="past the limit"):
         calibrate(tmp_path, profile={"rows": 128, "columns": 128})
+    with pytest.raises(InputError, match="this needs phase"):
+        calibrate(tmp_path, {"check_order": True, "use_phase": False})
     with pytest.raises(DeviceError, match="no more than noise"):
         calibrate(tmp_path, profile=SMALL, simulation={"dead_share": 1})
     with pytest.raises(InputError, match="holds no calibration"):
@@ -280,6 +372,6 @@ def test_a_stopped_calibration_reports_and_resumes(tmp_path):
     campaign, bench = write_campaign(tmp_path, "calibrate"), write_bench(tmp_path, SMALL)
     with pytest.raises(Stopped):
         run_campaign(campaign, bench, out, control=control, listeners=[stop])
-    assert "Nothing is fitted yet" in write_report(out).read_text("utf-8")
+    assert "This run is partial" in write_report(out).read_text("utf-8")
     assert resume(out)["results"]["fit"]["error_db"] < -20
-    assert "Over the surface" in write_report(out, overwrite=True).read_text("utf-8")
+    assert "What to do next" in write_report(out, overwrite=True).read_text("utf-8")

@@ -5,6 +5,9 @@ import numpy as np
 import pytest
 
 from hil.bench.bench import load_bench
+from hil.campaign.recording import record
+from hil.control import Control
+from hil.errors import Stopped
 from hil.rf import codebooks
 from hil.rf.surface import SurfaceModel, model_from_arrays, model_to_arrays
 
@@ -57,6 +60,33 @@ def test_a_quarter_turn_exchanges_the_axes(tmp_path):
     (tmp_path / "board.toml").write_text("rows=4\ncolumns=4\npitch=0.02\n[neighbours]\ny=[0, 0.2]")
     surface = {"profile": tmp_path / "board.toml", "rotation": 90}
     assert load_bench({"surface": surface, "simulation": {}}).model.neighbour_terms == (0.2j, 0)
+
+
+def test_a_run_resumes_with_the_term_that_it_began_with(tmp_path):
+    board, out, control = tmp_path / "board.toml", tmp_path / "run.h5", Control()
+    board.write_text("rows = 8\ncolumns = 8\nfrequency = 5.5e9\n")
+    tables = {
+        "surface": {"profile": board},
+        "receiver": {"profile": "keysight-pna", "frequency": HZ},
+        "geometry": {"tx": [0, 0.6, 1], "rx": [0.2, 0, 1]},
+        "simulation": {},
+    }
+
+    def measure(session, count):
+        beams = codebooks.steering(session.bench.model, HZ, [0, 0.6, 1], range(-40, 40, 10))
+        return session.measure(beams[:count])
+
+    with record(tables, tmp_path / "whole.h5") as session:
+        before = measure(session, 8)
+    with pytest.raises(Stopped), record(tables, out, control=control) as session:
+        measure(session, 5)
+        control.stop()
+        session.checkpoint()
+    board.write_text(board.read_text() + "[neighbours]\ny = [0.1, 0.2]")
+    with record(tables, out, resume=True) as session:
+        assert measure(session, 8) == pytest.approx(before, abs=0.02 * float(abs(before).max()))
+    with record(tables, tmp_path / "new.h5") as session:
+        assert measure(session, 8) != pytest.approx(before, abs=0.02 * float(abs(before).max()))
 
 
 def test_the_simulator_obeys_the_term():

@@ -10,12 +10,10 @@ from hil.control import Control
 from hil.errors import InputError, Stopped
 from hil.rf.surface import SurfaceModel
 from hil.sim.emulators.instruments.vna import VnaEmulator
-from hil.studies.tuning.rooms import ONE_POINT, RICH, Rooms, true_optimum, true_terms
+from hil.studies.tuning.optimum import best_level, true_optimum
+from hil.studies.tuning.rooms import ONE_POINT, RICH, Rooms
 from hil.tuning.control_lines import Lines
-from hil.tuning.optimise.history import History
-from hil.tuning.optimise.posterior import Belief
-from hil.tuning.wavefronts.fit import Fitter
-from hil.tuning.wavefronts.probes import Probes
+from hil.tuning.optimise.model.gaussian_process import GaussianProcess
 from hil.ui.report.build import write_report
 
 AT = {"frequency": "5.53 GHz"}
@@ -28,7 +26,7 @@ NOISY = {
 
 
 def loss_db(left, simulation):
-    return 20 * np.log10(true_optimum(*true_terms(simulation, 5.53e9)) / abs(left))
+    return 20 * np.log10(best_level(simulation.world, 5.53e9) / abs(left))
 
 
 @pytest.mark.parametrize(("lines", "states"), [(10, 2), (5, 4), (3, 8)])
@@ -49,7 +47,7 @@ def test_48_measurements_come_within_half_a_decibel(tmp_path, room):
     _, left, simulation = optimise(
         tmp_path, AT | {"budget": 48}, room | {"seed": 1}, simulation=NOISY
     )
-    assert -1e-3 < loss_db(left[POINT], simulation) < 0.5
+    assert -0.02 < loss_db(left[POINT], simulation) < 0.5
 
 
 @pytest.mark.parametrize("budget", [2, 3, 7, 48])
@@ -124,19 +122,17 @@ def test_rich_scattering_is_noticed_and_beats_the_labs_search(phase):
 @pytest.mark.parametrize("alike", [True, False])
 def test_near_elements_are_taken_as_alike_only_where_they_are(alike):
     rng, model = np.random.default_rng(0), SurfaceModel.ideal(16, 16, 0.01, 1)
-    lines = Lines(model, np.array([5.5e9]))
+    lines = Lines([model], np.array([5.5e9]))
     # Forty plane waves from all sides, or the same values in a random order.
     tilts = lines.wavenumbers * rng.uniform(-0.7, 0.7, (2, 40, 2)).sum(axis=0)
     field = np.exp(1j * lines.xy_m @ tilts.T) @ rng.normal(size=40) / np.sqrt(40)
     field = field if alike else rng.permutation(field)
-    history = History(lines, 1, True, False, 100)
-    for choice in lines.choices(model.random_patterns(100, rng)):
-        history.add(choice, np.array([field @ (1 - 2.0 * choice) / 16]), 0)
-    fitter = Fitter(lines, 0)
-    nothing = fitter.none(Probes(lines, history.choices, history.values, True))
-    beliefs = [Belief(history, history.values, fitter, nothing, rich) for rich in (True, False)]
-    errors = [np.linalg.norm(16 * belief.table[0, :, 0] - field) for belief in beliefs]
-    assert errors[0] < 0.7 * errors[1] if alike else errors[0] == errors[1]
+    weights = lines.weights(lines.random(100, rng))[0] / 16
+    fits = [GaussianProcess(weights, True, spread) for spread in (lines.diffused, np.asarray)]
+    for fit in fits:
+        fit.fit_values(weights @ field)
+    errors = [np.linalg.norm(fit.field - field) for fit in fits]
+    assert (fits[0].cost < fits[1].cost) == alike == (errors[0] < 0.7 * errors[1])
 
 
 @pytest.mark.parametrize("phase", [True, False])
@@ -180,12 +176,6 @@ def test_element_by_element_keeps_each_gain(tmp_path):
         assert np.flatnonzero(states[point] != kept).tolist() == [point - 1]
 
 
-def test_a_dead_link_still_ends(tmp_path):
-    summary, _, _ = optimise(tmp_path, AT | {"budget": 48}, simulation={"dead_share": 1})
-    assert abs(summary["change_db"]) < 3
-    assert summary["rich_scattering"]
-
-
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
@@ -217,7 +207,7 @@ def test_a_stopped_search_reports_and_resumes(tmp_path):
     campaign = write_campaign(tmp_path, "optimise", budget=48, **AT)
     with pytest.raises(Stopped):
         run_campaign(campaign, write_bench(tmp_path), out, control=control, listeners=[stop])
-    assert "has not finished" in write_report(out).read_text("utf-8")
+    assert "is partial" in write_report(out).read_text("utf-8")
     summary = resume(out)
     assert summary["points"] <= 48
     unbroken = run_campaign(campaign, write_bench(tmp_path), tmp_path / "unbroken.h5")

@@ -2,11 +2,13 @@
 
 import tempfile
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from hil.bench.file import Geometry
 from hil.campaign.runner import run_campaign
 from hil.rf.calibration import load_calibration
 from hil.rf.orders import shuffles, turns
@@ -17,16 +19,23 @@ from hil.sim.world import World
 from hil.studies.tuning.rooms import CABLE_DELAY_S, FREQUENCY_HZ, Rooms
 
 _ORDERS = turns(16, 16) | shuffles(16, 16)
-_FLAWS = {"dead_share": 0.02, "drift": 30, "coupling": 0.05, "noise_figure": 20}
+_FLAWS = {"dead_share": 0.02, "drift": 30, "noise_figure": 20}
 _POSITION_ERROR_M = 0.03
+_NEIGHBOURS = {"x": [0.05, 0.0], "y": [0.15, -0.1]}  # not the profile's, so that it must be found
 
 
 def score_calibrations(rooms: int) -> dict[str, Any]:
-    """Each room twice: wired as drawn, and in one of the wrong orders."""
+    """Each room twice: wired as drawn, and in one of the wrong orders with `check_order`."""
     sound = [_calibrated(seed, None) for seed in range(rooms)]
     miswired = [_calibrated(seed, list(_ORDERS)[seed % len(_ORDERS)]) for seed in range(rooms)]
     counts = ("dead", "dead_missed", "falsely_dead", "false_findings")
-    levels = ("held_out_error_db", "delay_error_ns", "drawn_state_error", "state_error")
+    levels = (
+        "held_out_error_db",
+        "delay_error_ns",
+        "drawn_state_error",
+        "state_error",
+        "neighbour_error",
+    )
     return {
         **{key: sum(room[key] for room in sound) for key in counts},
         "median": {key: np.median([room[key] for room in sound]) for key in levels},
@@ -38,26 +47,25 @@ def score_calibrations(rooms: int) -> dict[str, Any]:
 def state_error(world: World, model: SurfaceModel, frequency_hz: float = FREQUENCY_HZ) -> float:
     """Rms by which `model` misses the changes between each element's true states, as a share."""
     at_hz = np.array([frequency_hz])
-    uniform = np.arange(model.state_count)[:, None].repeat(model.element_count, axis=1)
-    tables = (
-        np.stack([world.flaws.reflection(states, at_hz) for states in uniform], axis=1),
-        model.state_reflections(at_hz),
-    )
-    truth, known = (table - table.mean(axis=1, keepdims=True) for table in tables)
+    codes = world.model.states.spread(32, frequency_hz)[:, None].repeat(model.element_count, axis=1)
+    tables = world.flaws.alone(codes, at_hz), model.states.reflect(codes, at_hz)
+    truth, known = (table - table.mean(axis=0) for table in tables)
     return float(np.linalg.norm(truth - known) / np.linalg.norm(truth))
 
 
 def _calibrated(seed: int, order: str | None) -> dict[str, Any]:
-    rooms = Rooms(flaws=_FLAWS | ({"miswired": order} if order else {}))
+    rooms = Rooms(
+        flaws=_FLAWS | {"neighbours": _NEIGHBOURS} | ({"miswired": order} if order else {})
+    )
     with tempfile.TemporaryDirectory() as name, rooms.bench(seed, Path(name)) as bench:
         assert isinstance(bench.stand_in, Simulation)
         world, link = bench.stand_in.world, bench.stand_in.scene
         assert isinstance(link, Link)
         tx, rx = np.random.default_rng(seed).normal(link.antennas_m, _POSITION_ERROR_M).tolist()
-        bench.geometry = bench.geometry.model_copy(update={"tx": tuple(tx), "rx": tuple(rx)})
-        campaign, out = Path(name) / "campaign.toml", Path(name) / "run.h5"
-        campaign.write_text("[calibrate]")
-        results = run_campaign(campaign, bench, out)["results"]
+        typed = bench.file.tables.model_copy(update={"geometry": Geometry(tx=tx, rx=rx)})
+        bench.file = replace(bench.file, tables=typed)
+        out = Path(name) / "run.h5"
+        results = run_campaign({"calibrate": {"check_order": bool(order)}}, bench, out)["results"]
         calibration = load_calibration(out)
     verdict, dead = results["verdict"], calibration.acts_as.max(axis=1) == 0
     if order is None:
@@ -65,9 +73,16 @@ def _calibrated(seed: int, order: str | None) -> dict[str, Any]:
             "dead": world.flaws.dead.sum(),
             "dead_missed": (world.flaws.dead & ~dead).sum(),
             "falsely_dead": (dead & ~world.flaws.dead).sum(),
-            "false_findings": sum(not text.startswith("Dead") for text in verdict["findings"]),
+            "false_findings": sum(
+                not text.startswith(("Dead", "Check those")) for text in verdict["findings"]
+            ),
             "held_out_error_db": results["fit"]["error_db"],
             "delay_error_ns": 1e9 * abs(calibration.cable_delay_s - CABLE_DELAY_S),
+            "neighbour_error": np.linalg.norm(
+                np.subtract(
+                    [*results["calibration"]["neighbours"].values()], [*_NEIGHBOURS.values()]
+                )
+            ),
             "drawn_state_error": state_error(world, world.model),
             "state_error": state_error(world, calibration.apply(world.model)),
         }

@@ -22,7 +22,8 @@ HORN_DBI = float(np.interp(MHZ, [5000, 6000], [16.35, 17.61]))
 AMPLIFIER_DB = 16.8
 _PLACE = ("ant1_deg", "ant1_m", "ant2_deg", "ant2_m")
 _TURNTABLE_PLACE = (0.0, 3.0, 45.0, 3.0)
-_CAMPAIGN = {"frequency": f"{MHZ} MHz", "budget": 258, "method": "elements"}
+# All off, each element once, and two checks.
+_CAMPAIGN = {"frequency": f"{MHZ} MHz", "budget": 259, "method": "elements"}
 
 Place = tuple[float, ...]
 

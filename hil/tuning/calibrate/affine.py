@@ -32,35 +32,59 @@ def unknowns(lines: int, states: int) -> int:
     return 1 + lines * (states - 1)
 
 
-def fit_affine(choices: np.ndarray, values: np.ndarray, states: int, coherent: bool) -> Affine:
+class AffineFit:
     """Least squares on (K, F) values, or on their amplitudes, for (K, G) random choices."""
-    contrasts = (helmert(states).T * np.sqrt(states)).astype(np.float32)  # (S, S - 1)
-    count, size = len(choices), unknowns(choices.shape[1], states)
 
-    def design(rows: slice) -> np.ndarray:
-        entries = contrasts[choices[rows]].reshape(-1, size - 1)
-        return np.c_[np.ones(len(entries), np.float32), entries]
+    def __init__(
+        self, choices: np.ndarray, values: np.ndarray, states: int, coherent: bool
+    ) -> None:
+        self.choices, self.values, self.coherent = choices, values, coherent
+        self._contrasts = (helmert(states).T * np.sqrt(states)).astype(np.float32)  # (S, S - 1)
+        count, size = len(choices), unknowns(choices.shape[1], states)
+        self.spare = 1 - size / count * (1 if coherent else 2)  # share of the data that is left
+        self._blocks = [slice(start, start + _BLOCK) for start in range(0, count, _BLOCK)]
+        gram = np.zeros((size, size), np.float32)
+        gram[np.diag_indices(size)] = 1e-5 * count  # a limit on diodes can leave a state unused
+        for rows in self._blocks:
+            block = self._design(rows)
+            gram += block.T @ block
+        self._factor = cho_factor(gram.T, overwrite_a=True, check_finite=False)
+        self._scale = np.sqrt(np.mean(abs(values).astype(float) ** 2, axis=0)) + 1e-30
+        if not coherent:
+            self._whole = self._design(slice(None))
+            self._inverse = cho_solve(self._factor, self._whole.T)
 
-    blocks = [slice(start, start + _BLOCK) for start in range(0, count, _BLOCK)]
-    gram = np.zeros((size, size), np.float32)
-    gram[np.diag_indices(size)] = 1e-5 * count  # a limit on diodes can leave a state almost unused
-    for rows in blocks:
-        block = design(rows)
-        gram += block.T @ block
-    factor = cho_factor(gram.T, overwrite_a=True, check_finite=False)
-    scale = np.sqrt(np.mean(abs(values).astype(float) ** 2, axis=0)) + 1e-30
-    values = (values / scale).astype(np.complex64)
-    if coherent:
-        pull = np.sum([_times(design(rows).T, values[rows]) for rows in blocks], axis=0)
-        solved = _complex(cho_solve(factor, pull.view(np.float32), check_finite=False))
-        errors = [values[rows] - _times(design(rows), solved) for rows in blocks]
-        noise = (abs(np.concatenate(errors)) ** 2).sum(axis=0) / (count - size) ** 2
-    else:
-        whole = design(slice(None))
-        solved, noise = _from_amplitudes(whole, cho_solve(factor, whole.T), abs(values))
-    by_line = (solved[1:] * scale).T.reshape(len(scale), -1, states - 1)
-    contributions = (by_line @ contrasts.T).astype(np.complex64)
-    return Affine(solved[0] * scale, contributions, (noise + 1e-12) * scale**2 * (states - 1))
+    def _design(self, rows: slice) -> np.ndarray:
+        entries = self._contrasts[self.choices[rows]]
+        return np.c_[np.ones(len(entries), np.float32), entries.reshape(len(entries), -1)]
+
+    def first(self) -> Affine:
+        values = (self.values / self._scale).astype(np.complex64)
+        if self.coherent:
+            return self._from_values(values)
+        return self._link(*_from_amplitudes(self._whole, self._inverse, abs(values)))
+
+    def again(self, link: Affine, offset: np.ndarray) -> Affine:
+        """With (K, F) values that are known to add to the link's."""
+        values, offset = ((each / self._scale).astype("c8") for each in (self.values, offset))
+        if self.coherent:
+            return self._from_values(values - offset)
+        guess = (link.predict(self.choices) / self._scale).astype(np.complex64) + offset
+        solved, predicted, _ = _retrieved(self._whole, self._inverse, abs(values), guess, offset)
+        return self._link(solved, _amplitude_noise(predicted, abs(values), len(solved)))
+
+    def _from_values(self, values: np.ndarray) -> Affine:
+        pull = np.sum([_times(self._design(rows).T, values[rows]) for rows in self._blocks], axis=0)
+        solved = _complex(cho_solve(self._factor, pull.view(np.float32), check_finite=False))
+        errors = [values[rows] - _times(self._design(rows), solved) for rows in self._blocks]
+        spare = len(values) - len(solved)
+        return self._link(solved, (abs(np.concatenate(errors)) ** 2).sum(axis=0) / spare**2)
+
+    def _link(self, solved: np.ndarray, noise: np.ndarray) -> Affine:
+        scale, contrasts = self._scale, self._contrasts.shape[1]
+        by_line = (solved[1:] * scale).T.reshape(len(scale), -1, contrasts)
+        contributions = (by_line @ self._contrasts.T).astype(np.complex64)
+        return Affine(solved[0] * scale, contributions, (noise + 1e-12) * scale**2 * contrasts)
 
 
 def _complex(pairs: np.ndarray) -> np.ndarray:
@@ -87,29 +111,38 @@ def _from_amplitudes(
             response = _times(design[:, 1:], before[:, None])
             static, gain = power_gains(amplitudes[None, :, f], response.T)[0]
             guess = static + gain * response
-        found, predicted = _retrieved(design, inverse, amplitudes[:, f, None], guess)
+        each, predictions, misfits = _retrieved(design, inverse, amplitudes[:, f, None], guess)
+        found, predicted = each[:, misfits.argmin()], predictions[:, misfits.argmin()]
         if abs(before @ found[1:]) > abs(before.conj() @ found[1:]) and f != middle:
             found = found.conj()
         solved[:, f] = found * np.exp(-1j * np.angle(before.conj() @ found[1:]))
-        # Under a strong static path all values have much the same phase; little shows across it.
-        alike = abs(np.mean(np.exp(2j * np.angle(predicted))))
-        misfit = ((abs(predicted) - amplitudes[:, f]) ** 2).sum() / (count - 2 * size)
-        noise[f] = misfit / (count - 2 * size) * 4 / max(1 - alike**2, 1e-4)
+        noise[f] = _amplitude_noise(predicted, amplitudes[:, f], size)
     return solved, noise
 
 
+def _amplitude_noise(predicted: np.ndarray, amplitudes: np.ndarray, size: int) -> np.ndarray:
+    # Under a strong static path all values have much the same phase; little shows across it.
+    alike = abs(np.mean(np.exp(2j * np.angle(predicted)), axis=0))
+    misfit = ((abs(predicted) - amplitudes) ** 2).sum(axis=0)
+    return misfit / (len(predicted) - 2 * size) ** 2 * 4 / np.maximum(1 - alike**2, 1e-4)
+
+
 def _retrieved(
-    design: np.ndarray, inverse: np.ndarray, amplitudes: np.ndarray, guess: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Alternate between the measured amplitudes and the model, with momentum; the best column."""
+    design: np.ndarray,
+    inverse: np.ndarray,
+    amplitudes: np.ndarray,
+    guess: np.ndarray,
+    offset: np.ndarray | float = 0.0,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Alternate between the measured amplitudes and the model, with momentum, in each column."""
     ahead = current = guess.astype(np.complex64)
     misfit = np.full(guess.shape[1], np.inf)
     for step in range(1, 1001):
-        solved = _times(inverse, ahead * (amplitudes / (abs(ahead) + 1e-20)))
-        current, earlier = _times(design, solved), current
+        solved = _times(inverse, ahead * (amplitudes / (abs(ahead) + 1e-20)) - offset)
+        current, earlier = _times(design, solved) + offset, current
         ahead = current + _MOMENTUM * (current - earlier)
         if step % 25 == 0:
             misfit, before = ((abs(current) - amplitudes) ** 2).mean(axis=0), misfit
             if misfit.min() > 0.999 * before.min():
                 break
-    return solved[:, misfit.argmin()], current[:, misfit.argmin()]
+    return solved, current, misfit

@@ -11,6 +11,7 @@ from hil.tuning.calibrate.affine import Affine
 from hil.tuning.control_lines import Lines
 from hil.tuning.wavefronts.probes import independent_count
 
+# Tuned on the rooms of `hil study calibrate`.
 _LEAK = 0.005  # of its neighbours' power, which a dead element may still seem to switch
 _MOST_SPREAD = 0.3  # rms error of working elements; more than this is the room, not the surface
 
@@ -46,9 +47,9 @@ def failures(count: int) -> np.ndarray:
 
 
 def find_broken(
-    fit: Affine, states: np.ndarray, expected: np.ndarray, trusted: np.ndarray
+    fit: Affine, states: np.ndarray, expected: np.ndarray, trusted: np.ndarray, kinds: np.ndarray
 ) -> np.ndarray:
-    """(G,) row of `failures` for each line: 0 unless a failure is far likelier than a fade."""
+    """(G,) row of `kinds` for each line: 0 unless that failure is far likelier than a fade."""
     count = states.shape[1]
     misfit = (field_of(fit.contributions, states) - expected)[:, trusted]
     power = np.mean(abs(expected[:, trusted]) ** 2, axis=1, keepdims=True) + 1e-300
@@ -57,7 +58,7 @@ def find_broken(
     size = (abs(states) ** 2).sum(axis=1, keepdims=True)
     floor = fit.noise[:, None] * count / (count - 1) + _LEAK * size * abs(expected) ** 2
     costs = []
-    for taken in failures(count):
+    for taken in kinds:
         shape = states[:, taken] - states[:, taken].mean(axis=1, keepdims=True)
         error = fit.contributions - expected[..., None] * shape[:, None]
         own = (abs(shape) ** 2).sum(axis=1, keepdims=True) + 1e-300
@@ -98,7 +99,7 @@ def _gain_errors(
     errors, noises = matched.sum(axis=0) / powers.sum(axis=0), 2 * noise / powers.sum(axis=0)
     weights = working / np.sqrt(1 + noises / 0.01) * (abs(errors) < 1)
     total = (weights**2).sum() + 1e-300
-    (xs, column), (ys, row) = lines.lattice
+    (xs, column), (ys, row) = lines.lattice(slice(None))
     grid = np.zeros((len(ys), len(xs)), complex)
     grid[row, column] = weights * errors
     spectrum = np.fft.fft2(grid)

@@ -1,7 +1,8 @@
 """Find where the elements really are, from the wavefront that they sample.
 
 Shuffled elements break the wavefront up. A turned or mirrored board leaves it whole, but pointing
-the wrong way, which shows only against the antennas' positions or against the other boards.
+the wrong way, which shows against the other boards or when an antenna is moved. Typed positions
+may be wrong themselves, so they can raise a doubt, but never change the order.
 """
 
 from itertools import combinations
@@ -11,14 +12,16 @@ import numpy as np
 
 from hil.rf.orders import shuffles, turns
 from hil.rf.propagation import leg
+from hil.tuning.calibrate.moves import Changes, agreement
 from hil.tuning.control_lines import Lines
-from hil.tuning.wavefronts.scan import Scan, Wave, strongest_wave
+from hil.tuning.wavefronts.scan import Wave, WaveScan, strongest_wave
 
-_BETTER = 1.25  # by which a swap of boards must raise the strongest wavefront's share
+# Tuned on the rooms of `hil study calibrate`.
+_BETTER = 1.25  # by which turning or swapping boards must raise the strongest wavefront's share
 _ALIKE, _ROUGH = 1.2, 0.005  # misfits within this factor, plus this much, are a tie
 _WHOLE = 0.3  # least share of the power in one wavefront, for its direction to mean anything
 _AIM = 0.15  # error in a direction's sine that rough antenna positions may cause: about 9 degrees
-_BEND = 0.04  # rms radians by which echoes may bend a wavefront
+_BEND_RAD, _BEND_SHARE = 0.12, 0.4  # error in its rms curvature, from echoes and rough distances
 _MOST_SWAPPED = 6  # boards
 _SCANNED = 16  # lines across a board's middle, beyond which a near antenna's wave curves too much
 
@@ -26,7 +29,7 @@ _SCANNED = 16  # lines across a board's middle, beyond which a near antenna's wa
 class _Part(NamedTuple):
     name: str
     grid: np.ndarray  # its lines, as seen from the front
-    scan: Scan
+    scan: WaveScan
 
 
 class Order:
@@ -37,11 +40,13 @@ class Order:
         self._lines, self.field = lines, field
         self.sites = np.arange(lines.count)
         self.findings: list[str] = []
-        self.unchecked: list[str] = []  # orders that would look the same from here
+        self.unchecked: list[str] = []  # orders that nothing measured rules out
         self.is_open = False  # the order is wrong, and several others fit alike
         self._tied: dict[str, dict[str, np.ndarray]] = {}  # shuffles that fit each part as well
-        self.has_direct_wave = False
-        board_of = lines.model.board_of[lines.leaders]
+        self.suspected: list[str] = []  # orders that would fit typed positions which this does not
+        self.fits_geometry = False
+        self._followed: set[str] = set()  # parts whose way round an antenna's moves have shown
+        board_of = lines.models[0].board_of[lines.leaders[0]]
         self._whole = self._part("The surface", np.ones(lines.count, bool))
         self._boards = [self._whole]
         if board_of.any():
@@ -54,20 +59,24 @@ class Order:
         grid = numbers[np.lexsort((x, -y))].reshape(rows if len(x) % rows == 0 else 1, -1)
         top, left = (max(side - _SCANNED, 0) // 2 for side in grid.shape)
         middle = grid[top : len(grid) - top, left : grid.shape[1] - left]
-        return _Part(name, grid, Scan(self._lines, np.isin(np.arange(len(members)), middle)))
+        return _Part(name, grid, WaveScan(self._lines, np.isin(np.arange(len(members)), middle)))
+
+    @property
+    def is_changed(self) -> bool:
+        return bool((self.sites != np.arange(len(self.sites))).any())
 
     def positions_m(self) -> np.ndarray:
         """(elements, 3)."""
         lines = self._lines
         shifts_m = lines.positions_m[self.sites] - lines.positions_m
-        return lines.model.positions_m + shifts_m[lines.model.group_of]
+        return lines.models[0].positions_m + shifts_m[lines.models[0].group_of]
 
     def _moved(self, origins: np.ndarray, ends: np.ndarray) -> np.ndarray:
         move = np.arange(self._lines.count)
         move[origins] = ends
         return move[self.sites]
 
-    def _peak(self, scan: Scan, sites: np.ndarray, either_way: bool = False) -> Wave:
+    def _peak(self, scan: WaveScan, sites: np.ndarray, either_way: bool = False) -> Wave:
         placed = self.field[np.argsort(sites)]
         fields = [placed, placed.conj()] if either_way else [placed]
         waves = [strongest_wave(scan, self._lines.xy_m, field) for field in fields]
@@ -81,12 +90,10 @@ class Order:
             drawn = self._peak(scan, self.sites, either_way).misfit
             misfits = {way: self._peak(scan, to, either_way).misfit for way, to in options.items()}
             best = min([drawn, *misfits.values()])
-            ways = sorted(misfits, key=misfits.__getitem__)
-            ways = [way for way in ways if misfits[way] < _ALIKE * best + _ROUGH]
+            ways = _alike(misfits, best)
             if best < 1 - _WHOLE and drawn > _ALIKE * best + _ROUGH:
                 self._correct(f"{name} is wired in another order", ways, options)
             else:
-                self.unchecked += ways
                 self._tied[name] = {way: orders[way] for way in ways}
 
     def _correct(self, finding: str, ways: list[str], options: dict[str, np.ndarray]) -> None:
@@ -98,50 +105,102 @@ class Order:
     def _options(self, grid: np.ndarray, orders: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         return {way: self._moved(grid.ravel(), grid.ravel()[to]) for way, to in orders.items()}
 
-    def unturn(self, antennas_m: np.ndarray | None) -> None:
-        tiled = len(self._boards) > 1
-        if (
-            tiled
-            and antennas_m is not None
-            and self._peak(self._whole.scan, self.sites).share > 0.7
-        ):
-            self._turn(self._whole, self._expected(self._whole, antennas_m), _AIM)
-        peaks = [self._peak(board.scan, self.sites) for board in self._boards]
-        clear = [(b, w) for b, w in zip(self._boards, peaks, strict=True) if w.share > _WHOLE]
-        self.has_direct_wave = bool(clear)
-        if antennas_m is None or not clear:
-            self.unchecked += turns(*self._whole.grid.shape)
-        for board, _ in clear:
-            if antennas_m is not None:
-                if self._turn(board, self._expected(board, antennas_m), _AIM) > 2 * _AIM:
-                    self.findings.append(
-                        f"{board.name} sees the antennas in another direction than [geometry] "
-                        "says, and no turn explains it. Check their positions and the pitch."
-                    )
-            elif len(clear) > 2:
-                # The most typical board's, which differs a little where an antenna is near.
-                apart = [sum(self._apart(board.grid, t, u) for _, u in clear) for _, t in clear]
-                self._turn(board, clear[np.argmin(apart)][1], 2 * _AIM)
-        self.unchecked = list(dict.fromkeys(self.unchecked))
+    def _rivals(self, part: _Part) -> dict[str, np.ndarray]:
+        """Orders that leave the part's wavefront as whole as it is."""
+        return self._options(part.grid, turns(*part.grid.shape) | self._tied.get(part.name, {}))
 
-    def _turn(self, part: _Part, expected: Wave, allowed: float) -> float:
-        """Turn a part whose tilt is not as expected. Returns how far off it still is."""
-        name, grid, scan = part
-        # A shuffle that left the wavefront whole may still have turned it.
-        options = self._options(grid, turns(*grid.shape) | self._tied.get(name, {}))
-        drawn_off = self._apart(grid, self._peak(scan, self.sites), expected)
-        waves = {way: self._peak(scan, sites) for way, sites in options.items()}
-        offs = {way: self._apart(grid, wave, expected) for way, wave in waves.items()}
-        least = min(offs.values(), default=np.inf)
-        if least > allowed or drawn_off < least + allowed:
-            self.unchecked += [way for way in offs if offs[way] < min(drawn_off, allowed) + allowed]
-            return drawn_off
-        ways = [way for way in sorted(offs, key=offs.__getitem__) if offs[way] < least + allowed]
-        # The curvature hardly depends on the antennas' directions, so it can break a tie.
-        bends = {way: np.linalg.norm(waves[way].bends - expected.bends) for way in ways}
-        ways = [way for way in ways if bends[way] < 1.5 * min(bends.values()) + _BEND]
-        self._correct(f"{name} is not the way round that its profile says", ways, options)
-        return least
+    def _clear_boards(self) -> list[tuple[_Part, Wave]]:
+        waves = [(board, self._peak(board.scan, self.sites)) for board in self._boards]
+        return [(board, wave) for board, wave in waves if wave.share > _WHOLE]
+
+    @property
+    def has_direct_wave(self) -> bool:
+        return bool(self._clear_boards())
+
+    def follow(self, changes: Changes, antennas_m: np.ndarray | None) -> None:
+        """Turn each part so that it sees an antenna move the way that it did."""
+        parts = [board for board, _ in self._clear_boards()]
+        if len(self._boards) > 1 and self._peak(self._whole.scan, self.sites).share > 2 * _WHOLE:
+            parts.insert(0, self._whole)
+        for part in parts:
+            options = {"": self.sites} | self._rivals(part)
+            scores = {
+                way: min(agreement(c[np.argsort(to)][part.grid], a) for a, c in changes.items())
+                for way, to in options.items()
+            }
+            ways = [way for way in scores if _BETTER * scores[way] > max(scores.values())]
+            if not ways:
+                continue
+            if "" not in ways:
+                if antennas_m is not None and self._contradicts(part, options[ways[0]], antennas_m):
+                    self.findings.append(
+                        f"{part.name} fits [geometry] as it is, but saw the antenna move another "
+                        "way than was asked. Nothing was changed. Check both, and calibrate again."
+                    )
+                    continue
+                self._correct(
+                    f"{part.name} is not the way round that its profile says", ways, options
+                )
+            self._followed.add(part.name)
+
+    def _contradicts(self, part: _Part, sites: np.ndarray, antennas_m: np.ndarray) -> bool:
+        expected = self._expected(part, antennas_m)
+        now, then = (
+            self._apart(part.grid, self._peak(part.scan, to), expected)
+            for to in (self.sites, sites)
+        )
+        return now < _AIM < then - now
+
+    def unturn(self) -> None:
+        """Turn a board that sees the wave otherwise than the rest, if that heals the seam."""
+        clear = self._clear_boards()
+        if len(clear) < 3:
+            return
+        apart = [sum(self._apart(board.grid, t, u) for _, u in clear) for board, t in clear]
+        typical = clear[np.argmin(apart)][1]
+        offs = [self._apart(board.grid, wave, typical) for board, wave in clear]
+        usual = [
+            board for (board, _), off in zip(clear, offs, strict=True) if off <= np.median(offs)
+        ]
+        for (board, _), off in zip(clear, offs, strict=True):
+            if off <= max(_AIM, np.median(offs)) or board.name in self._followed:
+                continue
+            beside = min(usual, key=lambda other: self._between_m(board, other))
+            pair = np.isin(np.arange(self._lines.count), np.r_[board.grid.flat, beside.grid.flat])
+            scan, options = WaveScan(self._lines, pair), self._rivals(board)
+            misfits = {way: self._peak(scan, to).misfit for way, to in options.items()}
+            least = max(2 * _WHOLE, _BETTER * self._peak(scan, self.sites).share)
+            if 1 - min(misfits.values(), default=1) > least:
+                finding = f"{board.name} is not the way round that its profile says"
+                self._correct(finding, _alike(misfits, min(misfits.values())), options)
+
+    def _between_m(self, one: _Part, other: _Part) -> float:
+        centres_m = [self._lines.xy_m[part.grid.ravel()].mean(axis=0) for part in (one, other)]
+        return float(np.linalg.norm(centres_m[0] - centres_m[1]))
+
+    def compare(self, antennas_m: np.ndarray | None) -> None:
+        """With the order settled: whether typed positions agree, and what stays unchecked."""
+        clear = {board.name: wave for board, wave in self._clear_boards()}
+        self.fits_geometry = antennas_m is not None and bool(clear)
+        for board in self._boards:
+            rivals = {} if board.name in self._followed else self._rivals(board)
+            ways = list(rivals)
+            if antennas_m is not None and board.name in clear:
+                expected, wave = self._expected(board, antennas_m), clear[board.name]
+                off = self._apart(board.grid, wave, expected)
+                offs = {
+                    way: self._apart(board.grid, self._peak(board.scan, to), expected)
+                    for way, to in rivals.items()
+                }
+                better = [way for way in ways if offs[way] < min(_AIM, off - _AIM)]
+                bends = [np.linalg.norm(each.bends) for each in (wave, expected)]
+                bent = np.ptp(bends) > _BEND_RAD + _BEND_SHARE * max(bends)
+                if better or off > 2 * _AIM or bent:
+                    self.fits_geometry = False
+                    self.suspected += [way for way in better if way not in self.suspected]
+                else:
+                    ways = [way for way in ways if offs[way] < min(off, _AIM) + _AIM]
+            self.unchecked += [way for way in ways if way not in self.unchecked]
 
     def _expected(self, part: _Part, antennas_m: np.ndarray) -> Wave:
         lengths_m = sum(leg(self._lines.positions_m, antenna_m)[1] for antenna_m in antennas_m)
@@ -162,7 +221,7 @@ class Order:
         grids = [board.grid for board in self._boards]
         if not 1 < len(grids) <= _MOST_SWAPPED:
             return
-        scan = Scan(self._lines, np.ones(self._lines.count, bool))
+        scan = WaveScan(self._lines, np.ones(self._lines.count, bool))
         for _ in grids:
             least = max(2 * _WHOLE, _BETTER * self._peak(scan, self.sites).share)
             options = {
@@ -176,3 +235,9 @@ class Order:
             a, b = max(shares, key=shares.__getitem__)
             self.sites = options[a, b]
             self.findings.append(f"Boards {a} and {b} are in each other's places.")
+
+
+def _alike(misfits: dict[str, float], best: float) -> list[str]:
+    """The ways that fit about as well as the best, the likeliest first."""
+    ways = sorted(misfits, key=misfits.__getitem__)
+    return [way for way in ways if misfits[way] < _ALIKE * best + _ROUGH]

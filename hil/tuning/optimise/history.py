@@ -1,28 +1,34 @@
-"""What a search has measured so far, and how good each pattern was."""
+"""Our searches' view of a session: choices of states for the control lines, and what each gave."""
+
+from typing import Any
 
 import numpy as np
 
 from hil.tuning.control_lines import Lines
+from hil.tuning.optimise.session import SearchSession
+
+LISTED_STATES = 16  # of an element with more codes; rounding to them costs 0.06 dB
 
 
 class History:
-    """Values are kept at the lines' frequencies, of which the first `aimed` are the goal's."""
-
-    def __init__(self, lines: Lines, aimed: int, coherent: bool, null: bool, budget: int) -> None:
-        self.lines, self.aimed, self.coherent, self.null = lines, aimed, coherent, null
-        self.budget = budget
-        self.powers: list[float] = []  # mean over the goal's frequencies
+    def __init__(self, session: SearchSession, budget: int) -> None:
+        self.session, self.objective = session, session.objective
+        self.budget = min(budget, session.budget - session.spent)
+        self._end = session.spent + self.budget
+        coarse = [model.coarse(LISTED_STATES) for model in self.objective.models.values()]
+        self._codes = [codes for _, codes in coarse]
+        self.lines = Lines([model for model, _ in coarse], np.array(self.objective.frequencies_hz))
+        self.scores: list[float] = []
         self.best = 0  # its number among the measurements
         self._choices: list[np.ndarray] = []
-        self._values: list[np.ndarray] = []
         self._seen: set[bytes] = set()
 
     def __len__(self) -> int:
-        return len(self.powers)
+        return len(self.scores)
 
     @property
     def left(self) -> int:
-        return self.budget - len(self)
+        return self._end - self.session.spent
 
     @property
     def choices(self) -> np.ndarray:
@@ -30,22 +36,30 @@ class History:
         return np.array(self._choices)
 
     @property
-    def values(self) -> np.ndarray:
-        """(F, K): complex, or amplitudes where the phase means nothing."""
-        values = np.array(self._values, np.complex64).T
-        return values if self.coherent else abs(values)
-
-    @property
     def best_choice(self) -> np.ndarray:
         return self._choices[self.best].copy()
 
-    def add(self, choice: np.ndarray, values: np.ndarray, power: float) -> None:
-        self._choices.append(choice)
-        self._values.append(values)
-        self._seen.add(choice.tobytes())
-        self.powers.append(power)
-        if power < self.powers[self.best] if self.null else power > self.powers[self.best]:
-            self.best = len(self) - 1
+    def patterns(self, choices: np.ndarray) -> dict[str, np.ndarray]:
+        parts = zip(
+            self.objective.models.items(), self._codes, self.lines.patterns(choices), strict=True
+        )
+        return {name: model.patterns(codes[states]) for (name, model), codes, states in parts}
+
+    def answer(self, choice: np.ndarray) -> Any:
+        """As a search returns it: a pattern, or one for each name where surfaces are several."""
+        patterns = {name: each[0] for name, each in self.patterns(choice[None]).items()}
+        return patterns if len(self.session.bench.models) > 1 else patterns.popitem()[1]
+
+    def measure(self, choices: np.ndarray, tag: str = "search") -> list[np.ndarray]:
+        """(K, F) amplitudes of each of the objective's readings."""
+        read = self.session.read(self.patterns(choices), tag)
+        for choice, score in zip(choices, self.session.scores[-len(choices) :], strict=True):
+            self._choices.append(choice)
+            self._seen.add(choice.tobytes())
+            self.scores.append(score)
+            if score > self.scores[self.best]:
+                self.best = len(self) - 1
+        return self.objective.values(read)
 
     def unseen(self, choices: np.ndarray) -> np.ndarray:
         """Those of (K, G) choices that are neither measured nor repeats of an earlier row."""

@@ -1,128 +1,148 @@
-"""The [optimise] job: maximise or null a link, and leave the best pattern on the board."""
+"""The [optimise] job: run a search, judge its result, and leave the best pattern on the board."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable
 from functools import partial
-from itertools import chain, repeat
-from typing import Literal, Self
+from typing import Any
 
 import numpy as np
-from pydantic import Field, model_validator
-from threadpoolctl import threadpool_limits
+from pydantic import Field
 
 from hil.bench.bench import Bench
 from hil.campaign.job import Job, Plan
 from hil.campaign.session import Session
+from hil.errors import InputError
+from hil.files.plugins import find_plugin
 from hil.files.settings import Place
-from hil.files.units import Hertz
-from hil.tuning.control_lines import Lines
-from hil.tuning.optimise.baselines import one_at_a_time
-from hil.tuning.optimise.history import History
-from hil.tuning.optimise.model_search import ModelSearch
-from hil.tuning.readings import Readings, central_first, decibels, spread
+from hil.files.units import Duration
+from hil.rf.decibels import FLOOR_DB, power_of
+from hil.rf.surface import SurfaceModel
+from hil.tuning.optimise import significance
+from hil.tuning.optimise.keeping import Pattern, keep
+from hil.tuning.optimise.objective import Objective, ObjectiveKeys
+from hil.tuning.optimise.session import BudgetSpent, SearchSession
+from hil.tuning.spectrum import NoSignal
 
-MAX_LINES = 16_384
-_MOST_AIMED = 13  # frequencies of a band that the model follows; all of them count in the score
-_HELPERS = 5  # frequencies beside a single one, where echoes and the static path add up otherwise
-_HELPER_SPAN = 0.015
+Search = Callable[[SearchSession, int], Any]
+_MOST_CHECKS = 6
+_MOST_ROUNDS = 100_000
 
 
-class Optimise(Job):
-    frequency: Hertz | None = None
-    band: tuple[Hertz, Hertz] | None = None
-    budget: int = Field(ge=2, le=100_000)  # measurements, the final check included
-    goal: Literal["max", "null"] = "max"
-    method: Literal["model", "elements", "columns"] = "model"
-    seed: int = Field(0, ge=0)
-
-    @model_validator(mode="after")
-    def _one_target(self) -> Self:
-        if (self.frequency is None) == (self.band is None):
-            raise ValueError('give either frequency = "5.53 GHz" or band = ["5.5 GHz", "5.6 GHz"]')
-        return self
+class Optimise(ObjectiveKeys, Job):
+    budget: int = Field(ge=2, le=100_000)  # measurements, the baseline and the check included
+    method: str = "model"
+    keep: Duration = 0.0  # for how long afterwards
+    every: Duration = Field(10.0, gt=0)
 
     def prepare(self, bench: Bench, place: Place) -> Plan:
-        readings, model = Readings(bench.receiver), bench.model
-        target = self._target(readings, place)
-        if self.method == "model" and model.group_of.max() >= MAX_LINES:
-            raise place.error(f"the model search takes at most {MAX_LINES:,} control lines.")
-        if self.method == "columns":
-            columns = model.group_of.reshape(model.shape)
-            if np.intersect1d(columns[:, 0], columns[:, -1]).size and model.shape[1] > 1:
-                raise place.within("method").error(f"{model.name} switches whole rows.")
-        facts = {"frequencies_hz": np.unique(readings.frequencies_hz[target[[0, -1]]]).tolist()}
-        return Plan(partial(self._run, readings, target), self.budget, facts=facts)
-
-    def _target(self, readings: Readings, place: Place) -> np.ndarray:
-        """Numbers of the measured frequencies that count."""
-        asked_hz = sorted(self.band or [self.frequency or 0.0])
-        swept_hz, slack_hz = readings.frequencies_hz, readings.slack_hz
-        if asked_hz[0] < swept_hz[0] - slack_hz or asked_hz[-1] > swept_hz[-1] + slack_hz:
-            asked, swept = (
-                " to ".join(f"{hz / 1e9:.9g}" for hz in sorted({ends[0], ends[-1]}))
-                for ends in (asked_hz, swept_hz)
+        objective = Objective(self, bench, place)
+        search = find_plugin("optimisers", self.method, place.within("method"))
+        if not callable(search):
+            raise place.within("method").error("this must be a function search(session, budget).")
+        if check := getattr(search, "check", None):
+            try:
+                check(objective)
+            except InputError as error:
+                raise place.within("method").error(str(error)) from None
+        if self.keep and not objective.is_level:
+            raise place.within("keep").error(
+                "this needs a score in dB, not a function of your own."
             )
-            raise place.within("band" if self.band else "frequency").error(
-                f"{asked} GHz is outside what the receiver measures, {swept} GHz. "
-                "Change this, or the bench's [receiver]."
-            )
-        inside = (swept_hz >= asked_hz[0] - slack_hz) & (swept_hz <= asked_hz[-1] + slack_hz)
-        inside[abs(swept_hz - np.mean(asked_hz)).argmin()] = True
-        return np.flatnonzero(inside)
+        if self.keep / self.every > _MOST_ROUNDS:
+            raise place.within("every").error(f"that is more than {_MOST_ROUNDS:,} readings.")
+        return Plan(
+            partial(self._run, objective, search),
+            None if self.keep else self.budget,
+            other_time_s=self.keep,
+            facts={"frequencies_hz": objective.frequencies_hz},
+        )
 
-    def _run(self, readings: Readings, target: np.ndarray, session: Session) -> None:
-        swept_hz = readings.frequencies_hz
-        aimed = central_first(spread(target, _MOST_AIMED))
-        beside = np.flatnonzero(abs(swept_hz / swept_hz[aimed[0]] - 1) <= _HELPER_SPAN)
-        helpers = np.setdiff1d(spread(beside, max(_HELPERS + 1 - len(aimed), 0)), aimed)
-        used = np.r_[aimed, helpers]
-        lines = Lines(session.bench.model, swept_hz[used])
-        # References for a drifting phase would cost more of the budget than the phase is worth.
-        coherent = readings.phase == "coherent"
-        history = History(lines, len(aimed), coherent, self.goal == "null", self.budget - 1)
+    def _run(self, objective: Objective, search: Search, recording: Session) -> None:
+        session = SearchSession(recording, objective, 0)
+        repeats = significance.repeats_needed(objective, self.budget)
+        allowed = self.budget - 2 - repeats
+        baseline = session.one({name: _all_off(m) for name, m in objective.models.items()})
+        session.owed = session.key_of(baseline)
+        best = self._searched(search, session, allowed) or baseline
+        session.budget = self.budget - 1
+        # Last, so that drift has no time to pass for a gain.
+        if session.owed is not None:
+            session.score({name: baseline[name] for name in objective.models}, "baseline")
+        start = session.keys.index(session.key_of(baseline))
+        noise = session.remember(lambda: recording.noise)
+        for done in range(min(self.budget - len(session.scores), _MOST_CHECKS)):
+            session.score(best, "check")
+            chance = significance.chance_of_noise(session, start, noise)
+            if chance < significance.SHOWN and done >= repeats:
+                break
+        self._save(session, best, start, chance < significance.SHOWN)
+        # The pairing check may have seen a signal that the search's small changes did not reach.
+        alive = noise.keys() >= set(objective.names[: objective.served])
+        tried = len(set(session.keys)) >= significance.ENOUGH_PATTERNS
+        if chance > significance.NOISE and tried and not alive:
+            raise NoSignal(" + ".join(model.name for model in objective.models.values()))
+        session.hold(best)
+        if self.keep:
+            again = partial(self._searched, search, session, allowed)
+            keep(session, best, again, max(round(self.keep / self.every), 1), self.every)
 
-        def measure(choices: np.ndarray, tag: str) -> tuple[np.ndarray, np.ndarray]:
-            values = readings.values(session.measure(lines.patterns(choices), tag))
-            return values[:, used], np.mean(abs(values[:, target]).astype(float) ** 2, axis=1)
+    def _searched(self, search: Search, session: SearchSession, allowed: int) -> Pattern:
+        """Empty where the search could measure nothing."""
+        session.budget, session.best = session.spent + allowed, {}
+        began_s = time.process_time() - session.measuring_s
+        try:
+            found = search(session, allowed)
+        except BudgetSpent:
+            found, session.facts["stopped_at_budget"] = session.best, True
+        session.facts["computing_s"] = time.process_time() - session.measuring_s - began_s
+        session.budget += 1
+        try:
+            return {} if isinstance(found, dict) and not found else session.one(found)
+        except (InputError, ValueError, TypeError) as error:
+            cause = "It returned nothing." if found is None else error
+            raise InputError(f"{self.method} must return its best pattern. {cause}") from None
 
-        search = ModelSearch(history, self.seed) if self.method == "model" else None
-        batches: Iterable[np.ndarray] = search or one_at_a_time(history, self.method == "columns")
-        proposals = chain(batches, repeat(np.zeros((0, lines.count), np.uint8)))
-        computing_s = 0.0
-        # The matrices are small, and threads would only wait for one another.
-        with threadpool_limits(1):
-            while True:
-                began_s = time.process_time()
-                choices = next(proposals)[: history.left]
-                computing_s += time.process_time() - began_s
-                if search:  # another machine's last bit must not stop a run from resuming
-                    choices = session.remember(partial(dict, choices=choices))["choices"]
-                if not len(choices):
-                    break
-                for point in zip(choices, *measure(choices, "search"), strict=True):
-                    history.add(*point)
-                best_db = decibels(history.powers[history.best])
-                session.publish(
-                    "optimise.progress",
-                    {"measured": len(history), "budget": self.budget, "best_db": best_db},
-                    {"pattern": lines.patterns(history.best_choice[None])[0]},
-                )
-        (power,) = measure(history.best_choice[None], "check")[1]
-        (pattern,) = lines.patterns(history.best_choice[None])
-        session.hold(pattern)
-        random_count = search.random_count if search else 0
-        start = np.mean(history.powers[: random_count or 1])
+    def _save(self, session: SearchSession, best: Pattern, start: int, shown: bool) -> None:
+        objective, levels_db = session.objective, np.array(session.levels_db)
+        served_db = objective.served_db(levels_db)
+        ends_db = served_db[[start, -1]]
         summary = {
             "goal": self.goal,
             "method": self.method,
-            "frequencies_hz": np.unique(swept_hz[target[[0, -1]]]).tolist(),
-            "measurements": len(history) + 1,
-            "level_db": decibels(power),
-            "start": "a random pattern" if random_count else "all off",
-            "start_db": decibels(start),
-            "change_db": decibels(power) - decibels(start),
-            "used_phase": coherent and bool(search),
-            "computing_s": computing_s,
+            "frequencies_hz": objective.frequencies_hz,
+            "measurements": len(served_db),
+            "level_db": ends_db[1],
+            "start": "all off",
+            "start_db": ends_db[0],
+            # A throughput may be 0, and nothing is a number of decibels above that.
+            "change_db": ends_db[1] - ends_db[0] if ends_db.min() > FLOOR_DB else None,
+            "above_noise": shown,
+            "used_phase": False,
         }
-        arrays = {"pattern": pattern, "powers": np.r_[history.powers, power]}
-        session.save("optimise", summary | (search.summary() if search else {}), arrays)
+        if len(objective.spectra) > 1 or objective.spectra[0].reading.scalar or self.combine:
+            summary |= {
+                "score": session.scores[-1],
+                "start_score": session.scores[start],
+                "readings": objective.as_read(levels_db[-1]),
+                "start_readings": objective.as_read(levels_db[start]),
+                "units": dict(zip(objective.names, objective.units, strict=True)),
+            }
+        arrays = {
+            "pattern": best[next(iter(objective.models))],
+            "powers": power_of(served_db),
+            "levels_db": levels_db,
+            "scores": session.scores,
+            "baseline": start,
+        }
+        if len(session.bench.models) > 1:
+            summary["surfaces"] = list(objective.models)
+            arrays |= {f"pattern_{name}": best[name] for name in objective.models}
+        session.save("optimise", summary | session.facts, arrays)
+
+
+def _all_off(model: SurfaceModel) -> np.ndarray:
+    """Code 0 everywhere, or as near to that as the board can show."""
+    off = np.zeros((1, *model.pattern_shape), model.code_dtype)
+    if model.first_problem(off):
+        off = model.best_patterns(np.zeros((1, model.element_count, model.state_count)))
+    return off[0]

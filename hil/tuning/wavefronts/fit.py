@@ -8,11 +8,13 @@ or how they taper. Its gain is free at each frequency, so cables and delays do n
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from hil.rf.propagation import phasors
 from hil.tuning.control_lines import Lines
 from hil.tuning.wavefronts.amplitudes import power_gains, power_scores
 from hil.tuning.wavefronts.probes import Probes, independent_count
-from hil.tuning.wavefronts.scan import Scan
+from hil.tuning.wavefronts.scan import WaveScan
 
 _FLOOR = 1e-7  # of the misfit's power, for values of about 1: single precision ends here
 _SQUINT = 0.6  # radians at the window's edge, by which frequencies in one scan may disagree
@@ -21,6 +23,7 @@ _SQUINT = 0.6  # radians at the window's edge, by which frequencies in one scan 
 @dataclass(frozen=True)
 class Wavefronts:
     shapes: np.ndarray  # (P, Q) polynomial coefficients, in prior standard deviations
+    surfaces: np.ndarray  # (P,) the one that each lights
     gains: np.ndarray  # (F, 1 + P): the static path, then each wavefront
     misfit: np.ndarray  # (F, K) whitened
 
@@ -57,48 +60,65 @@ class Fitter:
         u, v = x / reach_m, y / reach_m
         levels = [0.2 * u, 0.2 * v, 0.5 * u * u, 0.5 * v * v]
         terms = [-1j * term for term in phases] + [term + 0 * k for term in levels]
+        self._is_level = np.arange(len(terms)) >= len(phases)
         self._basis = np.stack(terms, axis=2).astype(np.complex64)  # (F, G, Q)
 
-    def waves(self, shapes: np.ndarray) -> np.ndarray:
+    def waves(self, shapes: np.ndarray, surfaces: ArrayLike) -> np.ndarray:
         """(F, G, P)."""
         shapes = shapes.T.astype(np.float32)
         phase, level = self._basis.imag @ shapes, self._basis[0].real @ shapes
-        return (np.cos(phase) + 1j * np.sin(phase)) * np.exp(level.clip(-20, 5))
+        lit = self.lines.surface_of[:, None] == surfaces
+        return phasors(-phase, np.exp(level.clip(-20, 5)) * lit)
 
     def field(self, fit: Wavefronts) -> np.ndarray:
         """(F, G)."""
-        return (self.waves(fit.shapes) @ fit.gains[:, 1:, None])[..., 0]
+        return (self.waves(fit.shapes, fit.surfaces) @ fit.gains[:, 1:, None])[..., 0]
+
+    def conjugate(self, fit: Wavefronts) -> Wavefronts:
+        """With two states, this gives the same amplitudes but for the neighbour term."""
+        turn = np.exp(-1j * np.angle((self.lines.states**2).sum(axis=(1, 2))))[:, None]
+        gains = np.c_[fit.gains[:, :1].conj(), fit.gains[:, 1:].conj() * turn]
+        return replace(fit, shapes=np.where(self._is_level, fit.shapes, -fit.shapes), gains=gains)
 
     def tilts_and_curves(self, fit: Wavefronts) -> np.ndarray:
-        """(P, 4) at the centre, as `Scan.peaks` gives them."""
+        """(P, 4) at the centre, as `WaveScan.peaks` gives them."""
         return fit.shapes[:, :4] * self._units
 
     def none(self, probes: Probes) -> Wavefronts:
         """The static path alone."""
         static = probes.values.mean(axis=1, keepdims=True).astype(complex) * probes.has_static
-        return self._refined(probes, np.zeros((0, self._basis.shape[2])), static, 2)
+        return self._refined(
+            probes, np.zeros((0, self._basis.shape[2])), np.zeros(0, int), static, 2
+        )
 
     def fit(self, probes: Probes, window: np.ndarray, start: Wavefronts | None) -> Wavefronts:
         """Refine `start`, then add wavefronts while they explain more than chance would."""
-        scan, fit = Scan(self.lines, window), self.none(probes)
+        lines, fit = self.lines, self.none(probes)
+        scans = [
+            WaveScan(lines, window & (lines.surface_of == n)) for n in range(len(lines.models))
+        ]
+        candidates = sum(scan.size for scan in scans)
         if start:
-            kept = self._refined(probes, start.shapes, start.gains)
-            fit = kept if self._beats(probes, kept, fit, scan) else fit
+            kept = self._refined(probes, start.shapes, start.surfaces, start.gains)
+            fit = kept if self._beats(probes, kept, fit, candidates) else fit
         while len(fit) < self.most:
-            trials = [self._refined(probes, *guess) for guess in self._guesses(probes, fit, scan)]
+            guesses = (guess for scan in scans for guess in self._guesses(probes, fit, scan))
+            trials = [self._refined(probes, *guess) for guess in guesses]
             best = min(trials, key=lambda trial: trial.power)
-            if not self._beats(probes, best, fit, scan):
+            if not self._beats(probes, best, fit, candidates):
                 break
             fit = best
-        order = np.argsort(-(abs(self.waves(fit.shapes) * fit.gains[:, None, 1:]) ** 2).sum((0, 1)))
-        return replace(fit, shapes=fit.shapes[order], gains=fit.gains[:, np.r_[0, 1 + order]])
+        fields = self.waves(fit.shapes, fit.surfaces) * fit.gains[:, None, 1:]
+        order = np.argsort(-(abs(fields) ** 2).sum(axis=(0, 1)))
+        gains = fit.gains[:, np.r_[0, 1 + order]]
+        return Wavefronts(fit.shapes[order], fit.surfaces[order], gains, fit.misfit)
 
-    def _beats(self, probes: Probes, more: Wavefronts, fewer: Wavefronts, scan: Scan) -> bool:
+    def _beats(self, probes: Probes, more: Wavefronts, fewer: Wavefronts, candidates: int) -> bool:
         independent = independent_count(fewer.misfit)
         spare = self._spare(probes, len(more), independent) * independent
         evidence = spare / 2 * np.log(fewer.power / more.power)
         # What the best of so many candidates gains from noise alone, once it is refined.
-        chance = np.log(scan.size) + (4 if probes.coherent else 8) + 1.5 * independent
+        chance = np.log(candidates) + (4 if probes.coherent else 8) + 1.5 * independent
         return evidence > (len(more) - len(fewer)) * chance
 
     def _spare(self, probes: Probes, count: int, independent: float) -> float:
@@ -107,57 +127,68 @@ class Fitter:
         return max(numbers - 2 - count * (2 + 7 / independent), 1.0)
 
     def _guesses(
-        self, probes: Probes, fit: Wavefronts, scan: Scan
-    ) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Shapes and gains from which to refine `fit` with one more wavefront."""
+        self, probes: Probes, fit: Wavefronts, scan: WaveScan
+    ) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """Shapes, surfaces and gains from which to refine `fit` with one more wavefront."""
         k, reach_m = self.lines.wavenumbers, abs(self.lines.xy_m[scan.window]).max()
         near = abs(k - k[0]) * reach_m < _SQUINT
+        surfaces = np.r_[fit.surfaces, scan.surface]
         sums = None if fit else probes.responses(scan)
         if sums is not None and not probes.coherent:
             shapes = self._from(scan.peaks(power_scores(probes, sums, near), 3))
-            responses = probes.respond(self.waves(shapes))
+            responses = probes.respond(self.waves(shapes, scan.surface))
             return [
-                (shapes[i : i + 1], power_gains(probes.values, responses[..., i]))
+                (shapes[i : i + 1], surfaces, power_gains(probes.values, responses[..., i]))
                 for i in range(len(shapes))
             ]
-        phases = _phases(probes, self._predicted(probes, fit.shapes, fit.gains)[2])
+        phases = _phases(probes, self._predicted(probes, fit.shapes, fit.surfaces, fit.gains)[2])
         image = probes.image(fit.misfit, phases)[near]
         scores = scan.match(image)
         if sums is not None:  # a few patterns see some candidates much better than others
             scores /= (abs(probes.whiten(sums - sums.mean(axis=0))) ** 2).sum(axis=0) + _FLOOR
         shapes = self._from(scan.peaks(scores, 8))
-        if fit:  # an echo shares one of its two waves with the strongest path, and so its shape
-            flat = Scan(self.lines, scan.window, curved=False)
-            beside = flat.match(image * self.waves(fit.shapes[:1])[near, :, 0].conj())
-            shapes = np.vstack([shapes, fit.shapes[0] + self._from(flat.peaks(beside, 4))])
-        responses = probes.respond(self.waves(shapes)) * phases.conj()[..., None]
+        # An echo shares one of its two waves with the strongest path, and so its shape.
+        if len(own := fit.shapes[fit.surfaces == scan.surface][:1]):
+            flat = WaveScan(self.lines, scan.window, curved=False)
+            beside = flat.match(image * self.waves(own, scan.surface)[near, :, 0].conj())
+            shapes = np.vstack([shapes, own + self._from(flat.peaks(beside, 4))])
+        responses = probes.respond(self.waves(shapes, scan.surface)) * phases.conj()[..., None]
         responses = probes.whiten(responses)
         pulls = (fit.misfit[:, None] @ responses.conj())[:, 0]
         gains = pulls / ((abs(responses) ** 2).sum(axis=1) + _FLOOR)
         ranked = np.argsort(-(gains * pulls.conj()).real.sum(axis=0))[: 1 if fit else 2]
-        return [(np.vstack([fit.shapes, shapes[i]]), np.c_[fit.gains, gains[:, i]]) for i in ranked]
+        return [
+            (np.vstack([fit.shapes, shapes[i]]), surfaces, np.c_[fit.gains, gains[:, i]])
+            for i in ranked
+        ]
 
     def _from(self, peaks: np.ndarray) -> np.ndarray:
         return np.pad(peaks / self._units, ((0, 0), (0, self._basis.shape[2] - 4)))
 
     def _predicted(
-        self, probes: Probes, shapes: np.ndarray, gains: np.ndarray
+        self, probes: Probes, shapes: np.ndarray, surfaces: np.ndarray, gains: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The waves, the (F, K, 1 + P) response to each gain, and the (F, K) values."""
-        waves = self.waves(shapes)
+        waves = self.waves(shapes, surfaces)
         static = np.full((*probes.values.shape, 1), probes.has_static, np.complex64)
         columns = np.concatenate([static, probes.respond(waves)], axis=2)
         return waves, columns, (columns @ gains[..., None].astype(np.complex64))[..., 0]
 
     def _refined(
-        self, probes: Probes, shapes: np.ndarray, gains: np.ndarray, steps: int = 12
+        self,
+        probes: Probes,
+        shapes: np.ndarray,
+        surfaces: np.ndarray,
+        gains: np.ndarray,
+        steps: int = 12,
     ) -> Wavefronts:
         """Levenberg-Marquardt on the misfit, with the shapes' prior."""
 
         def evaluate(shapes: np.ndarray, gains: np.ndarray) -> tuple[Wavefronts, tuple]:
-            parts = self._predicted(probes, shapes, gains)
+            parts = self._predicted(probes, shapes, surfaces, gains)
             error = probes.values - (parts[2] if probes.coherent else abs(parts[2]))
-            return Wavefronts(shapes, gains, probes.whiten(error[..., None])[..., 0]), parts
+            misfit = probes.whiten(error[..., None])[..., 0]
+            return Wavefronts(shapes, surfaces, gains, misfit), parts
 
         fit, parts = evaluate(shapes, gains)
         damping = 1e-4

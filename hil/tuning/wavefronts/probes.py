@@ -3,7 +3,7 @@
 import numpy as np
 
 from hil.tuning.control_lines import Lines
-from hil.tuning.wavefronts.scan import Scan
+from hil.tuning.wavefronts.scan import WaveScan
 
 _NOISE_SHARE = 0.03  # taken for noise, against the part of the field that no wavefront explains
 _MOST_RESPONSES = 4_000_000
@@ -18,7 +18,7 @@ class Probes:
         self, lines: Lines, choices: np.ndarray, values: np.ndarray, coherent: bool
     ) -> None:
         self.coherent, self.values = coherent, values
-        self.weights = lines.pick(lines.states, choices) / np.float32(np.sqrt(lines.count))
+        self.weights = lines.weights(choices) / np.float32(np.sqrt(lines.count))
         # Like patterns share their misfit, and must not count as independent evidence.
         varying = self.weights[0] - self.weights[0].mean(axis=0)
         shared = (varying @ varying.conj().T).astype(complex)
@@ -32,7 +32,7 @@ class Probes:
         """(F, K, N) for (F, G, N) fields."""
         return self.weights @ fields
 
-    def responses(self, scan: Scan) -> np.ndarray | None:
+    def responses(self, scan: WaveScan) -> np.ndarray | None:
         """(K, candidates) at the central frequency; None where that is too many, or of no use."""
         affordable = scan.size * self.values.shape[1] <= _MOST_RESPONSES
         return scan.sums(self.weights[0]) if affordable else None
@@ -46,7 +46,7 @@ class Probes:
         return (pull.conj()[:, None] @ self.weights)[:, 0].conj()
 
 
-class Field(Probes):
+class KnownField(Probes):
     """The (F, G) field itself, where each line has been measured; `trusted` masks the lines."""
 
     has_static = False
@@ -57,7 +57,7 @@ class Field(Probes):
     def respond(self, fields: np.ndarray) -> np.ndarray:
         return fields[:, self._trusted]
 
-    def responses(self, scan: Scan) -> None:
+    def responses(self, scan: WaveScan) -> None:
         return None
 
     def whiten(self, columns: np.ndarray) -> np.ndarray:

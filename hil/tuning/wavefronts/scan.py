@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hil.rf.propagation import phasors
 from hil.tuning.control_lines import Lines
 
 _CURVE_STEP = 2.2  # radians at the window's edge; halfway between two costs 5% of the power
@@ -11,22 +12,22 @@ _MOST_CURVES = 4
 _MOST_TILTS = 160
 
 
-class Scan:
+class WaveScan:
     """Candidate n is exp(-j (tilt x + curve x^2 + the same in y)) within a window, else 0."""
 
     def __init__(self, lines: Lines, window: np.ndarray, curved: bool = True) -> None:
-        self.window = window
+        """The window lies within one surface."""
+        self.window, self.surface = window, int(lines.surface_of[window][0])
         self._sites, self._waves, self._shapes = [], [], []
         reach_m = max(np.ptp(lines.xy_m[window], axis=0).max() / 2, 1e-6)
         # As curved as by two antennas at 1.3 widths of the window.
         most_curve = lines.wavenumbers.mean() * 0.375 / reach_m if curved else 0.0
-        for along_m, number in lines.lattice:
-            used, sites = np.unique(number[window], return_inverse=True)
-            shapes = _shapes(along_m[used], most_curve)
-            phase = shapes @ np.stack([along_m[used], along_m[used] ** 2])
+        for along_m, sites in lines.lattice(window):
+            shapes = _shapes(along_m, most_curve)
+            phase = shapes @ np.stack([along_m, along_m**2])
             self._sites.append(sites)
             self._shapes.append(shapes)
-            self._waves.append(np.exp(-1j * phase).astype(np.complex64))
+            self._waves.append(phasors(phase))
         self.size = len(self._shapes[0]) * len(self._shapes[1])
 
     def sums(self, weights: np.ndarray) -> np.ndarray:
@@ -57,7 +58,7 @@ class Wave(NamedTuple):
         return 1 - self.share
 
 
-def strongest_wave(scan: Scan, xy_m: np.ndarray, field: np.ndarray) -> Wave:
+def strongest_wave(scan: WaveScan, xy_m: np.ndarray, field: np.ndarray) -> Wave:
     """The scan's best candidate for a (G,) field, refined off the scan's grid."""
     peak = scan.peaks(scan.match(field[None]), 1)[0]
     xy_m, field = xy_m[scan.window], field[scan.window]

@@ -7,10 +7,13 @@ import typer
 
 from hil.errors import InputError
 from hil.ui.commands.common import AsJson, Overwrite, show
+from hil.ui.commands.compare import compare
 
 Rooms = Annotated[int, typer.Option(min=1, max=10_000, help="How many seeded rooms.")]
+Workers = Annotated[int | None, typer.Option(min=1, max=256, help="Default: one a core.")]
 
 commands = typer.Typer()
+commands.command()(compare)
 study = typer.Typer(help="Score the simulator and the tuning jobs.", no_args_is_help=True)
 commands.add_typer(study, name="study")
 
@@ -43,12 +46,29 @@ def calibrate(rooms: Rooms = 30, as_json: AsJson = False) -> None:
 
 
 @study.command()
+def orders(benches: Rooms = 500, workers: Workers = None, as_json: AsJson = False) -> None:
+    """Count the orders of elements that calibration changes wrongly, and those that it mends."""
+    from hil.studies.tuning.orders import score_orders
+
+    show(score_orders(benches, workers), as_json)
+
+
+@study.command()
+def neighbours(
+    data: Annotated[Path, typer.Argument(help="power.npz of the Poznan measurements.")],
+    as_json: AsJson = False,
+) -> None:
+    """Fit the neighbour term to a real board, and score it on other runs and patterns."""
+    from hil.studies.tuning.poznan import score_neighbours
+
+    show(score_neighbours(data), as_json)
+
+
+@study.command()
 def optimise(
     rooms: Rooms = 100,
     only: Annotated[str, typer.Option(help="Only the cases whose name starts with this.")] = "",
-    workers: Annotated[
-        int | None, typer.Option(min=1, max=256, help="Default: one a core.")
-    ] = None,
+    workers: Workers = None,
     as_json: AsJson = False,
 ) -> None:
     """Score the optimiser and the labs' searches against each room's true optimum."""

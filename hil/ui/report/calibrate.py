@@ -4,18 +4,38 @@ import numpy as np
 import plotly.graph_objects as go
 
 from hil.campaign.store.runfile import Result, Run
+from hil.rf.decibels import amplitude_db
 from hil.ui.report.page import COLOURS, Section, Table
 from hil.ui.report.plots import LEVEL_UNITS, figure, surface_map
 
 
 def sections(run: Run) -> list[Section]:
-    if (fit := run.result("fit")) is None:
-        return [Section("Calibration", "Nothing is fitted yet. `hil resume` carries the run on.")]
-    fitted = _fit(fit, LEVEL_UNITS.get(run.header["unit"], "dB"))
-    if (verdict := run.result("verdict")) is None:
-        return [fitted]
-    found = _findings(verdict, run.need_result("calibration"), fit)
-    return [found, _maps(run.need_result("maps")), fitted]
+    fit, verdict = run.result("fit"), run.result("verdict")
+    fitted = [_fit(fit, LEVEL_UNITS.get(run.header["unit"], "dB"))] if fit else []
+    if fit and verdict:
+        calibration = run.need_result("calibration")
+        found = _findings(verdict, calibration, fit)
+        return [found, _next(run, calibration), _maps(run.need_result("maps")), *fitted]
+    text = (
+        f"This run is partial, and no bench can use it. {'' if fit else 'Nothing is fitted yet. '}"
+    )
+    if run.status == "failed":
+        text += f"{run.cause} Then calibrate again, or after a device's fault, resume: "
+    return [Section("Calibration", f"{text}`hil resume {run.path.name}` carries it on."), *fitted]
+
+
+def _next(run: Run, calibration: Result) -> Section:
+    if calibration.arrays["order_is_open"]:
+        return Section("What to do next", "A bench refuses this calibration. See what was found.")
+    where = "above the bench file's first table"
+    if len(run.models) > 1:
+        where = f"in the bench file's [[surface]] table of {calibration.summary['surface']}"
+    text = (
+        f'Put calibration = "{run.path.name}" {where}. Codebooks, [optimise], beam selection and '
+        "sensing then use the order, the broken elements and the states that were measured. "
+        "The antennas may move. Calibrate again after a repair, or a change of profile or mounting."
+    )
+    return Section("What to do next", text)
 
 
 def _findings(verdict: Result, calibration: Result, fit: Result) -> Section:
@@ -30,18 +50,25 @@ def _findings(verdict: Result, calibration: Result, fit: Result) -> Section:
         "Settling beyond the driver's wait": settling,
         "Explained by wavefronts": f"{summary['explained_by_wavefronts']:.1%}",
     }
+    if terms := summary.get("neighbours"):
+        sizes = (f"{np.hypot(*terms[axis]):.2f}" for axis in "xy")
+        facts["Neighbour term, across and up"] = " and ".join(sizes)
     tables = [
         Table([title], [[sentence] for sentence in verdict.summary[key]])
         for title, key in (("Found", "findings"), ("Not checked", "not_checked"))
         if verdict.summary[key]
     ]
-    text = "" if verdict.summary["findings"] else "No fault was found."
+    text = (
+        ""
+        if verdict.summary["findings"]
+        else "No fault was found, among those that it could check."
+    )
     return Section("Calibration", text, facts, tables=tables)
 
 
 def _maps(maps: Result) -> Section:
     field, expected, broken = (maps.arrays[name] for name in ("field", "expected", "broken"))
-    level_db = 20 * np.log10(abs(field) / abs(field).max() + 1e-6)
+    level_db = amplitude_db(field / abs(field).max())
     ratio = np.where(broken > 0, np.nan, field / (expected + 1e-30))
     degrees, decibels = {"title": "°"}, {"title": "dB"}
     cyclic = {"zmin": -180, "zmax": 180, "colorscale": "Phase"}
@@ -51,7 +78,7 @@ def _maps(maps: Result) -> Section:
     ]
     if expected.any():
         even = {"zmid": 0, "colorscale": "RdBu_r"}
-        gain_db, phase_deg = 20 * np.log10(abs(ratio) + 1e-6), np.angle(ratio, deg=True)
+        gain_db, phase_deg = amplitude_db(ratio), np.angle(ratio, deg=True)
         plots += [
             surface_map("Amplitude against the wavefronts", gain_db, decibels, **even),
             surface_map("Phase against the wavefronts", phase_deg, degrees, **even),
@@ -85,7 +112,7 @@ def _fit(fit: Result, unit: str) -> Section:
     text = (
         f"The errors are against the part of the signal that patterns change, on "
         f"{summary['held_out']} patterns that were not fitted. Where the first is well above the "
-        "second, the elements interact or the room moved."
+        "second, the room moved, or the elements interact beyond the neighbour term."
     )
     return Section("Fit", text, facts, [agreement.update_layout(showlegend=False), _settling(fit)])
 

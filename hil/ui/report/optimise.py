@@ -1,38 +1,143 @@
 """The report of an [optimise] run."""
 
-import numpy as np
+import html
 
-from hil.campaign.store.runfile import Run
+import numpy as np
+import plotly.graph_objects as go
+
+from hil.campaign.store.runfile import Result, Run
 from hil.files.pattern_codec import Codec
-from hil.ui.report.page import Section
+from hil.rf.decibels import FLOOR_DB, power_db, power_of
+from hil.ui.report.page import Section, Table
 from hil.ui.report.plots import LEVEL_UNITS, figure, pattern_map
+
+_LUCKY_DB = 3.0  # by which a null's deepest reading may pass its check without comment
+_NO_GAIN_DB = 0.05
 
 
 def sections(run: Run) -> list[Section]:
     if (result := run.result("optimise")) is None:
-        return [Section("Optimisation", "The search has not finished. `hil resume` carries it on.")]
+        text = (
+            f"This run is partial: the search has not finished, and no pattern is chosen yet. "
+            f"`hil resume {run.path.name}` carries it on."
+        )
+        return [Section("Optimisation", text)]
     summary, arrays = result
-    unit, null = LEVEL_UNITS.get(run.header["unit"], "dB"), summary["goal"] == "null"
+    unit = next(iter(summary.get("units", {}).values()), None) or _first_unit(run)
+    levels_db = power_db(arrays["powers"])
+    facts = {"Final check": _text(summary["level_db"], unit)}
+    if summary["change_db"] is not None and _is_level(unit):
+        facts[f"Against {summary['start']}"] = f"{summary['change_db']:+.1f} dB"
+    facts[summary["start"].capitalize()] = _text(summary["start_db"], unit)
+    facts["Measurements"] = f"{summary['measurements']} of {run.header['settings']['budget']}"
+    figures, listings = [_progress(result, unit)], {}
+    for name in summary.get("surfaces", [None]):
+        model, of = run.models[name] if name else run.model, f" {name}" if name else " the board"
+        pattern = arrays[f"pattern_{name}" if name else "pattern"]
+        figures.append(pattern_map(f"Left on{of}, from the front", pattern, model.state_count))
+        (written,) = Codec(model.pattern_shape, model.state_count).to_hex(pattern[None])
+        listings[f"The pattern on{of}, as a row of a pattern file"] = written
+    rows = [
+        [name, f"{summary['start_readings'][name]:.4g}", f"{value:.4g}", summary["units"][name]]
+        for name, value in summary.get("readings", {}).items()
+    ]
+    tables = [Table(["Reading", "All off", "Final check", "Unit"], rows)] if len(rows) > 1 else []
+    text = _story(run, result, levels_db, unit)
+    found = Section("Optimisation", text, facts, figures, tables=tables, listings=listings)
+    return [found, *([_kept(run, kept, unit)] if (kept := run.result("keep")) else [])]
+
+
+def _first_unit(run: Run) -> str:
+    return LEVEL_UNITS.get(run.header["unit"], "dB")
+
+
+def _is_level(unit: str) -> bool:
+    return unit.lower().startswith("db")
+
+
+def _shown(levels_db: np.ndarray, unit: str) -> np.ndarray:
+    return levels_db if _is_level(unit) else np.where(levels_db > FLOOR_DB, power_of(levels_db), 0)
+
+
+def _text(level_db: float, unit: str) -> str:
+    value = float(_shown(np.array(level_db), unit))
+    return f"{value:.1f} {unit}" if _is_level(unit) else f"{value:.4g} {unit}"
+
+
+def _story(run: Run, result: Result, levels_db: np.ndarray, unit: str) -> str:
+    summary, settings, null = (
+        result.summary,
+        run.header["settings"],
+        result.summary["goal"] == "null",
+    )
+    if not summary.get("above_noise", True):
+        return (
+            "Nothing is shown: the readings differ no more than noise could make them. Check the "
+            "surface's supply and the antennas' aim, raise the power, or give a larger budget."
+        )
+    what = {None: "The link", "min": "The weakest reading", "sum": "The sum of the readings"}
+    own = settings.get("combine") not in what  # a score in the user's own unit
     band = " to ".join(f"{hz / 1e9:.6g}" for hz in summary["frequencies_hz"])
-    text = f"The link was {'nulled' if null else 'maximised'} at {band} GHz"
-    if summary["method"] != "model":
-        text += f", by trying {summary['method']} one at a time."
-    elif summary["rich_scattering"]:
-        text += ". Echoes or noise outweigh any few wavefronts, so a larger budget may gain more."
+    text = (
+        f"{what.get(settings.get('combine'), 'Your score')} was {'nulled' if null else 'maximised'}"
+        f" at {band} GHz by the method {summary['method']}"
+    )
+    scores = result.arrays.get("scores")
+    if scores is not None and scores[-1] < scores[int(result.arrays["baseline"])] + _NO_GAIN_DB * (
+        not own
+    ):
+        text = f"At {band} GHz, {summary['method']} found nothing better than {summary['start']}"
+    if settings.get("null"):
+        text += f", aiming to keep {', '.join(settings['null'])} {settings['depth']:g} dB below it"
+    text += "."
+    if summary.get("stopped_at_budget"):
+        text += " It was stopped at its budget, and the best that it had measured was taken."
+    if summary.get("rich_scattering"):
+        text += " Echoes or noise outweigh any few wavefronts, so a larger budget may gain more."
+    elif "wavefronts" in summary:
+        text += f" Wavefronts ({summary['wavefronts']}) explain {summary['explained']:.1%} of it."
+    if null and levels_db.min() < levels_db[-1] - _LUCKY_DB:
+        text += (
+            f" The search once read {_text(levels_db.min(), unit)}, where noise happened to cancel "
+            "what was left. The final check repeats that pattern, and is the figure to quote."
+        )
+    if len(run.frequencies) > 1:
+        text += (
+            f" These figures hold at {band} GHz alone. Those under Measurements are means over the "
+            f"whole sweep{', most of which a null does not reach' if null else ''}."
+        )
+    return text
+
+
+def _progress(result: Result, unit: str) -> go.Figure:
+    summary, arrays = result
+    levels = _shown(power_db(arrays["powers"]), unit)
+    scores = arrays.get("scores", -levels if summary["goal"] == "null" else levels)
+    steps = np.arange(len(levels))
+    best = np.maximum.accumulate(np.where(scores >= np.maximum.accumulate(scores), steps, 0))
+    plot = figure("The search", "Measurement", f"Level ({html.escape(unit)})")
+    if len(names := list(summary.get("readings", ()))) > 1:
+        for name, each in zip(names, arrays["levels_db"].T, strict=True):
+            y = _shown(each, summary["units"][name])
+            plot.add_scatter(x0=1, y=y, mode="markers", marker_size=5, name=html.escape(name))
     else:
-        text += f". Wavefronts ({summary['wavefronts']}) explain {summary['explained']:.1%} of it."
+        plot.add_scatter(x0=1, y=levels, mode="markers", marker_size=5, name="measured")
+    plot.add_scatter(x0=1, y=levels[best], line_shape="hv", mode="lines", name="best so far")
+    ring = {"symbol": "circle-open", "size": 13, "line_width": 2}
+    return plot.add_scatter(
+        x=[len(levels)], y=levels[-1:], mode="markers", marker=ring, name="check"
+    )
+
+
+def _kept(run: Run, kept: Result, unit: str) -> Section:
+    summary, arrays = kept
     facts = {
-        "Final check": f"{summary['level_db']:.1f} {unit}",
-        f"Against {summary['start']}": f"{summary['change_db']:+.1f} dB",
-        "Measurements": f"{summary['measurements']} of {run.header['settings']['budget']}",
+        "Median": _text(summary["median_db"], unit),
+        "Lowest": _text(summary["lowest_db"], unit),
+        "Probes": f"{summary['probes']:,}, beside {summary['readings']:,} readings",
+        "New searches": str(summary["searches"]),
     }
-    levels_db = 10 * np.log10(np.maximum(arrays["powers"], 1e-30))
-    best_db = (np.minimum if null else np.maximum).accumulate(levels_db)
-    progress = figure("The search", "Measurement", f"Level ({unit})")
-    progress.add_scatter(x0=1, y=levels_db, mode="markers", marker_size=5, name="measured")
-    progress.add_scatter(x0=1, y=best_db, line_shape="hv", mode="lines", name="best so far")
-    model = run.model
-    left = pattern_map("Left on the board, from the front", arrays["pattern"], model.state_count)
-    (written,) = Codec(model.shape, model.state_count).to_hex(arrays["pattern"][None])
-    listings = {"The pattern, as a row of a pattern file": written}
-    return [Section("Optimisation", text, facts, [progress, left], listings=listings)]
+    plot = figure("The pattern that was held", "Time (minutes)", f"Level ({html.escape(unit)})")
+    levels = _shown(power_db(arrays["powers"]), unit)
+    plot.add_scatter(x=run.time_s[arrays["points"]] / 60, y=levels, mode="lines")
+    return Section("Keeping the link", "Each reading is from before any adjustment.", facts, [plot])

@@ -1,18 +1,19 @@
-"""Gaussian regression at one frequency: a static path, and a random field at the lines."""
+"""Gaussian-process regression at one frequency: a static path, and a random field at the lines."""
 
 from collections.abc import Callable
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
-_NOISE_SHARES = (3e-4, 3e-3, 0.03, 0.3, 3.0)  # against the remainder's power in a random pattern
+from hil.tuning.optimise.model.constants import NOISE_SHARES
+
 _RAYLEIGH_POWER = 4.0  # of a random sum whose amplitude has a standard deviation of about 1
 
 # A symmetric linear map from (N, G) independent values to the field that they make.
 Spread = Callable[[np.ndarray], np.ndarray]
 
 
-class Remainder:
+class GaussianProcess:
     """`weights` (K, G) turn a field into values. Call one of the `fit_` methods first."""
 
     def __init__(self, weights: np.ndarray, coherent: bool, spread: Spread) -> None:
@@ -74,11 +75,11 @@ class Remainder:
 
     def _choose_noise(self, kernel: np.ndarray, misfit: np.ndarray, blur: np.ndarray) -> None:
         """By marginal likelihood. A few random patterns cannot tell, so the middle is preferred."""
-        for number, share in enumerate(_NOISE_SHARES):
+        for number, share in enumerate(NOISE_SHARES):
             factor = cho_factor(kernel + np.diag(share + blur))
             power = abs(np.vdot(misfit, cho_solve(factor, misfit))) / len(misfit) + 1e-30
             cost = len(misfit) * np.log(power) + 2 * np.log(factor[0].diagonal().real).sum()
-            cost += 0.5 * (number - len(_NOISE_SHARES) // 2) ** 2
+            cost += 0.5 * (number - len(NOISE_SHARES) // 2) ** 2
             if cost < self.cost:
                 self.cost, self._power = cost, power
                 self._factor, self._noise = factor, share + blur
@@ -93,7 +94,7 @@ class Remainder:
         """Of the field at one line. An amplitude sees half of it."""
         return self._power * (1 if self._coherent else 2)
 
-    def doubts(self, count: int, rng: np.random.Generator) -> np.ndarray:
+    def errors(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """(count, G) draws of the field's error: a prior draw, less what the data would reveal."""
         patterns, lines = self._weights.shape
         draws = rng.standard_normal((lines + 1 + patterns, 2 * count), np.float32).view("c8")
