@@ -180,7 +180,7 @@ def test_the_feed_can_ride_with_the_surface_and_a_receiver_on_an_arm(tables):
 
 def test_a_scanner_on_a_turned_wall_slides_in_metres(tables):
     wall, tx_m = [{"position": [3, 0, 2], "facing": [-1, 0, 0]}], [1, 0, 2]
-    axes = [{"name": name, "unit": "mm", "limits": [0, 1]} for name in "yx"]
+    axes = [{"name": name, "unit": "mm", "limits": [0, "1 m"]} for name in "yx"]
     scanned = tables({"tx": tx_m, "rx": [1.5, 0, 1]}, wall, positioner=axes)
     there = tables({"tx": tx_m, "rx": [1.5, 0.2, 1.5]}, wall)
     assert moved(scanned, x=0.5, y=0.2) == pytest.approx(moved(there), rel=1e-4)
