@@ -22,6 +22,7 @@ GROUPS = (
     "runs",
     "by_hand",
     "files",
+    "characterise",
     "profile",
     "beam",
     "detector",

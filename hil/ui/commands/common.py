@@ -28,6 +28,14 @@ def _show_lines(summary: Mapping[str, Any], indent: str) -> None:
             continue
         if isinstance(value, list) and value and all(str(v).endswith(".") for v in value):
             print(label, *value, sep=f"\n{indent}  ")
+        elif isinstance(value, list) and value and all(isinstance(v, Mapping) for v in value):
+            print(label)
+            for each in value:  # one line for each, of what is not nested further
+                plain = {k: v for k, v in each.items() if not isinstance(v, Mapping | None)}
+                print(
+                    indent + " ",
+                    ", ".join(f"{k.replace('_', ' ')} {_text(v)}" for k, v in plain.items()),
+                )
         elif not isinstance(value, Mapping):
             print(label, _text(value))
         elif value:

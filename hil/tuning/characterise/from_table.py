@@ -1,0 +1,187 @@
+"""The scan in a table or an array that a lab measured by other means."""
+
+import re
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from hil.errors import InputError
+from hil.files.arrays import read_arrays
+from hil.files.settings import suggest
+from hil.files.tables import Table, column_name, read_rows, read_table
+from hil.rf.decibels import amplitude_of
+from hil.tuning.characterise.scan import Scan, ScanAxis, check_size
+
+_ANGLE = re.compile(
+    r"(angle|azimuth|elevation|theta|phi|pan|tilt|az|el)(_?[\[(]?(deg\w*|°)[\])]?)?|(?!phase).+_deg"
+)
+_LENGTH = re.compile(r"[xyz](_?[\[(]?m[\])]?)")
+_LEVEL = re.compile(r"(.*[_\[(])?db[mi]?[\])]?")
+_FREQUENCY = re.compile(r"(?:f(?:req\w*?)?_?[\[(]?)?([kmg]?)hz[\])]?")
+_BEAM = ("beam", "pattern", "name")
+_HERTZ = {"": 1.0, "k": 1e3, "m": 1e6, "g": 1e9}
+_ONE_NUMBER = re.compile(r"[^\d+\-−]*([-+−]?\d+(?:[.,]\d+)?)\D*")
+_LEAST_HEADED_ANGLES = 5
+_FORMS = (
+    "Give a column angle_deg and then one of dB for each beam; or columns angle_deg, beam and db; "
+    "or a row for each beam, with angles as the headings."
+)
+
+
+def scan_of_table(path: Path) -> Scan:
+    for _, cells in islice(read_rows(path), 100):
+        names = [column_name(cell) for cell in cells]
+        if axes := [name for name in names if _ANGLE.fullmatch(name) or _LENGTH.fullmatch(name)]:
+            return _by_stop(read_table(path, axes), dict(zip(names, cells, strict=True)), axes)
+        numbers = [_ONE_NUMBER.fullmatch(cell) for cell in cells[1:]]
+        is_data = re.fullmatch(r"[-+−\d.,e]+", cells[0])
+        if len(numbers) >= _LEAST_HEADED_ANGLES and all(numbers) and not is_data:
+            angles = [float(m[1].replace(",", ".").replace("−", "-")) for m in numbers if m]
+            return _by_beam(path, cells, np.array(angles))
+    raise InputError(f"{path}: no heading names an angle. {_FORMS}")
+
+
+def _amplitudes(path: Path, levels_db: np.ndarray, headings: list[str]) -> np.ndarray:
+    if not (levels_db < 0).any() and not all("db" in heading.lower() for heading in headings):
+        raise InputError(
+            f"{path}: no level is negative. If they are in dB, say so in the headings."
+        )
+    return np.asarray(amplitude_of(levels_db))
+
+
+def _unit(headings: list[str]) -> str:
+    return "dBm" if all("dbm" in heading.lower() for heading in headings) else "dB"
+
+
+def _by_beam(path: Path, heading: list[str], angles_deg: np.ndarray) -> Scan:
+    """Its own reading of the rows, since -3 and 3 are one name to a `Table`."""
+    rows = read_rows(path)
+    next(row for row in rows if row[1] == heading)
+    lines, cells = [*zip(*rows, strict=True)] or [(), ()]
+    names = [f"{number} ({cell})" for number, cell in enumerate(heading, 1)]
+    table = Table(path, names, list(lines), list(cells))
+    if len(set(angles_deg)) < len(angles_deg) or max(map(len, cells), default=0) > len(names):
+        raise InputError(f"{path}: each column needs an angle of its own as its heading.")
+    check_size(len(angles_deg), len(cells), 1)
+    levels_db = table.matrix(names[1:], allow_missing=True).T
+    values = _amplitudes(path, levels_db, heading[:1])[..., None]
+    axes, unit = [ScanAxis("angle")], _unit(heading[:1])
+    return Scan(
+        axes, angles_deg[:, None], values, np.full(1, np.nan), table.texts(names[0]), False, unit
+    )
+
+
+def _by_stop(table: Table, headings: dict[str, str], axes: list[str]) -> Scan:
+    """A row for each stop with a column for each beam, or a row for each value."""
+    path, count = table.path, len(table.rows)
+    stops, stop_of = np.unique(table.matrix(axes), axis=0, return_inverse=True)
+    frequencies_hz, column_of, used = np.full(1, np.nan), np.zeros(count, int), set(axes)
+    for name in table.names:
+        if match := _FREQUENCY.fullmatch(name):
+            listed_hz = table.numbers(name) * _HERTZ[match[1]]
+            frequencies_hz, column_of = np.unique(listed_hz, return_inverse=True)
+            used.add(name)
+        elif name in ("f", "freq", "frequency"):
+            raise InputError(f"{path}: give the column {name} its unit, as in frequency_mhz.")
+    # Columns before the angles are for bookkeeping.
+    rest = [n for n in table.names[table.names.index(axes[0]) :] if n and n not in {*used, *_BEAM}]
+    beam = next((name for name in _BEAM if name in table.names), None)
+    phase = next((name for name in rest if name.startswith("phase")), None)
+    levels = [name for name in rest if _LEVEL.fullmatch(name)]
+    if {"re", "im"} <= set(rest):
+        given, levels = table.matrix(["re", "im"], allow_missing=True) @ [[1], [1j]], ["re"]
+    else:
+        if not (levels := levels or rest) or ((beam or phase) and len(levels) > 1):
+            raise InputError(f"{path}: it is not clear which column holds the level. {_FORMS}")
+        given = _amplitudes(path, table.matrix(levels, allow_missing=True), levels)
+        if phase:
+            given = given * np.exp(1j * np.radians(table.matrix([phase], allow_missing=True)))
+    numbers: dict[str, int] = {}
+    texts = table.texts(beam) if beam else []
+    beam_of = np.array(
+        [[numbers.setdefault(text, len(numbers))] for text in texts] or [range(len(levels))]
+    )
+    names = list(numbers) or [headings[name] for name in levels]
+    check_size(len(stops), len(names), len(frequencies_hz))
+    values = np.full((len(stops), len(names), len(frequencies_hz)), np.nan, given.dtype)
+    cells = np.ravel_multi_index((stop_of[:, None], beam_of, column_of[:, None]), values.shape)
+    if len(firsts := np.unique(cells[:, 0], return_index=True)[1]) < count:
+        again = int(np.setdiff1d(np.arange(count), firsts)[0])
+        raise table.error(again, axes[0], "this beam has been at this position in an earlier row.")
+    values.flat[cells] = given
+    scan_axes = [_axis(name) for name in axes]
+    return Scan(
+        scan_axes, stops, values, frequencies_hz, names, np.iscomplexobj(given), _unit(levels)
+    )
+
+
+def _axis(name: str) -> ScanAxis:
+    if _ANGLE.fullmatch(name):
+        return ScanAxis(re.sub(r"_?[\[(]?(deg\w*|°)[\])]?$", "", name))
+    return ScanAxis(name[0], "m")
+
+
+def scan_of_arrays(path: Path, array: str, dimensions: list[str]) -> Scan:
+    """`dimensions` says what each axis of that array is: the name of an array of angles, such as
+    rx_deg, or of positions, such as x_m; `frequencies`, in hertz; `beam`, or `beam=NAME` with the
+    angles aimed at; or a number, which picks one entry."""
+    arrays = read_arrays(path)
+
+    def named(name: str, length: int | None = None) -> np.ndarray:
+        if name.lower() not in arrays:
+            raise InputError(f'{path} has no numeric array "{name}". {suggest(name, arrays)}')
+        if length not in (None, arrays[name.lower()].size):
+            raise InputError(f"{path}: {name} does not have the {length} values of its axis.")
+        return (
+            arrays[name.lower()] if length is None else arrays[name.lower()].astype(float).ravel()
+        )
+
+    values = named(array)
+    if len(dimensions) != values.ndim:
+        raise InputError(
+            f"{path}: {array} has shape {values.shape}. Name each axis in --dimensions."
+        )
+    if values.dtype.kind != "c" and "db" not in array.lower():
+        raise InputError(f"{path}: {array} must be complex, or have db in its name.")
+    axes, lines, kinds, picks = [], [], [], []
+    frequencies_hz, aims = np.full(1, np.nan), None
+    for name, length in zip(dimensions, values.shape, strict=True):
+        kind, _, given = name.lower().partition("=")
+        picks.append(int(name) if name.isdecimal() and int(name) < length else slice(None))
+        if kind == "beam":
+            aims = named(given, length) if given else None
+        elif kind.startswith("freq"):
+            kind, frequencies_hz = "frequency", named(name, length)
+        elif _ANGLE.fullmatch(kind) or _LENGTH.fullmatch(kind):
+            axes.append(_axis(kind))
+            lines.append(named(name, length))
+        elif isinstance(picks[-1], int):
+            continue
+        else:
+            raise InputError(f"{path}: {name} is no angle, position, frequency, beam or entry.")
+        kinds.append(kind)
+    if (
+        len(set(kinds)) < len(kinds)
+        or not axes
+        or any(len(set(line)) < len(line) for line in lines)
+    ):
+        raise InputError(f"{path}: name an axis of distinct positions, and no axis twice.")
+    if frequencies_hz.min() < 9e3:
+        raise InputError(f"{path}: the frequencies must be in hertz.")
+    values = values[tuple(picks)]
+    for kind in ("beam", "frequency"):  # each goes last in turn
+        values = np.moveaxis(values, kinds.index(kind), -1) if kind in kinds else values[..., None]
+        kinds = [other for other in kinds if other != kind] + [kind]
+    values = values.reshape(-1, *values.shape[-2:])
+    check_size(*values.shape)
+    stops = np.stack(np.meshgrid(*lines, indexing="ij"), axis=-1).reshape(-1, len(axes))
+    coherent = values.dtype.kind == "c"
+    names = [f"pattern {beam}" for beam in range(values.shape[1])]
+    values = np.array(values if coherent else amplitude_of(values))
+    scan = Scan(axes, stops, values, frequencies_hz, names, coherent, _unit([array]))
+    if aims is None:
+        return scan
+    padded = np.column_stack([aims, np.full((len(aims), len(axes) - 1), np.nan)])
+    return replace(scan, aims=padded, names=[f"{aim:g}°" for aim in aims])
