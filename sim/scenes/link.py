@@ -60,7 +60,7 @@ class _Wall:
     echo_phases: np.ndarray
 
 
-class Link(StillScene):
+class LinkScene(StillScene):
     things = ("object", "plate", "surface", "antenna")
 
     def __init__(self, settings: LinkSceneSettings, stage: Stage) -> None:
@@ -199,4 +199,4 @@ def _wave(amplitude: np.ndarray, length_m: np.ndarray, wavenumbers: np.ndarray) 
 
 
 def create(table: dict[str, Any], stage: Stage) -> Scene:
-    return Link(validate(LinkSceneSettings, table, stage.place), stage)
+    return LinkScene(validate(LinkSceneSettings, table, stage.place), stage)

@@ -13,7 +13,7 @@ from hil.campaign.runner import run_campaign
 from hil.rf.calibration import load_calibration
 from hil.rf.orders import shuffles, turns
 from hil.rf.surface import SurfaceModel
-from hil.sim.scenes.link import Link
+from hil.sim.scenes.link import LinkScene
 from hil.sim.simulation import Simulation
 from hil.sim.world import World
 from hil.studies.tuning.rooms import CABLE_DELAY_S, FREQUENCY_HZ, Rooms
@@ -60,7 +60,7 @@ def _calibrated(seed: int, order: str | None) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as name, rooms.bench(seed, Path(name)) as bench:
         assert isinstance(bench.stand_in, Simulation)
         world, link = bench.stand_in.world, bench.stand_in.scene
-        assert isinstance(link, Link)
+        assert isinstance(link, LinkScene)
         tx, rx = np.random.default_rng(seed).normal(link.antennas_m, _POSITION_ERROR_M).tolist()
         typed = bench.file.tables.model_copy(update={"geometry": Geometry(tx=tx, rx=rx)})
         bench.file = replace(bench.file, tables=typed)

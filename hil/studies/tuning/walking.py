@@ -10,7 +10,7 @@ from hil.campaign.store.runfile import open_run
 from hil.rf.decibels import amplitude_db, power_db
 from hil.rf.propagation import direction
 from hil.sim.scenes.base import Channel, Ends, Scene
-from hil.sim.scenes.link import Link
+from hil.sim.scenes.link import LinkScene
 from hil.studies.tuning.optimum import best_level
 from hil.studies.tuning.rooms import FREQUENCY_HZ, Rooms, Table
 
@@ -20,7 +20,7 @@ _SCORED = 16  # readings of the held pattern, evenly through the run
 
 
 class Walking(Scene):
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: LinkScene) -> None:
         self._link, self._step = link, 0
         x, y, z = link.antennas_m[1]
         self._range_m = np.linalg.norm([x, y, z])
@@ -42,7 +42,7 @@ def score_keeping(rooms: Rooms, seed: int, campaign: Table) -> Table:
     """The loss is the median over time, and the measurements are the probes."""
     with tempfile.TemporaryDirectory() as name, rooms.bench(seed, Path(name)) as bench:
         world, out = rooms.set_up(bench)[0], Path(name) / "run.h5"
-        assert isinstance(world.scene, Link)
+        assert isinstance(world.scene, LinkScene)
         world.scene = Walking(world.scene)
         keys = {"optimise": {"frequency": FREQUENCY_HZ} | campaign}
         results = run_campaign(keys, bench, out)["results"]
