@@ -3,12 +3,14 @@
 import ipaddress
 import math
 import re
+import threading
 import time
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from typing import Any, Self
 
 import zmq
+from zmq.utils import z85
 
 from hil.errors import InputError
 from hil.net.keys import Keys
@@ -17,6 +19,7 @@ from hil.net.messages import MAX_MESSAGE_BYTES, MalformedMessage, Message, decod
 ANY_LOOPBACK_PORT = "tcp://127.0.0.1:*"
 QUEUE = 16  # messages that may wait at each end of a connection
 _DOMAIN = "hil"
+_KEYS_POLL_MS = 100
 _TCP = re.compile(r"tcp://(\[[0-9a-fA-F:]+\]|[\w.-]+|\*):(\d{1,5}|\*)")
 # Plain numbers and the compiled methods: pyzmq's conveniences cost more than a small message does.
 _NOW, _NOW_MORE = int(zmq.DONTWAIT), int(zmq.DONTWAIT | zmq.SNDMORE)
@@ -202,18 +205,26 @@ def _socket(
     return socket
 
 
-class _Trusted:
-    def __init__(self, keys: Keys) -> None:
-        self.callback = lambda domain, key: key in keys.trusted
-
-
 def _guarded_context(keys: Keys, cleanup: ExitStack) -> zmq.Context:
-    """CURVE alone admits any client. Checking their keys takes a handler, one to a context."""
-    from zmq.auth.thread import ThreadAuthenticator
+    """CURVE alone admits any client. Checking their keys takes a handler, one to a context.
 
-    context = cleanup.enter_context(zmq.Context())
-    guard = ThreadAuthenticator(context)
-    guard.configure_curve_callback(_DOMAIN, _Trusted(keys))
-    guard.start()
-    cleanup.callback(guard.stop)
+    pyzmq's own needs an event loop that Windows does not have by default.
+    """
+    context, ended = cleanup.enter_context(zmq.Context()), threading.Event()
+    handler = cleanup.enter_context(context.socket(zmq.REP))
+    handler.linger = 0
+    handler.bind("inproc://zeromq.zap.01")
+    thread = threading.Thread(target=_check_keys, args=(handler, keys, ended), daemon=True)
+    thread.start()
+    cleanup.callback(thread.join)
+    cleanup.callback(ended.set)
     return context
+
+
+def _check_keys(handler: zmq.Socket, keys: Keys, ended: threading.Event) -> None:
+    """The ZeroMQ Authentication Protocol, its RFC 27."""
+    while not ended.is_set():
+        if handler.poll(_KEYS_POLL_MS):
+            version, number, _, _, _, mechanism, *credentials = handler.recv_multipart()
+            trusted = mechanism == b"CURVE" and z85.encode(credentials[0]) in keys.trusted
+            handler.send_multipart([version, number, b"200" if trusted else b"400", b"", b"", b""])
