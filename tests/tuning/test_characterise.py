@@ -144,6 +144,17 @@ def test_the_states_are_right_in_a_room_with_echoes(tmp_path):
         np.testing.assert_allclose(values, run.model.states.at(band_hz), atol=0.04)
 
 
+def test_a_lone_beam_is_told_from_loud_leakage_that_moves_too(tmp_path):
+    job = {"steering": {"azimuth": [0]}, "angles": {"start": -24, "stop": 24, "step": 3}}
+    table = bench(
+        positioner={"profile": "scpi", "carries": "rx"},
+        simulation={"scene": {"kind": "link", "echoes": 0, "static": 25}},
+    )
+    summary = hil.run_campaign({"characterise": job}, table, tmp_path / "r.h5")
+    (beam,) = summary["results"]["characterise"]["beams"]
+    assert beam["beamwidth_deg"] == pytest.approx(beam["predicted"]["beamwidth_deg"], abs=0.5)
+
+
 def test_a_finished_sweep_gives_the_same(plated, tmp_path):
     prompts = ["", "Replace the surface with the plate", "Remove the plate and remove the surface"]
     hil.run_campaign(
@@ -310,3 +321,12 @@ def test_poznans_alternate_rows_return_3_to_12_db_more_than_thick_stripes(data):
         scan = scan_of_arrays(path, "power_dbm", [run, "azimuth_deg", "elevation_deg", "beam"])
         levels_db = 20 * np.log10(scan.values[np.nanargmax(scan.values[:, 1, 0]), :, 0])
         assert 3 < levels_db[10:12].mean() - levels_db[16:20].mean() < 12
+
+
+@pytest.mark.parametrize("phase", [True, False])
+def test_noise_is_given_no_beam(phase):
+    noise = np.random.default_rng(0).normal(size=(91, 20, 2)).view(complex)
+    axis, angles_deg = ScanAxis("angle"), np.arange(91.0)[:, None]
+    found = analyse(Scan([axis], angles_deg, noise, np.full(1, np.nan), ["a"] * 20, phase))
+    assert [beam["peak_deg"] for beam in found.summary()["beams"]] == [None] * 20
+    assert "No lobe stands out from the noise in a." in found.notes

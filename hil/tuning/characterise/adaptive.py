@@ -47,7 +47,7 @@ def _needs(scan: Scan, column: int, angles_deg: np.ndarray) -> tuple[np.ndarray,
         least_db = found.peak_db + np.fmax(found.side_db, -30) - _RIVAL_DB
         below_db = np.minimum(np.interp(angles_deg, x, levels_db, period=360) - least_db, 0)
         weights = np.maximum(weights, amplitude_of(below_db))
-        if found.width > 0:
+        if found.width > 0 and cut.cut.stands_out:
             own_deg = found.width / _STOPS_IN_WIDTH[not cut.cut.is_field]
             widest_deg[below_db == 0] = np.minimum(widest_deg[below_db == 0], own_deg)
     return weights, widest_deg

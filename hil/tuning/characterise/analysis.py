@@ -168,7 +168,7 @@ def _beam(
     for axis, cut in enumerate(cuts):
         along.append({})
         if cut:
-            figures, errors = cut.measured(rival and BeamCut.of(rival, beam, axis, column))
+            figures, errors = cut.measured(BeamCut.of(rival, beam, axis, column) if rival else None)
             model = predicted and BeamCut.of(predicted, beam, axis, column)
             expected = model.figures(model.main_lobe()) if model else None
             along[-1] = figures | {"uncertainty": errors, "predicted": expected}
@@ -224,9 +224,10 @@ def _cautions(
             sparse = (
                 width > 0 and (abs(cut.cut.positions - peak) <= width / 2).sum() < _STOPS_IN_LOBE
             )
-            twinned = math.isfinite(cut.main_lobe()[1])
+            twinned = math.isfinite(peak + cut.main_lobe()[1])
             for caution, holds in {
-                "The scan ends within the main lobe of": math.isnan(width),
+                "No lobe stands out from the noise in": math.isnan(peak),
+                "The scan ends within the main lobe of": math.isnan(width) and not math.isnan(peak),
                 "The stops are too far apart for the main lobe of": sparse,
                 "The strongest lobe is not the one aimed at in": abs(error) > width,
                 "A mirror lobe is the strongest, and is left out of the side lobes, in": twinned,

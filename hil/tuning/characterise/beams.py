@@ -140,6 +140,9 @@ class BeamCut:
         """The figures and their uncertainties. `rival` is the same beam through another gate."""
         main_lobe = self.main_lobe()
         figures = self.figures(main_lobe)
+        if not self.cut.stands_out:
+            unknown = dict.fromkeys(figures, math.nan)
+            return unknown | {"peak_db": figures["peak_db"]}, unknown
         plates = self.plate.resampled(_DRAWS) if self.plate else [None] * _DRAWS
         drawn = zip(self.cut.resampled(_DRAWS), plates, strict=True)
         table = np.array(

@@ -1,6 +1,7 @@
 """One beam's traces along one axis, at any position between the stops."""
 
 from collections.abc import Callable, Iterator
+from functools import cached_property
 
 import numpy as np
 from scipy.interpolate import make_interp_spline
@@ -9,6 +10,7 @@ from scipy.ndimage import uniform_filter1d
 LEAST_STOPS = 5
 _FOLDS = 4  # every fourth stop is left out in turn
 _POOLED = 9  # stops over which the size of the errors is averaged
+_OVER_NOISE = 10.0  # median errors by which a peak tops the median; noise alone gives about 5
 _OVERSHOOT = 1.5  # of the largest amplitude nearby, which a curve across a gap may not pass
 _MOST_POINTS = 4000
 # What to draw a spline through, its degree, and the way back to an amplitude. The field is the
@@ -35,7 +37,7 @@ class Cut:
         self._form = forms[int(np.argmin(misses))]
         self.is_field = self._form is _FIELD
         count = 4 * np.ptp(positions) / np.quantile(np.diff(positions), 0.1)
-        self.fine = np.linspace(*positions[[0, -1]], int(np.clip(count, 400, _MOST_POINTS)))
+        self.fine = np.linspace(positions[0], positions[-1], int(np.clip(count, 400, _MOST_POINTS)))
 
     def _left_out(self, form: Form, values: np.ndarray) -> np.ndarray:
         """Each stop as the others predict it. The two at each end keep their own values."""
@@ -59,16 +61,28 @@ class Cut:
             back(spline(at)), _OVERSHOOT * nearby[np.searchsorted(self.positions, at)]
         )
 
-    def resampled(self, count: int) -> Iterator[np.ndarray]:
-        """Values that might as well have been measured. Each stop is moved, with a random sign, by
-        the error of prediction around it, less what its neighbours' noise adds to that."""
+    @cached_property
+    def _errors(self) -> np.ndarray:
+        """(S, F) of predicting each stop, less what its neighbours' noise adds to that."""
         _, degree, back = self._form
         predicted = self._left_out(self._form, self.values)
-        own = self.values if self.is_field else abs(self.values)
-        errors = (own - (predicted if self.is_field else back(predicted))) / _NOISE_GAINS[degree]
-        powers = (abs(errors) ** 2).astype(float)
+        errors = self.values - predicted if self.is_field else abs(self.values) - back(predicted)
+        return np.asarray(errors / _NOISE_GAINS[degree])
+
+    @property
+    def stands_out(self) -> bool:
+        """Whether its peak is more than noise would make. Very few stops cannot tell."""
+        sizes, errors = abs(self.values[:, self.column]), abs(self._errors[2:-2, self.column])
+        noise = np.median(errors) if len(errors) >= _POOLED else 0.0
+        return bool(sizes.max() - np.median(sizes) > _OVER_NOISE * noise + 1e-6 * sizes.max())
+
+    def resampled(self, count: int) -> Iterator[np.ndarray]:
+        """Values that might as well have been measured: each stop is moved, with a random sign, by
+        an error of the size of those around it."""
+        powers = (abs(self._errors) ** 2).astype(float)
         pooled = uniform_filter1d(powers, _POOLED, axis=0).clip(0)
-        errors = errors * np.sqrt(pooled / np.where(powers > 0, powers, np.inf))
+        errors = self._errors * np.sqrt(pooled / np.where(powers > 0, powers, np.inf))
+        own = self.values if self.is_field else abs(self.values)
         for signs in np.random.default_rng(0).choice([-1, 1], (count, len(own), 1)):
             yield own + signs * errors
 

@@ -14,7 +14,7 @@ from hil.files.settings import suggest
 from hil.tuning.characterise.prediction import Rig
 from hil.tuning.characterise.scan import Scan, ScanAxis, amplitudes_of, check_size
 
-PLATE, NOTHING, STATE = "plate", "nothing", "state"  # tags
+PLATE, NOTHING, UNIFORM, STATE = "plate", "nothing", "uniform", "state"  # tags
 _LEVEL_UNITS = {"1": "dB", "sqrt(mW)": "dBm", "full scale": "dBFS"}
 _SAME_DEG = 0.05  # angles that were only read back count as one stop within this
 _BLOCK_ROWS = 4096
@@ -80,6 +80,7 @@ def scan_of_run(
         else _LEVEL_UNITS.get(described.unit, "dB"),
         reference(PLATE),
         reference(NOTHING),
+        reference(UNIFORM),
     )
     if len(rows := np.flatnonzero(tags == STATE)) and scan.plate is not None:
         codes = states[rows].reshape(len(rows), -1)[:, 0]

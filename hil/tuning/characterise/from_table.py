@@ -101,7 +101,7 @@ def _by_stop(table: Table, headings: dict[str, str], axes: list[str]) -> Scan:
     numbers: dict[str, int] = {}
     texts = table.texts(beam) if beam else []
     beam_of = np.array(
-        [[numbers.setdefault(text, len(numbers))] for text in texts] or [range(len(levels))]
+        [[numbers.setdefault(text, len(numbers))] for text in texts] or [list(range(len(levels)))]
     )
     names = list(numbers) or [headings[name] for name in levels]
     check_size(len(stops), len(names), len(frequencies_hz))

@@ -21,6 +21,7 @@ _FIRST_DB = 8.0  # an earlier arrival this much weaker is the direct one, and th
 _ARRIVAL_DB = 38.0  # below the surface's, down to which an arrival is kept out
 _SPREAD_DB = 15.0  # below its peak, down to which the surface's own spread in delay is kept in
 _LEAST_CELLS, _MARGIN_CELLS = 1.0, 2.5  # to each side; and beyond that spread
+_OWN_SHARE = 0.1  # of what arrives by way of the surface, at least, changes with the pattern
 _SHOULDER = 0.5  # of the steepest fall so far
 _CELLS_PER_DB = 0.02  # by which the gate's end moves from midway towards a weaker arrival
 _SAMPLED_TRACES, _BLOCK_VALUES = 4000, 1_000_000
@@ -104,18 +105,22 @@ def obstacle(frequencies_hz: np.ndarray, coherent: bool, column: int) -> str | N
 def find_gate(scan: Scan) -> Gate:
     from scipy import fft
 
-    stops, beams, count = scan.values.shape
-    some = np.nan_to_num(scan.values[:: stops * beams // _SAMPLED_TRACES + 1])
+    values = scan.values
+    if scan.uniform is not None:
+        values = np.concatenate([values, scan.uniform[:, None]], axis=1)
+    stops, beams, count = values.shape
+    some = np.nan_to_num(values[:: stops * beams // _SAMPLED_TRACES + 1])
     echoes = fft.ifft(some * _window(count).astype(np.float32), _PADDING * count)
     everything = (abs(echoes) ** 2).mean(axis=(0, 1))
     changing = echoes.var(axis=1).mean(axis=0) if beams > 1 else np.zeros(1)
     by_pattern = changing.max() > 1e-6 * everything.max()
     if not by_pattern:  # one beam: what changes with the position must do
         changing = echoes.var(axis=0).mean(axis=0) if len(some) > 1 else everything
-    middle = len(changing) // 2
-    first = int(changing.argmax())
+    # Strong leakage changes a little too, as the instrument drifts.
+    own = changing * np.minimum(changing / (_OWN_SHARE * everything + 1e-37), 1)
+    middle, first = len(own) // 2, int(own.argmax())
     if by_pattern:
-        near = np.roll(changing, middle - first)
+        near = np.roll(own, middle - first)
         strong = [n for n in _peaks(near) if near[n] > near[middle] * 10 ** (-_FIRST_DB / 10)]
         first += min((n for n in strong if n > middle // 2), default=middle) - middle
     everything, changing = (np.roll(each, middle - first) for each in (everything, changing))

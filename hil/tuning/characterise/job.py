@@ -1,6 +1,6 @@
 """The [characterise] job: each beam at each stop, the references, and the figures."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import product
 from typing import Any
@@ -12,6 +12,7 @@ from hil.bench.readings import Reading
 from hil.campaign.grids import Angles, AxisGrid
 from hil.campaign.job import Plan
 from hil.campaign.pattern_keys import PatternKeys
+from hil.campaign.points import resting_pattern
 from hil.campaign.schema import LABELS
 from hil.campaign.session import Session
 from hil.campaign.store.runfile import open_run
@@ -21,12 +22,11 @@ from hil.rf.decibels import amplitude_db
 from hil.tuning.characterise import adaptive
 from hil.tuning.characterise.analysis import characterise_run, column_of, gated
 from hil.tuning.characterise.cuts import LEAST_STOPS
-from hil.tuning.characterise.from_run import NOTHING, PLATE, STATE
+from hil.tuning.characterise.from_run import NOTHING, PLATE, STATE, UNIFORM
 from hil.tuning.characterise.gate import obstacle
 from hil.tuning.characterise.scan import Scan, ScanAxis, amplitudes_of, check_size
 from hil.tuning.characterise.states import uniform_patterns
 
-_MIRROR = "mirror"  # the tag of the uniform pattern that finds the mirror direction
 _LIVE_BEAMS = 16
 _PROMPTS = {
     PLATE: "Replace {} with a metal plate of the same size.",
@@ -61,11 +61,14 @@ class Characterise(PatternKeys):
         states = uniform_patterns(source.model)
         if not (self.plate and coherent) or source.model.first_problem(states):
             states = states[:0]
-        patterns = np.concatenate([source.make(0, source.count), states[:1]])
+        patterns, tags = source.make(0, source.count), ["point"] * source.count
         labels = {"beam": np.arange(source.count), **source.labels(0, source.count)}
-        if len(states):
-            labels = {key: np.append(own, LABELS[key]) for key, own in labels.items()}
-        tags = ["point"] * source.count + [_MIRROR] * len(states[:1])
+        # A uniform surface shows the mirror direction, and tells a lone beam from the leakage.
+        gating = self.gate is not False and not obstacle(reading.frequencies_hz, coherent, column)
+        if len(states) or (gating and source.count == 1):
+            patterns = np.concatenate([patterns, resting_pattern(source.model)[None]])
+            labels = {key: np.array([*own, LABELS[key]]) for key, own in labels.items()}
+            tags.append(UNIFORM)
         visits = partial(
             _Visits, surface, reading, coherent, list(grid.positions), patterns, tags, labels
         )
@@ -107,11 +110,13 @@ class Characterise(PatternKeys):
 
         def measure(angles_deg: np.ndarray) -> tuple[Scan, int]:
             visits.beams_at([(angle_deg,) for angle_deg in angles_deg.tolist()])
-            scan = gated(visits.scan("point"), self.frequency, self.gate)[0]
+            scan = gated(visits.scan(), self.frequency, self.gate)[0]
+            beams = visits.tags.count("point")
+            scan = replace(scan, values=scan.values[:, :beams], names=scan.names[:beams])
             return scan, column_of(scan.frequencies_hz, self.frequency)
 
         if self.adapt:
-            adaptive.adaptive_stops(np.unique(*grid.positions.values()), measure)
+            adaptive.adaptive_stops(np.unique(list(grid.positions.values())), measure)
         else:
             visits.beams_at(list(product(*grid.positions.values())))
         if len(states):
@@ -129,7 +134,7 @@ class Characterise(PatternKeys):
 
     def _mirror_stop(self, visits: "_Visits") -> tuple[float, ...]:
         """Where a uniform surface stands out most from the leakage."""
-        scan = gated(visits.scan(None), self.frequency, self.gate)[0]
+        scan = gated(visits.scan(), self.frequency, self.gate)[0]
         values = scan.values[..., column_of(scan.frequencies_hz, self.frequency)]
         background = np.median(values.real) + 1j * np.median(values.imag)
         return sorted(visits.traces)[int(abs(values[:, -1] - background).argmax())]
@@ -175,11 +180,11 @@ class _Visits:
         arrays = {"angles_deg": np.ravel(stops), "levels_db": amplitude_db(np.transpose(heard))}
         self.session.publish("characterise.patterns", {}, arrays)
 
-    def scan(self, tag: str | None) -> Scan:
-        """Of the patterns with that tag, or of all."""
-        stops, kept = sorted(self.traces), [tag in (None, own) for own in self.tags]
-        values = np.array([self.traces[stop][kept] for stop in stops])
-        moved = np.flatnonzero(np.ptp(stops, axis=0)) if self.axes else []
+    def scan(self) -> Scan:
+        """Of every pattern, the uniform one last."""
+        stops = sorted(self.traces)
+        values = np.array([self.traces[stop] for stop in stops])
+        moved = [n for n in range(len(self.axes)) if len({stop[n] for stop in stops}) > 1]
         axes = [ScanAxis(self.axes[n]) for n in moved]
         positions = np.array(stops)[:, moved]
-        return Scan(axes, positions, values, self._frequencies_hz, [""] * sum(kept), self.coherent)
+        return Scan(axes, positions, values, self._frequencies_hz, self.tags, self.coherent)

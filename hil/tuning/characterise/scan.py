@@ -29,6 +29,7 @@ class Scan:
     level_unit: str = "dB"
     plate: np.ndarray | None = None  # (S, F), with a metal plate in the surface's place
     nothing: np.ndarray | None = None  # (S, F), with neither
+    uniform: np.ndarray | None = None  # (S, F), all in one state: one more pattern to gate by
     aims: np.ndarray | None = None  # (beams, axes) where each should peak; NaN if not known
     mirrors: np.ndarray | None = None  # (beams, axes) and where its mirror lobe would
     # Uniform patterns at one stop: its row, their codes, and (codes, F) traces.
@@ -57,6 +58,7 @@ class Scan:
             frequencies_hz=frequencies_hz,
             plate=plate,
             nothing=nothing,
+            uniform=None,
             states=self.states and (*self.states[:2], change(self.states[2])),
         )
 
@@ -70,6 +72,7 @@ class Scan:
             values=self.values - room[:, None],
             plate=None if self.plate is None else self.plate - room,
             nothing=None,
+            uniform=None if self.uniform is None else self.uniform - room,
             states=self.states and (*self.states[:2], self.states[2] - room[self.states[0]]),
         )
 

@@ -83,7 +83,7 @@ def _maps(found: Characterisation, level: str, limits: tuple[float, float]) -> I
         grid_db = np.full((len(y), len(x)), np.nan)
         grid_db[up, across] = own_db
         heatmap = Heatmap(x, y, grid_db, level)
-        yield Chart(name, title, *map(_titled, scan.axes), (), heatmap, limits)
+        yield Chart(name, title, _titled(scan.axes[0]), _titled(scan.axes[1]), (), heatmap, limits)
 
 
 def _band(found: Characterisation, level: str) -> Chart:

@@ -64,7 +64,7 @@ class Chart:
             if style == "dash":
                 look["line"] = {"color": COLOURS[colour % len(COLOURS)], "width": 1, "dash": "dot"}
             if self.polar:
-                figure.add_scatterpolar(theta=x, r=y.clip(low), **look)
+                figure.add_scatterpolar(theta=x, r=np.clip(y, low, None), **look)
             else:
                 figure.add_scatter(x=x, y=y, **look)
         if self.heatmap:
@@ -99,7 +99,7 @@ class Chart:
             low, high = self.limits or (None, None)
             for name, x, y, colour, style in self.lines:
                 axes.plot(
-                    *((np.radians(x), y.clip(low)) if self.polar else (x, y)),
+                    *((np.radians(x), np.clip(y, low, None)) if self.polar else (x, y)),
                     {"solid": "-", "dash": ":", "dots": "."}[style],
                     color=COLOURS[colour % len(COLOURS)],
                     label=name or None,
