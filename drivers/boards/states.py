@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
 from hil.files.settings import Settings
-from hil.files.tables import Table, read_table
+from hil.files.tables import TextTable, read_table
 from hil.files.units import Decibels, Degrees
 from hil.rf.elements import StateTable
 
@@ -89,7 +89,7 @@ def _typed(settings: StateSettings, count: int) -> StateTable:
     return StateTable(np.zeros(1), values[:, None])
 
 
-def _frequencies_hz(table: Table) -> np.ndarray:
+def _frequencies_hz(table: TextTable) -> np.ndarray:
     if not table.rows:
         raise ValueError(f"{table.path} has no rows")
     frequencies_hz = table.numbers("mhz") * 1e6

@@ -56,7 +56,7 @@ def _trace(path: Path, parameter: str | None) -> Trace:
     if ports == 2 and not keywords:
         rows = _without_noise(rows)
     pair_of = _pair_numbers(ports, keywords)
-    table = _Table(rows, 3 + 2 * int(pair_of.max()))
+    table = _NetworkData(rows, 3 + 2 * int(pair_of.max()))
     if (stated := keywords.get("number of frequencies")) and int(stated[0]) != table.count:
         raise ValueError(f"it holds {table.count} frequencies, but says that it has {stated[0]}")
     ohms = [float(word) for word in keywords.get("reference", [])] or list(options.ohms)
@@ -160,7 +160,7 @@ def _without_noise(rows: Rows) -> Rows:
     return rows
 
 
-class _Table:
+class _NetworkData:
     """The network's numbers, `width` for each frequency. Only the columns asked for are parsed."""
 
     def __init__(self, rows: Rows, width: int) -> None:

@@ -72,7 +72,7 @@ def read_rows(path: Path) -> Iterator[tuple[int, list[str]]]:
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     """Rows under a header. Column names are in lower case, with _ for blanks and dashes."""
 
     path: Path
@@ -122,14 +122,14 @@ def column_name(cell: str) -> str:
     return re.sub(r"[\s-]+", "_", cell.lstrip("#%").strip().lower())
 
 
-def read_table(path: Path, required: Sequence[str]) -> Table:
+def read_table(path: Path, required: Sequence[str]) -> TextTable:
     """The table under the first row that names every required column; titles above are skipped."""
     return next(read_table_blocks(path, required, math.inf))
 
 
 def read_table_blocks(
     path: Path, required: Sequence[str], most_cells: float = _BLOCK_CELLS
-) -> Iterator[Table]:
+) -> Iterator[TextTable]:
     """That table in one or more blocks of rows, since a cell takes 60 bytes while it is text."""
     rows = read_rows(path)
     for number, header in islice(rows, 100):  # noqa: B007
@@ -140,7 +140,7 @@ def read_table_blocks(
         raise InputError(f"{path}: no header row names the columns {', '.join(required)}.")
     if twice := {name for name, count in Counter(names).items() if name and count > 1}:
         raise InputError(f"{path}, line {number}: column {min(twice)} is named twice.")
-    table = Table(path, names, [], [])
+    table = TextTable(path, names, [], [])
     for number, cells in rows:
         if is_comment(cells) or _repeats_header(cells, names):
             continue
@@ -151,7 +151,7 @@ def read_table_blocks(
             )
         if len(table.rows) * len(names) >= most_cells:
             yield table
-            table = Table(path, names, [], [])
+            table = TextTable(path, names, [], [])
         table.lines.append(number)
         table.rows.append(cells)
     yield table

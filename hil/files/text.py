@@ -21,7 +21,8 @@ def read_text(path: Path, max_bytes: int) -> str:
 
     check_readable(path, max_bytes)
     encodings = ["utf-8", "cp1252", "latin-1"]  # after whatever a byte order mark says
-    text = UnicodeDammit(path.read_bytes(), user_encodings=encodings).unicode_markup
+    data = path.read_bytes()
+    text = UnicodeDammit(data, user_encodings=encodings).unicode_markup if data else ""
     if text is None or "\0" in text:
         raise InputError(f"{path}: this is not a text file. Save it as UTF-8 text.")
     return text

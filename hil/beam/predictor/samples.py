@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from hil.errors import InputError
-from hil.files.tables import Table, read_table_blocks
+from hil.files.tables import TextTable, read_table_blocks
 
 MAX_BEAMS = 16_384
 MAX_SAMPLES = 2_000_000
@@ -77,7 +77,7 @@ def read_samples(path: Path, labelled: bool) -> Samples:
     return Samples(**{name: np.concatenate([block[name] for block in blocks]) for name in given})
 
 
-def _unlabelled(table: Table, track_numbers: dict[str, int]) -> Samples:
+def _unlabelled(table: TextTable, track_numbers: dict[str, int]) -> Samples:
     boxes = np.column_stack([_share_of_image(table, name) for name in BOX_COLUMNS])
     boxes[np.isnan(boxes[:, :2]).any(axis=1)] = np.nan
     return Samples(
@@ -88,13 +88,13 @@ def _unlabelled(table: Table, track_numbers: dict[str, int]) -> Samples:
     )
 
 
-def _refuse_first(table: Table, name: str, wrong: np.ndarray, cause: str) -> None:
+def _refuse_first(table: TextTable, name: str, wrong: np.ndarray, cause: str) -> None:
     if wrong.any():
         row = int(wrong.argmax())
         raise table.error(row, name, f"{table.texts(name)[row]} {cause}")
 
 
-def _share_of_image(table: Table, name: str) -> np.ndarray:
+def _share_of_image(table: TextTable, name: str) -> np.ndarray:
     if name not in table.names:
         return np.full(len(table.rows), np.nan)
     values = table.numbers(name, allow_missing=True)
@@ -104,20 +104,20 @@ def _share_of_image(table: Table, name: str) -> np.ndarray:
     return values
 
 
-def _whole(table: Table, name: str, count: int, allow_missing: bool = False) -> np.ndarray:
+def _whole(table: TextTable, name: str, count: int, allow_missing: bool = False) -> np.ndarray:
     values = table.numbers(name, allow_missing)
     wrong = (values < 0) | (values >= count) | (values % 1 > 0)
     _refuse_first(table, name, wrong, f"is not a whole number from 0 to {count - 1}.")
     return values
 
 
-def _tracks(table: Table, numbers: dict[str, int]) -> np.ndarray:
+def _tracks(table: TextTable, numbers: dict[str, int]) -> np.ndarray:
     """Names that are new are added to `numbers`."""
     names = (re.sub(r"[.,]0+$", "", text.lower()) for text in table.texts("track"))
     return np.array([numbers.setdefault(name, len(numbers)) for name in names], int)
 
 
-def _powers(table: Table) -> np.ndarray | None:
+def _powers(table: TextTable) -> np.ndarray | None:
     named = {int(m[1]): m[0] for n in table.names if (m := re.fullmatch(r"power_(\d{1,6})", n))}
     if not named:
         return None
@@ -133,7 +133,7 @@ def _powers(table: Table) -> np.ndarray | None:
     return powers.astype(np.float32)
 
 
-def _with_labels(samples: Samples, table: Table) -> Samples:
+def _with_labels(samples: Samples, table: TextTable) -> Samples:
     """Rows with no box or no beam teach nothing, and are left out."""
     powers = _powers(table)
     if "beam" in table.names:

@@ -11,14 +11,16 @@ from hil.campaign.schema import Field
 from hil.campaign.store.runfile import Run
 from hil.errors import InputError
 from hil.files.settings import suggest
-from hil.tuning.characterise.prediction import Rig
+from hil.tuning.characterise.prediction import AntennaRange
 from hil.tuning.characterise.scan import Scan, ScanAxis, amplitudes_of, check_size
 
 PLATE, NOTHING, UNIFORM, STATE = "plate", "nothing", "uniform", "state"  # tags
 _LEVEL_UNITS = {"1": "dB", "sqrt(mW)": "dBm", "full scale": "dBFS"}
 _SAME_DEG = 0.05  # angles that were only read back count as one stop within this
 _BLOCK_ROWS = 4096
-Predictor = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]  # frequencies -> `Rig.cuts`
+Predictor = Callable[
+    [np.ndarray], tuple[np.ndarray, np.ndarray]
+]  # frequencies -> `AntennaRange.cuts`
 
 
 def scan_of_run(
@@ -86,7 +88,7 @@ def scan_of_run(
         codes = states[rows].reshape(len(rows), -1)[:, 0]
         traces = means(rows, np.arange(len(rows)), len(rows))
         scan = replace(scan, states=(int(stop_of[rows[0]]), codes, traces))
-    rig = Rig.of(run.header, surface.of, described.receiver, resting)
+    rig = AntennaRange.of(run.header, surface.of, described.receiver, resting)
     if rig is None or not axes:
         return scan, None
     names = [axis.name for axis in axes]

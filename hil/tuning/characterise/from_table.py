@@ -10,7 +10,7 @@ import numpy as np
 from hil.errors import InputError
 from hil.files.arrays import read_arrays
 from hil.files.settings import suggest
-from hil.files.tables import Table, column_name, read_rows, read_table
+from hil.files.tables import TextTable, column_name, read_rows, read_table
 from hil.rf.decibels import amplitude_of
 from hil.tuning.characterise.scan import Scan, ScanAxis, check_size
 
@@ -22,7 +22,9 @@ _LEVEL = re.compile(r"(.*[_\[(])?db[mi]?[\])]?")
 _FREQUENCY = re.compile(r"(?:f(?:req\w*?)?_?[\[(]?)?([kmg]?)hz[\])]?")
 _BEAM = ("beam", "pattern", "name")
 _HERTZ = {"": 1.0, "k": 1e3, "m": 1e6, "g": 1e9}
-_ONE_NUMBER = re.compile(r"[^\d+\-−]*([-+−]?\d+(?:[.,]\d+)?)\D*")
+_NUMBER = re.compile(r"[-+−]?\d+(?:[.,]\d+)?(?:[eE][-+]?\d+)?")
+_ONE_NUMBER = re.compile(rf"[^\d+\-−]*({_NUMBER.pattern})\D*")
+_LEAST_HZ = 1e8
 _LEAST_HEADED_ANGLES = 5
 _FORMS = (
     "Give a column angle_deg and then one of dB for each beam; or columns angle_deg, beam and db; "
@@ -35,11 +37,13 @@ def scan_of_table(path: Path) -> Scan:
         names = [column_name(cell) for cell in cells]
         if axes := [name for name in names if _ANGLE.fullmatch(name) or _LENGTH.fullmatch(name)]:
             return _by_stop(read_table(path, axes), dict(zip(names, cells, strict=True)), axes)
-        numbers = [_ONE_NUMBER.fullmatch(cell) for cell in cells[1:]]
-        is_data = re.fullmatch(r"[-+−\d.,e]+", cells[0])
-        if len(numbers) >= _LEAST_HEADED_ANGLES and all(numbers) and not is_data:
-            angles = [float(m[1].replace(",", ".").replace("−", "-")) for m in numbers if m]
-            return _by_beam(path, cells, np.array(angles))
+        if len(cells) > _LEAST_HEADED_ANGLES:
+            numbers = [match[1] for cell in cells[1:] if (match := _ONE_NUMBER.fullmatch(cell))]
+            if len(numbers) == len(cells) - 1 and not _NUMBER.fullmatch(cells[0]):
+                angles = [float(text.replace(",", ".").replace("−", "-")) for text in numbers]
+                return _by_beam(path, cells, np.array(angles))
+            if 2 * len(numbers) > len(cells):  # the rows below it must not pass for a heading
+                break
     raise InputError(f"{path}: no heading names an angle. {_FORMS}")
 
 
@@ -56,12 +60,12 @@ def _unit(headings: list[str]) -> str:
 
 
 def _by_beam(path: Path, heading: list[str], angles_deg: np.ndarray) -> Scan:
-    """Its own reading of the rows, since -3 and 3 are one name to a `Table`."""
+    """Its own reading of the rows, since -3 and 3 are one name to a `TextTable`."""
     rows = read_rows(path)
     next(row for row in rows if row[1] == heading)
     lines, cells = [*zip(*rows, strict=True)] or [(), ()]
     names = [f"{number} ({cell})" for number, cell in enumerate(heading, 1)]
-    table = Table(path, names, list(lines), list(cells))
+    table = TextTable(path, names, list(lines), list(cells))
     if len(set(angles_deg)) < len(angles_deg) or max(map(len, cells), default=0) > len(names):
         raise InputError(f"{path}: each column needs an angle of its own as its heading.")
     check_size(len(angles_deg), len(cells), 1)
@@ -73,27 +77,34 @@ def _by_beam(path: Path, heading: list[str], angles_deg: np.ndarray) -> Scan:
     )
 
 
-def _by_stop(table: Table, headings: dict[str, str], axes: list[str]) -> Scan:
+def _by_stop(table: TextTable, headings: dict[str, str], axes: list[str]) -> Scan:
     """A row for each stop with a column for each beam, or a row for each value."""
-    path, count = table.path, len(table.rows)
+    if not (count := len(table.rows)):
+        raise InputError(f"{table.path} has no rows.")
+    path = table.path
     stops, stop_of = np.unique(table.matrix(axes), axis=0, return_inverse=True)
     frequencies_hz, column_of, used = np.full(1, np.nan), np.zeros(count, int), set(axes)
     for name in table.names:
         if match := _FREQUENCY.fullmatch(name):
             listed_hz = table.numbers(name) * _HERTZ[match[1]]
             frequencies_hz, column_of = np.unique(listed_hz, return_inverse=True)
+            if (low := listed_hz < _LEAST_HZ).any():
+                raise table.error(
+                    int(low.argmax()), name, "under 100 MHz. Check its unit and marks."
+                )
             used.add(name)
         elif name in ("f", "freq", "frequency"):
             raise InputError(f"{path}: give the column {name} its unit, as in frequency_mhz.")
-    # Columns before the angles are for bookkeeping.
-    rest = [n for n in table.names[table.names.index(axes[0]) :] if n and n not in {*used, *_BEAM}]
+    rest = [name for name in table.names if name and name not in {*used, *_BEAM}]
     beam = next((name for name in _BEAM if name in table.names), None)
     phase = next((name for name in rest if name.startswith("phase")), None)
     levels = [name for name in rest if _LEVEL.fullmatch(name)]
     if {"re", "im"} <= set(rest):
         given, levels = table.matrix(["re", "im"], allow_missing=True) @ [[1], [1j]], ["re"]
     else:
-        if not (levels := levels or rest) or ((beam or phase) and len(levels) > 1):
+        # Unless headings say dB, a level is told from a count or a remark by being negative.
+        levels = levels or [n for n in rest if n != phase and _has_negatives(table.texts(n))]
+        if not levels or ((beam or phase) and len(levels) > 1):
             raise InputError(f"{path}: it is not clear which column holds the level. {_FORMS}")
         given = _amplitudes(path, table.matrix(levels, allow_missing=True), levels)
         if phase:
@@ -115,6 +126,10 @@ def _by_stop(table: Table, headings: dict[str, str], axes: list[str]) -> Scan:
     return Scan(
         scan_axes, stops, values, frequencies_hz, names, np.iscomplexobj(given), _unit(levels)
     )
+
+
+def _has_negatives(texts: list[str]) -> bool:
+    return any(text[0] in "-−" for text in texts if _NUMBER.fullmatch(text))
 
 
 def _axis(name: str) -> ScanAxis:

@@ -18,7 +18,7 @@ _BLOCK_VALUES = 2_000_000
 
 
 @dataclass(frozen=True)
-class Rig:
+class AntennaRange:
     """The antennas as the surface sees them, while the axes carry any of the three."""
 
     pose: Pose
@@ -31,7 +31,7 @@ class Rig:
     @classmethod
     def of(
         cls, header: Mapping[str, Any], surface: str, receiver: str, resting: dict[str, float]
-    ) -> "Rig | None":
+    ) -> "AntennaRange | None":
         """From a run's header; None unless it places both antennas."""
         antennas_m, tx_m = header.get("antennas", {}).get(receiver), header["geometry"]["tx"]
         if not (antennas_m and tx_m and resting.keys() <= header["mounts"].keys()):
