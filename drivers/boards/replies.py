@@ -32,10 +32,12 @@ class Replies:
     def expect(self, exchange: Exchange, timeout_s: float, what: str) -> None:
         """The very next reply must be this exchange's."""
         clock = self._wire.clock
-        expected = repr(exchange.reply[:80]) if exchange.echoes is None else "its ack_pattern"
         deadline_s = clock.now() + timeout_s
         while not self._answers(reply := self._next(exchange, timeout_s, what), exchange):
             if not self._is_chatter(reply):
+                expected = (
+                    repr(exchange.reply[:80]) if exchange.echoes is None else "its ack_pattern"
+                )
                 raise self._fault(
                     reply,
                     f"the reply to {what} was {reply[:80]!r}, not {expected}. {self._wire.hint}",

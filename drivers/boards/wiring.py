@@ -135,9 +135,12 @@ class Wiring:
 
     def states(self, levels: np.ndarray) -> np.ndarray:
         """The pattern that these outputs make. Diodes that form no state count as state 0."""
-        words = (levels.take(self._outputs) ^ self.settings.active_low) @ self._weights
+        bits = (levels ^ 1 if self.settings.active_low else levels).take(self._outputs)
+        words = bits @ self._weights if self._bits > 1 else bits
         if self._state_of is not None:
             return self._state_of.take(words).reshape(self.shape)
+        if self._offsets is None and self._highest is None:
+            return words.astype(self._dtype).reshape(self.shape)
         return self.pattern_of(words)
 
     def unpack(self, data: bytes) -> np.ndarray:

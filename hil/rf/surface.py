@@ -66,7 +66,7 @@ class SurfaceModel:
     def state_count(self) -> int:
         return self.states.count
 
-    @property
+    @cached_property
     def code_dtype(self) -> np.dtype:
         return np.min_scalar_type(self.state_count - 1)
 
