@@ -1,10 +1,12 @@
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 import tomllib
 import zipfile
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -81,3 +83,9 @@ def test_every_public_name_is_there_and_documented():
     assert [
         name for name in hil.__all__ if not getattr(hil, name).__doc__ or f"`{name}" not in manual
     ] == []
+
+
+def test_each_class_name_has_one_meaning():
+    sources = [path for folder in MAPPING.values() for path in (ROOT / folder).rglob("*.py")]
+    names = [n for p in sources for n in re.findall(r"(?m)^class (\w+)", p.read_text("utf-8"))]
+    assert len(names) > 100 and [name for name, n in Counter(names).items() if n > 1] == []

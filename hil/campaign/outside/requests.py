@@ -36,7 +36,7 @@ class PickBeam(Request, tag="beam", frozen=True):
     beam: Annotated[int, Meta(ge=0)]
 
 
-class Move(Request, tag="move", frozen=True):
+class MoveAxis(Request, tag="move", frozen=True):
     position: float  # degrees, or metres on a linear axis
     axis: str | None = None
 
@@ -70,5 +70,15 @@ class End(Request, tag="end", frozen=True):
 
 
 AnyRequest = (
-    Set | Steer | Focus | PickBeam | Move | SetPower | Measure | ReadBack | AddNote | RfOff | End
+    Set
+    | Steer
+    | Focus
+    | PickBeam
+    | MoveAxis
+    | SetPower
+    | Measure
+    | ReadBack
+    | AddNote
+    | RfOff
+    | End
 )

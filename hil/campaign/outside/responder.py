@@ -53,7 +53,7 @@ class Responder:
             requests.Steer: self._steer,
             requests.Focus: self._focus,
             requests.PickBeam: lambda r: self._hold(*self._listed(r.beam)),
-            requests.Move: self._move,
+            requests.MoveAxis: self._move,
             requests.SetPower: self._set_power,
             requests.Measure: self._measure,
             requests.ReadBack: self._read_back,
@@ -155,7 +155,7 @@ class Responder:
         labels = {name: each[0].item() for name, each in source.labels(beam, beam + 1).items()}
         return surface, pattern, self._codecs[surface].to_hex(pattern)[0], {"beam": beam, **labels}
 
-    def _move(self, request: requests.Move) -> Reply:
+    def _move(self, request: requests.MoveAxis) -> Reply:
         self._session.move(request.position, request.axis)
         return {"positions": self._session.positions}
 

@@ -152,8 +152,8 @@ class PairingProof:
 
     def _judge(self, recheck: Recheck) -> None:
         first_point = self._recorder.count - len(self._rows)
-        verdict = recheck.examine(recheck.choose(self._rng))
-        seen, outcome, point = self._outcomes, verdict.outcome, first_point + verdict.row
+        result = recheck.examine(recheck.choose(self._rng))
+        seen, outcome, point = self._outcomes, result.outcome, first_point + result.row
         seen[outcome] += 1
         if outcome is Outcome.REPEATED and not self._doubts:
             self._vouched = first_point + recheck.fresh
@@ -164,7 +164,7 @@ class PairingProof:
         else:
             what = f"Point {point} {outcome.value}."
         often = self._doubts > max(1, seen[Outcome.MOVED], seen[Outcome.REPEATED] / 10)
-        if not (verdict.certain or often):
+        if not (result.certain or often):
             self._recorder.event(
                 "pairing", f"{what} That may be chance; the run stops if it recurs."
             )

@@ -27,10 +27,10 @@ class Outcome(Enum):
 
 
 @dataclass(frozen=True)
-class Verdict:
+class RecheckResult:
     outcome: Outcome
     row: int
-    certain: bool = False  # one such verdict is proof
+    certain: bool = False  # one such result is proof
 
 
 def _apart(one: np.ndarray, other: np.ndarray) -> np.ndarray:
@@ -101,10 +101,10 @@ class Recheck:
         twin = self._steps[row] < 3 * self._noise and not self._single
         return max((limit.LEAK if twin else limit.DIFFERENT) * self._scale, 3 * self._noise)
 
-    def examine(self, row: int) -> Verdict:
+    def examine(self, row: int) -> RecheckResult:
         again = self._measure(row)
         if _apart(again, self._traces[row]) <= self._tolerance(row):
-            return Verdict(Outcome.REPEATED, row)
+            return RecheckResult(Outcome.REPEATED, row)
         start = min(max(row - 1, 0), len(self._rows) - EXPLAINING_SWEEPS)
         around = np.arange(start, start + EXPLAINING_SWEEPS)
         # At rest and in reverse, so that no lag can give the recorded order back.
@@ -113,7 +113,7 @@ class Recheck:
 
     def _explain(
         self, row: int, again: np.ndarray, around: np.ndarray, truth: np.ndarray
-    ) -> Verdict:
+    ) -> RecheckResult:
         traces, own = self._traces, around == row
         errors = _apart(truth, traces[around])
         clear = limit.CLEAR_FOR_ONE_NUMBER if self._single else limit.CLEAR
@@ -124,12 +124,14 @@ class Recheck:
         spread = _apart(truth, truth.mean(axis=0)).max()
         for slip in range(1, min(limit.LONGEST_SLIP + 1, len(traces) - around[-1])):
             if same(truth, traces[around + slip], min(errors.max(), 2 * spread)):
-                return Verdict(Outcome.SLIPPED, 0, certain=not (self._single and self._steady))
+                return RecheckResult(
+                    Outcome.SLIPPED, 0, certain=not (self._single and self._steady)
+                )
         error = float(errors[own][0])
         if same(truth, traces[-1], error) and same(again, traces[-1], error):
             # A blocked path gives one trace for every pattern too, but a far weaker one.
             if power(traces[-1]) > limit.ALIKE * np.median(power(traces[: row + 1], axis=1)):
-                return Verdict(Outcome.STUCK, self._flat_from, certain=not self._single)
+                return RecheckResult(Outcome.STUCK, self._flat_from, certain=not self._single)
         elif error > self._tolerance(row) and same(again, truth[own], error):
             # Drift changes a strong row more than its weak neighbours, but by the same share.
             sizes = np.sqrt(np.maximum(power(truth, axis=1), power(traces[around], axis=1)))
@@ -138,5 +140,5 @@ class Recheck:
             dropped = row > 0 and same(traces[row], traces[row - 1], error)
             if repeats.all() or (dropped and repeats.any() and not self._single):
                 outcome = Outcome.DROPPED if dropped else Outcome.DIFFERED
-                return Verdict(outcome, row, certain=dropped and not self._single)
-        return Verdict(Outcome.MOVED, row)
+                return RecheckResult(outcome, row, certain=dropped and not self._single)
+        return RecheckResult(Outcome.MOVED, row)
