@@ -16,6 +16,7 @@ from hil.rf.decibels import power_db
 from hil.rf.propagation import LIGHT_M_S
 from hil.rf.scattering import Layout
 from hil.rf.voxels import Region, triple, turn_about_y
+from hil.sensing.limits import path_span_m
 from hil.sensing.measurement import Measurement
 from hil.sensing.result import Sensed
 from hil.sensing.turntable import fuse
@@ -25,7 +26,7 @@ from hil.sensing.wideband.thresholding import local_max
 
 # Tuned on held-out training shapes.
 GHOST_BELOW = 0.3  # the probability beside an echo, under which nothing is there to have made it
-LEAST_CELLS = 1.5  # of the resolution along each axis, for a region to hold a solid at all
+LEAST_CELLS = 1.5  # of the resolution along each axis and in delay, to hold a solid
 AXIS_VIEWS = 3  # the fewest that can place the turntable's axis
 AXIS_STEPS = (1.5, 0.75, 0.35)  # of the search for it, in the cube's voxels
 AXIS_GAIN = 0.015  # of expected IoU, for another axis to be preferred to the stated one
@@ -114,11 +115,9 @@ def _levels_db(image: EchoImage, cube: Region, region: Region) -> np.ndarray:
 
 def _from_images(measurement: Measurement, sensed: Sensed, network: CompletionModel) -> WholeShape:
     layout, region = measurement.layout, measurement.layout.region
-    detail_m = resolution_m(layout, measurement.frequencies_hz, np.array([region.center_m]))[0]
-    if not sensed.views or min(region.grid) == 1 or (region.size_m < LEAST_CELLS * detail_m).any():
-        note = "The bench does not resolve this region along every axis, so nothing is inferred."
-        visible = sensed.visible
-        note = note if sensed.views else "This solver keeps no images, so nothing is inferred."
+    if not sensed.views or not _resolves(layout, measurement.frequencies_hz):
+        cause = "The bench does not resolve a solid here" if sensed.views else "No image was kept"
+        visible, note = sensed.visible, f"{cause}, so nothing is inferred."
         return WholeShape(visible, visible, visible.astype(np.float32), note=note)
     view = next(iter(measurement.views().values()))
     seen = [(angle_deg, image) for angle_deg, (image, _) in sensed.views.items()]
@@ -138,6 +137,13 @@ def _from_images(measurement: Measurement, sensed: Sensed, network: CompletionMo
     expected = images.expected_iou(probability, whole, network)
     axis_m = region.center_m + offset_m if len(seen) >= AXIS_VIEWS else None
     return WholeShape(visible, whole, probability.astype(np.float32), expected, axis_m)
+
+
+def _resolves(layout: Layout, frequencies_hz: np.ndarray) -> bool:
+    region = layout.region
+    detail_m = resolution_m(layout, frequencies_hz, np.array([region.center_m]))[0]
+    delays = np.ptp(frequencies_hz) * path_span_m(layout) / LIGHT_M_S
+    return min(region.grid) > 1 and min(delays, *(region.size_m / detail_m)) >= LEAST_CELLS
 
 
 def _best_axis(

@@ -14,6 +14,7 @@ from hil.rf.scattering import Layout
 from hil.rf.voxels import Region
 
 DEPTH = 0.8  # the step in depth, as a share of the resolution
+LEAST_STEPS, FINEST = 6, 0.4  # across a small region; but no finer than this share of the usual
 NEIGHBOUR = 0.25  # the weight in a local mean of the next point along an axis
 
 
@@ -38,7 +39,9 @@ def _steps_m(layout: Layout, frequencies_hz: np.ndarray) -> tuple[np.ndarray, np
     nearest_m = np.clip(layout.elements_m.mean(axis=0), region.low_m, region.high_m)[:2]
     line_m = np.column_stack([np.tile(nearest_m, (len(depths_m), 1)), depths_m])
     steps_m = resolution_m(layout, frequencies_hz, line_m) * [1, 1, DEPTH]
-    return depths_m, np.minimum(steps_m, np.divide(region.size_m, 6))
+    # A small region gets some points, but not so many alike that a fit cannot choose among them.
+    steps_m = np.clip(np.divide(region.size_m, LEAST_STEPS), steps_m * FINEST, steps_m)
+    return depths_m, np.minimum(steps_m, region.size_m)
 
 
 def rough_count(layout: Layout, frequencies_hz: np.ndarray) -> int:

@@ -12,6 +12,7 @@ from hil.sensing.turntable import fuse
 from hil.sensing.wideband import focus
 from hil.sensing.wideband.reweighting import EchoImage, EchoModel, reweight
 from hil.sensing.wideband.sparse_bayes import SparseBayes, are_few
+from hil.sensing.wideband.synthetic_aperture import is_one_aperture, synthesise
 from hil.sensing.wideband.thresholding import find_surfaces
 
 LEAST_NOISE = 0.03  # of the power, in thresholding: what errors in the model leave is not white
@@ -85,7 +86,11 @@ class Imager:
             verdict = Verdict(False, verdict.explained, refusal) if refusal else verdict
         if not verdict.trusted:
             return Sensed.nothing(layout.region, "wideband", verdict)
-        fused = fuse({view.angle_deg: view.sensed for view in sound})
+        if is_one_aperture(measurement):
+            fused = synthesise(measurement)
+            fused = replace(fused, image=fused.strength)
+        else:
+            fused = fuse({view.angle_deg: view.sensed for view in sound})
         return replace(
             fused, check=verdict, views={v.angle_deg: (v.image, v.sensed) for v in sound}
         )

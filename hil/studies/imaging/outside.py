@@ -54,7 +54,6 @@ def fresnel_case(path: Path, patterns: int = 100, side_m: float = 0.15, cells: i
         "reflection": np.tile(reflection, (len(views), 1)),
         "response": np.concatenate([reflection @ (view * feed) for view in views]),
         "angle_deg": angles_deg.repeat(patterns),
-        "turn": np.array(back),
     } | _region((0, 0, 0), (side_m, side_m / cells, side_m), (cells, 1, cells))
 
 
@@ -76,7 +75,7 @@ def planar_case(path: Path, patterns: int = 500) -> Arrays:
         "rx": rx_m,
         "reflection": reflection,
         "response": reflection @ field,
-    } | _region((*middle_m[:2], depth_m), (side_m, side_m, side_m / 50), (50, 50, 1))
+    } | _region((*middle_m[:2], depth_m), (side_m, side_m, side_m / 50), (75, 75, 1))
 
 
 def _region(center_m: object, size_m: object, grid: object) -> Arrays:
