@@ -1,7 +1,7 @@
 """The beams that the loop chooses among."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -20,13 +20,16 @@ class Codebook:
     # patterns from a file, whose directions only sweeps can tell.
     sines: tuple[float, float, float, float] | None = None
     distance_m: float = FAR_M  # at which the beams are focused
+    # The same beams without the neighbour term, which trims their patterns but not their aim.
+    untrimmed: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.patterns)
 
     @cached_property
     def identity(self) -> str:
-        return hashlib.sha256(self.patterns.astype(np.uint8).tobytes()).hexdigest()[:16]
+        patterns = self.patterns if self.untrimmed is None else self.untrimmed
+        return hashlib.sha256(patterns.astype(np.uint8).tobytes()).hexdigest()[:16]
 
     def summary(self) -> dict[str, Any]:
         """As a run file keeps it. Patterns from a file have no known angles."""
@@ -66,4 +69,7 @@ def steered_codebook(
     )
     sines = (across[0], across[1], up[0], up[1])
     targets = distance_m * Codebook(np.zeros(0), shape, sines).directions(beam_places(shape))
-    return Codebook(focusing(model, frequency_hz, feed_m, targets), shape, sines, distance_m)
+    plain = replace(model, neighbour_terms=None)
+    untrimmed = focusing(plain, frequency_hz, feed_m, targets) if model.neighbours else None
+    patterns = focusing(model, frequency_hz, feed_m, targets)
+    return Codebook(patterns, shape, sines, distance_m, untrimmed)

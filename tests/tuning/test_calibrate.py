@@ -25,12 +25,13 @@ from hil.ui.report.build import write_report
 
 SMALL = {"rows": 8, "columns": 8}
 FLAWS = {"dead_share": 0.02, "cable_delay": "23 ns", "drift": 900, "state_spread": 8}
+PLAIN = {"neighbours": {}}  # a sum over elements, whatever the profile says
 
 
 @pytest.fixture(scope="module")
 def lab(tmp_path_factory):
     folder = tmp_path_factory.mktemp("lab")
-    return folder, *calibrate(folder, geometry=GEOMETRY, simulation=FLAWS)
+    return folder, *calibrate(folder, geometry=GEOMETRY, simulation=FLAWS | PLAIN)
 
 
 def corrected(folder, world):
@@ -142,7 +143,7 @@ def test_states_in_another_order_than_the_profile_says(tmp_path):
     ],
 )
 def test_a_wrong_order_is_named_and_codebooks_focus_again(tmp_path, fault, shown):
-    flaws = {"miswired": fault, "state_spread": 0}
+    flaws = {"miswired": fault, "state_spread": 0} | PLAIN
     results, world = calibrate(
         tmp_path, {"patterns": 400, "check_order": True}, geometry=GEOMETRY, simulation=flaws
     )
@@ -150,7 +151,7 @@ def test_a_wrong_order_is_named_and_codebooks_focus_again(tmp_path, fault, shown
     bench = load_bench(write_bench(tmp_path, geometry=GEOMETRY, calibration="calibration.h5"))
     before, after = (
         codebooks.focusing(model, CENTRE_HZ[0], GEOMETRY["tx"], GEOMETRY["rx"])[0]
-        for model in (bench.surface.model, bench.model)
+        for model in (replace(bench.surface.model, neighbour_terms=None), bench.model)
     )
     assert np.mean(shown(after).ravel() == before.ravel()) > 0.98
     assert abs(world.s21_of(after, CENTRE_HZ, 0)) > 1.4 * abs(world.s21_of(before, CENTRE_HZ, 0))
@@ -228,6 +229,15 @@ def test_the_neighbour_term_is_measured(tmp_path, bits, phase):
         (0.03, 0.05 - 0.1j), abs=0.01
     )
     assert results["fit"]["error_db"] < -22
+    if phase:
+        scene = {"kind": "twin", "calibration": "calibration.h5"}
+        twin = load_bench(write_bench(tmp_path, simulation={"scene": scene}, **tables))
+        patterns = world.model.random_patterns(20, np.random.default_rng(5))
+        real, copied = (
+            np.array([w.s21_of(p, CENTRE_HZ, 0) for p in patterns])
+            for w in (world, twin.stand_in.world)
+        )
+        assert np.linalg.norm(real - copied) < 0.08 * np.linalg.norm(real)
 
 
 def test_sixteen_bits_are_calibrated_at_a_few_codes(tmp_path):

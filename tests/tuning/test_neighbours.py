@@ -4,6 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from hil.beam.codebook import steered_codebook
 from hil.bench.bench import load_bench
 from hil.campaign.recording import record
 from hil.control import Control
@@ -96,3 +97,12 @@ def test_the_simulator_obeys_the_term():
     patterns = model.random_patterns(3, np.random.default_rng(0))
     true = bench.stand_in.world.flaws.reflection(patterns.reshape(3, -1), np.array([HZ]))
     assert true == pytest.approx(model.reflection(patterns, HZ), abs=1e-5)
+
+
+def test_a_beam_model_outlives_the_term():
+    model = coupled(8, 8)
+    aware, plain = (
+        steered_codebook(each, HZ, [0, 0.5, 1], shape=(2, 8))
+        for each in (model, replace(model, neighbour_terms=None))
+    )
+    assert aware.identity == plain.identity and (aware.patterns != plain.patterns).any()

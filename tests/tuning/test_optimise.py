@@ -17,6 +17,7 @@ from hil.tuning.optimise.model.gaussian_process import GaussianProcess
 from hil.ui.report.build import write_report
 
 AT = {"frequency": "5.53 GHz"}
+PLAIN = {"rows": 16, "columns": 16, "pitch": [0.02, 0.013]}  # with no neighbour term
 POINT = 3  # of the sweep, at 5.53 GHz
 NOISY = {
     "noise_figure": 45,
@@ -92,7 +93,7 @@ def test_a_large_surface_is_followed_outwards_from_its_centre():
 
 
 def test_noise_free_data_in_free_space():
-    rooms = Rooms(scene={"echoes": 0}, flaws={"state_spread": 0}, snr_db=300)
+    rooms = Rooms(PLAIN, scene={"echoes": 0}, flaws={"state_spread": 0}, snr_db=300)
     assert rooms.score(0, {"budget": 48})["loss_db"] < 0.01
 
 

@@ -26,7 +26,8 @@ from hil.tuning.calibrate.inspection import Inspection
 TYPED_ERROR_M = 0.3  # each typed position is off by up to this much, in any direction
 _SHIFT, _SHIFT_ERROR = 0.2, 0.06  # of the antenna's distance: as asked, and the operator's error
 _FIT_ERROR_DB = -20.0
-_BOARDS = ((16, 16, 1), (8, 8, 1), (8, 12, 1), (8, 8, 3))  # rows, columns, tiles
+# Rows, columns and tiles.
+_BOARDS = ((16, 16, 1), (8, 8, 1), (8, 12, 1), (8, 8, 3), (4, 4, 1), (4, 8, 1), (4, 4, 3))
 
 
 def score_orders(benches: int, workers: int | None = None) -> dict[str, Any]:

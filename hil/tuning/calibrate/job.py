@@ -59,7 +59,10 @@ class Calibrate(Job):
         # The drawing, even where the bench names an earlier calibration.
         whole = bench.surfaces[name].model
         usual = _ALL_STATES if whole.state_count <= _ALL_STATES else _SOME_STATES
-        model, codes = whole.coarse(self.states or usual)
+        try:
+            model, codes = whole.coarse(self.states or usual)
+        except InputError as error:
+            raise place.error(str(error)) from None
         spectrum = Spectrum.named(bench, self.reading, model.frequency_hz, place.within("reading"))
         reading, hertz = spectrum.reading, spectrum.frequencies_hz
         if reading.scalar and not (is_decibels(reading.unit) or reading.unit.endswith("W")):
@@ -265,7 +268,7 @@ def _save_surface(session: Session, plan: _Schedule, seen: Inspection, term: Nei
     measured = term.terms if term.differs_from(model.neighbour_terms) else None
     terms = np.array(model.neighbour_terms or (0j, 0j)) if measured is None else measured
     summary = {
-        "surface": plan.surface,
+        "surface": plan.surface if len(session.bench.surfaces) > 1 else None,
         "used_phase": plan.coherent,
         "explained_by_wavefronts": seen.explained,
         "broken_elements": int((seen.broken[model.group_of] > 0).sum()),

@@ -16,9 +16,11 @@ from hil.tuning.calibrate.moves import Changes, agreement
 from hil.tuning.control_lines import Lines
 from hil.tuning.wavefronts.scan import Wave, WaveScan, strongest_wave
 
-# Tuned on the rooms of `hil study calibrate`.
+# Tuned on the benches of `hil study orders`.
 _BETTER = 1.25  # by which turning or swapping boards must raise the strongest wavefront's share
 _ALIKE, _ROUGH = 1.2, 0.005  # misfits within this factor, plus this much, are a tie
+_BROKEN = 0.1  # share of the power that a wrong order must cost; echoes can cost as much
+_EVIDENCE, _FITTED = 10.0, 6  # least log-likelihood ratio; the numbers in a wavefront
 _WHOLE = 0.3  # least share of the power in one wavefront, for its direction to mean anything
 _AIM = 0.15  # error in a direction's sine that rough antenna positions may cause: about 9 degrees
 _BEND_RAD, _BEND_SHARE = 0.12, 0.4  # error in its rms curvature, from echoes and rough distances
@@ -90,11 +92,10 @@ class Order:
             drawn = self._peak(scan, self.sites, either_way).misfit
             misfits = {way: self._peak(scan, to, either_way).misfit for way, to in options.items()}
             best = min([drawn, *misfits.values()])
-            ways = _alike(misfits, best)
-            if best < 1 - _WHOLE and drawn > _ALIKE * best + _ROUGH:
-                self._correct(f"{name} is wired in another order", ways, options)
+            if best < 1 - _WHOLE and _heals(drawn, best, scan):
+                self._correct(f"{name} is wired in another order", _alike(misfits, best), options)
             else:
-                self._tied[name] = {way: orders[way] for way in ways}
+                self._tied[name] = {way: orders[way] for way in _alike(misfits, drawn)}
 
     def _correct(self, finding: str, ways: list[str], options: dict[str, np.ndarray]) -> None:
         """Any of the ways explains this link, so the inspection can go on with the first."""
@@ -169,10 +170,14 @@ class Order:
             pair = np.isin(np.arange(self._lines.count), np.r_[board.grid.flat, beside.grid.flat])
             scan, options = WaveScan(self._lines, pair), self._rivals(board)
             misfits = {way: self._peak(scan, to).misfit for way, to in options.items()}
-            least = max(2 * _WHOLE, _BETTER * self._peak(scan, self.sites).share)
-            if 1 - min(misfits.values(), default=1) > least:
+            if self._rejoins(scan, 1 - min(misfits.values(), default=1)):
                 finding = f"{board.name} is not the way round that its profile says"
                 self._correct(finding, _alike(misfits, min(misfits.values())), options)
+
+    def _rejoins(self, scan: WaveScan, share: float) -> bool:
+        """Whether boards that were moved now share one wavefront, as they did not before."""
+        now = self._peak(scan, self.sites)
+        return share > max(2 * _WHOLE, _BETTER * now.share) and _heals(now.misfit, 1 - share, scan)
 
     def _between_m(self, one: _Part, other: _Part) -> float:
         centres_m = [self._lines.xy_m[part.grid.ravel()].mean(axis=0) for part in (one, other)]
@@ -223,18 +228,23 @@ class Order:
             return
         scan = WaveScan(self._lines, np.ones(self._lines.count, bool))
         for _ in grids:
-            least = max(2 * _WHOLE, _BETTER * self._peak(scan, self.sites).share)
             options = {
                 (a, b): self._moved(np.r_[one, other], np.r_[other, one])
                 for (a, one), (b, other) in combinations(enumerate(grids), 2)
                 if one.shape == other.shape
             }
             shares = {pair: self._peak(scan, sites).share for pair, sites in options.items()}
-            if not shares or max(shares.values()) <= least:
+            if not shares or not self._rejoins(scan, max(shares.values())):
                 return
             a, b = max(shares, key=shares.__getitem__)
             self.sites = options[a, b]
             self.findings.append(f"Boards {a} and {b} are in each other's places.")
+
+
+def _heals(before: float, after: float, scan: WaveScan) -> bool:
+    """Whether a misfit falls by more than chance. Among a few lines, some wrong order fits well."""
+    evidence = (scan.window.sum() - _FITTED) / 2 * np.log((before + _ROUGH) / (after + _ROUGH))
+    return before > max(_ALIKE * after, after + _BROKEN) and evidence > _EVIDENCE
 
 
 def _alike(misfits: dict[str, float], best: float) -> list[str]:
