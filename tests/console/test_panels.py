@@ -68,3 +68,11 @@ def test_a_run_too_short_to_be_caught_live_is_shown_from_its_file(tmp_path):
             shown["trace"]["db"], 20 * np.log10(abs(run.response[2])), atol=0.01
         )
     assert (follower.end["status"], len(shown["history"]["rows"])) == ("finished", 3)
+
+
+def test_many_beams_are_thinned_and_drawn_in_the_order_of_their_angles():
+    angles_deg = np.array([10.0, -10.0, 0.0])
+    levels_db = np.arange(40)[:, None] + angles_deg
+    rows = panels.curves_panel({"angles_deg": angles_deg, "levels_db": levels_db})["rows"]
+    assert [row[:4] for row in rows] == [[at, None, at, at + 3] for at in (-10, 0, 10)]
+    assert len(rows[0][2:]) <= panels.MAX_CURVES

@@ -274,6 +274,7 @@ class Station:
             if (child := self._child) and not self._runs_on_bench():
                 child[0].process.terminate()  # it has yet to start, and now never will
             self._forced_s, radios = time.monotonic(), self._lamp.radios()
+            revision = self.bench.revision
             self._lamp.doubt()
             try:
                 outcome, note = force_rf_off(radios, self._runs_on_bench)
@@ -286,13 +287,16 @@ class Station:
             if self.bench.simulated and not radios:
                 self.bench.now()  # half an edit may name real devices
                 note = None
+            self._need_unchanged(revision)
             self._lamp.confirm(note)
             self._health.acquit(slot.context.name for slot in radios)
             return f"RF may be on{outcome}. {note}" if note else f"RF is off{outcome}."
 
     def check(self) -> None:
         with self._between_runs():
+            revision = self.bench.revision
             found, unswitched = self.bench.check()
+            self._need_unchanged(revision)
             self._health.checked(found)
             failed = {name for name, each in found.items() if isinstance(each, DeviceError)}
             if failed & {slot.context.name for slot in self.bench.radios}:
@@ -303,6 +307,10 @@ class Station:
             if not failed:
                 self._clear_failure()
                 self._by_hand.show()
+
+    def _need_unchanged(self, revision: int) -> None:
+        if self.bench.revision != revision:
+            raise InputError(f"{self.bench.path.name} was changed meanwhile. Press it again.")
 
     def _prepare(self, draft: Draft) -> None:
         self.bench.now()
