@@ -1,9 +1,11 @@
 """The cables' delay, from a path of known length in the empty room."""
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
+from pydantic import Field
 
+from hil.files.units import Seconds
 from hil.rf.propagation import wave, wavenumber
 from hil.rf.scattering import Layout
 from hil.sensing.measurement import Certainty
@@ -15,6 +17,9 @@ LEAKAGE = 0.5  # of the fixed power, likewise
 RIVAL = 0.01  # of that path's power. One before it that is stronger may be the true leakage
 SIDELOBE = 0.25  # of the next strongest path's power, below which a peak may be its sidelobe
 EARLY = 0.02  # of the delay that the sweep repeats at: errors in position can make one negative
+
+
+Delay = Annotated[Seconds, Field(le=1e-5)]  # 2 km of cable; more was meant as nanoseconds
 
 
 class CableDelay(NamedTuple):

@@ -17,7 +17,8 @@ from hil.sensing.wideband.backprojection import backprojection
 from hil.sensing.wideband.solver import Imager
 
 PATHS = 3_000_000  # voxels times elements, in a quick picture
-REST = 15  # times as long as a picture took, so that the measurement keeps the processor
+# Times as long as it took, after a quick picture and after a shape: measuring keeps the processor.
+REST, SHAPE_REST = 15, 2
 MIN_REST_S = 0.3
 FIRST_POINT = 8
 SHAPE_POINTS = 3 * MIN_PATTERNS  # from so many, the picture is the shape itself
@@ -58,6 +59,7 @@ class Preview:
             shape = reconstruct(measurement, "wideband", self._model, self._imager.sketch)
             if shape.summary["trusted"]:
                 arrays = {name: shape.arrays[name] for name in ("strength", "visible", "complete")}
+        rest = SHAPE_REST if self._imager and len(measurement.response) >= SHAPE_POINTS else REST
         if arrays is None:
             layout = measurement.layout
             shrink = min((PATHS / region.count / len(layout.elements_m)) ** (1 / 3), 1)
@@ -66,4 +68,4 @@ class Preview:
             arrays = {"strength": picture.strength}
         body = {"points": len(measurement.response), **region.describe()}
         self._session.publish("sense.preview", body, arrays)
-        self._due_s = time.monotonic() + max(REST * (time.thread_time() - began_s), MIN_REST_S)
+        self._due_s = time.monotonic() + max(rest * (time.thread_time() - began_s), MIN_REST_S)

@@ -17,12 +17,12 @@ from hil.campaign.store.runfile import Run
 from hil.completion.model import load_model
 from hil.errors import InputError
 from hil.files.settings import InputPath, Place
-from hil.files.units import Metres, Position, Seconds
+from hil.files.units import Metres, Position
 from hil.rf.drift import REFERENCE, interleave
 from hil.rf.scattering import Layout
 from hil.rf.voxels import Region
 from hil.sensing import limits
-from hil.sensing.cable_delay import CableDelay, estimate_delay
+from hil.sensing.cable_delay import CableDelay, Delay, estimate_delay
 from hil.sensing.inputs import SETUP, run_measurement
 from hil.sensing.link_budget import visibility
 from hil.sensing.locate import locate, scan_beams
@@ -69,7 +69,7 @@ class Sense(Job):
     locate: bool = False  # search the region for the object, and image only a box around it
     method: str = "auto"
     model: Completion = "one-pass"
-    cable_delay: Seconds | None = None
+    cable_delay: Delay | None = None
     reference_every: int | None = Field(None, ge=1)
     prompt: str = "Place the object in the region, then step away."
 

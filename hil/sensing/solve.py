@@ -6,6 +6,7 @@ booleans, or strengths of which those over half the greatest are taken to be vis
 
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -29,7 +30,7 @@ def choose_method(method: str, frequencies_hz: np.ndarray) -> str:
 
 def find_solver(method: str, place: Place | None = None) -> Solver:
     """Without a `place`, a user's module is looked for in the working folder."""
-    place = place or Place.of({}, "method")
+    place = place or Place(Path.cwd() / "method", typed=False)
     if not callable(solver := find_plugin("solvers", method, place)):
         raise place.error("a solver is a function that takes a measurement.")
     return solver

@@ -246,6 +246,8 @@ def test_a_wall_echo_stronger_than_the_leakage_is_not_taken_for_it(tmp_path, mon
     ("sense", "sweep", "words"),
     [
         ({}, SWEEP | {"points": 4}, "aliases this region"),
+        ({"cable_delay": 12}, SWEEP, "cable_delay"),
+        ({"method": "wideban"}, SWEEP, "Did you mean"),
         ({"patterns": 5}, SWEEP, "16 patterns or more"),
         ({"patterns": "absent.csv"}, SWEEP, r"sense\.patterns: .*does not exist"),
         ({"locate": True}, {"frequency": 3e9}, "several frequencies"),

@@ -11,7 +11,8 @@ from hil.rf.scattering import Layout
 from hil.rf.surface import SurfaceModel
 from hil.sensing.prior import echo_chances
 
-GRID = 24
+# Tuned on rough training shapes, on the paper's bench.
+GRID = 24  # points a side that sample the prior
 CROWDING = 1.5  # the power of the prior by which the beams gather where echoes are likely
 WIDTH = 0.5  # of a beam, beside its patch
 LLOYD_STEPS = 30

@@ -12,6 +12,7 @@ from hil.rf.scattering import Layout
 from hil.rf.surface import SurfaceModel
 from hil.sensing.prior import echo_chances
 
+# Tuned on training shapes, on the paper's bench.
 FADE_DB = 45.0  # asked for; rounding to the board's states leaves a floor above that
 FADED_PATTERNS = 0.64  # for each voxel of one face of the region
 BAND_GRID = 12

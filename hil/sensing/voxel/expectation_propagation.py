@@ -6,17 +6,19 @@ voxels stay candidates, and the noise level and the gain are learned on the way.
 
 import numpy as np
 
+from hil.sensing.voxel.constants import (
+    BLOCKS_ABOVE,
+    BOLDNESS,
+    DAMPING,
+    FEW,
+    GAINS,
+    KEEP,
+    MIN_NOISE,
+    PARTLY,
+    TURNS,
+)
 from hil.sensing.voxel.gaussian import Mixture, cavities, match, norms
 from hil.sensing.voxel.shading import Guess, Shading
-
-GAINS = 3
-FEW, TURNS = 64, 6  # so few patterns leave the gain's phase open, and so many phases are tried
-DAMPING = 0.6
-BLOCKS_ABOVE = 0.6  # probability
-BOLDNESS = 0.7  # added to the prior odds: a false echo is easier to undo than a missed one
-KEEP = 0.9  # probability of an earlier guess's echoes
-PARTLY = 0.15  # the share of echoes that are weakened by a shadow not yet known
-MIN_NOISE = 1e-4  # of the data's power; the exact search goes on from there
 
 
 def first_gains(shading: Shading, data: np.ndarray) -> list[complex]:

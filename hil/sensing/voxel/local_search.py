@@ -4,17 +4,18 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from hil.sensing.voxel.constants import (
+    DARK_COST,
+    ECHO_COST,
+    EXACT,
+    EXPOSED_DARK_COST,
+    LIKELY,
+    MISPLACED,
+    POSSIBLE,
+    SCREENINGS,
+)
 from hil.sensing.voxel.moves import Costs, Move, exchanges, reshadings
 from hil.sensing.voxel.shading import Guess, Shading
-
-SCREENINGS = 12
-EXACT = 2e-7  # a share of the data's power below the faintest echo: one voxel, through one element
-MISPLACED = 1e-3  # the least misfit that a whole echo in the wrong voxel leaves
-# Costs are in nats, like the misfit. A new echo must beat the best of thousands of chance fits.
-ECHO_COST = 2.5
-DARK_COST = 0.7
-EXPOSED_DARK_COST = 3.0  # for a voxel that would echo, as far as the guess can tell
-LIKELY, POSSIBLE = 4.5, 7.0  # prior costs of the echoes that are screened first, and when stuck
 
 
 class LocalSearch:

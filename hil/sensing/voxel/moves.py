@@ -10,12 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from hil.rf.occlusion import unpack_bits
+from hil.sensing.voxel.constants import BLOCKERS, EXCHANGES, TRIES
 from hil.sensing.voxel.gaussian import norms
 from hil.sensing.voxel.shading import Guess, Shading
-
-BLOCKERS = 7  # for each voxel
-TRIES = 32
-EXCHANGES = 4
 
 _SUBSETS = np.arange(2**BLOCKERS)
 _MEMBERS = (_SUBSETS[:, None] >> np.arange(BLOCKERS) & 1).astype(bool)

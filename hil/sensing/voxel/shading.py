@@ -6,10 +6,8 @@ import numpy as np
 
 from hil.rf.occlusion import unpack_bits
 from hil.rf.scattering import Layout
+from hil.sensing.voxel.constants import NEIGHBOURS, ODDS
 from hil.sensing.wideband.lattice import neighbourhood_sum
-
-NEIGHBOURS = [0, 1, 2, 4, 6]
-ODDS = [-5, -3.6, -2.6, -1.5, -0.8]  # that a voxel in view with so many neighbours is occupied
 
 
 @dataclass(frozen=True, eq=False)

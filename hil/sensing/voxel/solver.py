@@ -8,25 +8,28 @@ from threadpoolctl import threadpool_limits
 from hil.sensing.check import fitted_rows, judge
 from hil.sensing.measurement import Measurement, unit_rms
 from hil.sensing.result import UNCHECKED, Sensed, Verdict
+from hil.sensing.voxel.constants import (
+    CAUTION,
+    CLOSE,
+    EXACT,
+    EXACTLY,
+    HOPELESS,
+    LOST,
+    MAX_BELIEF_PATTERNS,
+    NEEDED,
+    NOISY,
+    QUICK_PATTERNS,
+    ROUNDS,
+)
 from hil.sensing.voxel.expectation_propagation import ExpectationPropagation, first_gains
-from hil.sensing.voxel.local_search import EXACT, LocalSearch
+from hil.sensing.voxel.local_search import LocalSearch
 from hil.sensing.voxel.shading import Guess, Shading
 
-NEEDED = 0.75  # of the held-out power
 ADVICE = (
     "One frequency suits only objects that scatter alike from voxel centres: "
     "measure a real object at several frequencies."
 )
-EXACTLY = 0.97
 CAVEAT = "The rest is noise or an error of the model, so single voxels may be misplaced or missed."
-ROUNDS = 6
-QUICK_PATTERNS = 100
-LOST = 0.05  # a misfit from which it is better to begin again
-HOPELESS, CLOSE = 0.7, 2e-5  # misfits beyond which another round finds nothing
-NOISY = 0.01  # a misfit at which the held-out patterns are worth fitting too
-MAX_BELIEF_PATTERNS = 512  # their cost is cubic; the search uses every pattern
-# What a wrong model leaves over is not white noise, so the likelihood overstates the evidence.
-CAUTION = 4.0
 
 
 def solve_voxels(measurement: Measurement, check: bool = True) -> Sensed:

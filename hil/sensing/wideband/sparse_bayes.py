@@ -23,6 +23,7 @@ from hil.sensing.wideband.lattice import Lattice, rough_count
 from hil.sensing.wideband.thresholding import find_surfaces
 from hil.sensing.wideband.tones import Tones, tone_count
 
+# Tuned for the F-score of rough training shapes, on the paper's bench with few patterns.
 MAX_PATTERNS = 199  # a round's cost grows with their square, and the quick solver copes from here
 MAX_VALUES, MAX_ECHOES = 4000, 40_000_000  # for one point, and for all of them
 # Rounds before the check and after it. From `ENOUGH` patterns, fewer are needed.

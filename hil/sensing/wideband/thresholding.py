@@ -9,6 +9,7 @@ from hil.rf.voxels import triple
 from hil.sensing.result import Sensed, Verdict
 from hil.sensing.wideband.lattice import Lattice
 
+# Tuned for the F-score of rough training shapes, on the paper's bench.
 FAINTEST = 0.1  # of the typical echo's power
 RIDGE = 0.22  # of the power nearby; below it, a voxel is only on the flank of an echo
 OVER_NOISE = 0.25  # of the noise in a back-projection; the fit has far less

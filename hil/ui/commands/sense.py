@@ -66,12 +66,12 @@ def _seconds(text: str) -> float:
     from pydantic import TypeAdapter, ValidationError
 
     from hil.errors import InputError
-    from hil.files.units import Seconds
+    from hil.sensing.cable_delay import Delay
 
     try:
-        return TypeAdapter(Seconds).validate_python(text)
+        return TypeAdapter(Delay).validate_python(text)
     except ValidationError:
-        raise InputError(f'--cable-delay is a time, such as "12 ns", not "{text}".') from None
+        raise InputError(f'--cable-delay is up to 10 us, such as "12 ns", not "{text}".') from None
 
 
 @group.command()
