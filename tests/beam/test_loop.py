@@ -87,9 +87,13 @@ def test_a_knocked_camera_costs_nothing_and_is_followed(trial):
     truth = trial.run(300, "knock", {"simulation": {"scene": {"knock": knock}}})
     assert truth.achieved[21:75].sum() > 0.97 * truth.rates[21:75].max(axis=2).sum()
     assert re.search(r"has moved by about \+[456]% ", events(trial.folder / "knock.h5"))
-    last = decisions(trial.folder / "knock.h5")[74]
-    (track,) = (t for t in last["tracks"] if t["id"] == last["users"][0]["track"])
-    assert abs(track["beams"][0] % 64 - truth.rates[74, 0].argmax() % 64) <= 1
+    misses = [  # 5 beams if the model has not followed; a model from 20 sweeps has its own errors
+        abs(track["beams"][0] % 64 - truth.rates[frame, 0].argmax() % 64)
+        for frame, decision in enumerate(decisions(trial.folder / "knock.h5")[45:105], 45)
+        for track in decision["tracks"]
+        if track["id"] == decision["users"][0]["track"]
+    ]
+    assert len(misses) > 40 and np.mean(misses) < 2
 
 
 def test_the_radio_is_followed_while_the_camera_is_dead(trial):
