@@ -109,6 +109,13 @@ def test_data_that_no_object_explains_gives_no_shape(request, band, fault):
     assert not any(grid.any() for grid in shape.arrays.values())
 
 
+@pytest.mark.parametrize("off_m", [0.012, 0.02, 0.03])
+def test_an_object_off_the_grid_is_right_or_refused(narrow, off_m):
+    arrays, visible = narrow
+    found = find_visible(from_arrays(arrays | {"roi_center": arrays["roi_center"] + off_m}))
+    assert not found.check.trusted or iou(found.visible, visible) > 0.75
+
+
 def test_one_row_of_elements_cannot_vouch_for_a_solid():
     bench = plain.bench()
     bench["elements"] = bench["elements"][:16] * [1, 0, 1]

@@ -7,6 +7,9 @@ misfit is a share of the data's power, and a cost is a negative log of prior odd
 # The outer loop
 NEEDED = 0.75  # of the held-out power
 EXACTLY = 0.97  # of that power, below which the message warns
+# More is needed where the rest is no noise: where freeing the echoes' phases removes so many times
+# more of it than chance would. Tuned on shapes 0 to 45 mm off the grid.
+NEEDED_OFF_GRID, NO_NOISE = 0.9, 4.0
 ROUNDS = 6  # of propagation and search, at most
 QUICK_PATTERNS = 100  # for a first look
 LOST = 0.05  # a misfit from which it is better to begin again

@@ -17,6 +17,8 @@ from hil.sensing.voxel.constants import (
     LOST,
     MAX_BELIEF_PATTERNS,
     NEEDED,
+    NEEDED_OFF_GRID,
+    NO_NOISE,
     NOISY,
     QUICK_PATTERNS,
     ROUNDS,
@@ -60,7 +62,8 @@ def solve_voxels(measurement: Measurement, check: bool = True) -> Sensed:
 def _verdict(shading: Shading, guess: Guess, data: np.ndarray) -> Verdict:
     used = len(guess.residual)
     predicted = guess.gain * (guess.field @ shading.mixing[:, used:])
-    verdict = judge(data[used:], predicted, NEEDED, ADVICE)
+    needed = NEEDED_OFF_GRID if _structure(shading, guess) > NO_NOISE else NEEDED
+    verdict = judge(data[used:], predicted, needed, ADVICE)
     explained = verdict.explained or 0
     if not verdict.trusted or explained > 0.999:
         return verdict
@@ -73,6 +76,16 @@ def _verdict(shading: Shading, guess: Guess, data: np.ndarray) -> Verdict:
     return (
         verdict if explained > EXACTLY else replace(verdict, message=f"{verdict.message} {CAVEAT}")
     )
+
+
+def _structure(shading: Shading, guess: Guess) -> float:
+    """Fisher's F for a free complex strength at each echo: about 1 if the residual is noise."""
+    hidden = shading.table.hidden(guess.bright | guess.dark)[guess.bright]
+    fields = shading.fields(np.flatnonzero(guess.bright), hidden)
+    columns, left = (fields @ shading.mixing[:, : len(guess.residual)]).T, guess.residual
+    freed, _, rank, _ = np.linalg.lstsq(columns, left)
+    before, after = (float(np.vdot(v, v).real) for v in (left, left - columns @ freed))
+    return (before - after) * (len(left) - int(rank)) / (max(int(rank), 1) * after + 1e-30)
 
 
 def _solve(shading: Shading, data: np.ndarray) -> Guess:
