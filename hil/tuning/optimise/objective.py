@@ -61,11 +61,11 @@ class Objective:
         designed_hz = next(iter(self.models.values())).frequency_hz
         carrier_hz = float(np.mean(asked_hz)) if asked_hz else designed_hz
 
-        def spectra(key: str, names: list[Any]) -> list[Spectrum]:
+        def spectra(key: str, names: list[str]) -> list[Spectrum]:
             return [Spectrum.named(bench, name, carrier_hz, place.within(key)) for name in names]
 
         others = [name for name in bench.readings if name not in keys.null]
-        served: list[Any] = [*(keys.readings or others or [None])]
+        served = keys.readings or others or [bench.receiver.name]
         self.served = len(served) if keys.combine else 1
         self.spectra = spectra("readings", served)[: self.served] + spectra("null", keys.null)
         self.names = [spectrum.reading.name for spectrum in self.spectra]
