@@ -64,7 +64,7 @@ def reconstruct(
         notes += [
             doubt(layout, frequencies_hz) or "" for doubt in (limits.aliasing, limits.lacks_depth)
         ]
-        notes += [shape.note, _advice(shape, layout.region, views)]
+        notes += [shape.note, _advice(shape, views)]
     summary = {
         "trusted": sensed.check.trusted,
         "message": " ".join(filter(None, notes)),
@@ -83,7 +83,6 @@ def reconstruct(
             shape.visible,
             local_max(sensed.strength, np.ones(3, int)),
         ),
-        **({} if shape.axis_m is None else {"axis_m": shape.axis_m.round(3).tolist()}),
         **layout.region.describe(),
         **limits.resolution(layout, frequencies_hz),
     }
@@ -92,7 +91,7 @@ def reconstruct(
     return Reconstruction(layout.region, summary, arrays | {"strength": sensed.strength})
 
 
-def _advice(shape: WholeShape, region: Region, views: int) -> str:
+def _advice(shape: WholeShape, views: int) -> str:
     if shape.expected_iou is None:
         return ""
     advice = f"Expect an IoU of about {shape.expected_iou:.2f} with the true shape."
@@ -100,8 +99,6 @@ def _advice(shape: WholeShape, region: Region, views: int) -> str:
         advice += " Rely on the targets' positions, not on their outlines."
     if shape.expected_iou < GOOD and views < ENOUGH_VIEWS:
         advice += f" More views would help: turn the object to {ENOUGH_VIEWS} angles."
-    if shape.axis_m is not None and (off_m := np.linalg.norm(shape.axis_m - region.center_m)):
-        advice += f" The views put the turntable's axis {off_m:.2f} m from the region's centre."
     return advice
 
 

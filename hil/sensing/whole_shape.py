@@ -19,18 +19,15 @@ from hil.rf.voxels import Region, triple, turn_about_y
 from hil.sensing.limits import path_span_m
 from hil.sensing.measurement import Measurement
 from hil.sensing.result import Sensed
-from hil.sensing.turntable import fuse
 from hil.sensing.wideband.lattice import resolution_m
 from hil.sensing.wideband.reweighting import EchoImage
 from hil.sensing.wideband.thresholding import local_max
 
 # Tuned on held-out training shapes.
 GHOST_BELOW = 0.3  # the probability beside an echo, under which nothing is there to have made it
+DEEPEST = 0.08  # of the region: the most of the object that lies between an echo and the surface
+RAY_SAMPLES = 24
 LEAST_CELLS = 1.5  # of the resolution along each axis and in delay, to hold a solid
-AXIS_VIEWS = 3  # the fewest that can place the turntable's axis
-AXIS_STEPS = (1.5, 0.75, 0.35)  # of the search for it, in the cube's voxels
-AXIS_GAIN = 0.015  # of expected IoU, for another axis to be preferred to the stated one
-AXIS_MOVES = 4  # for each step
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +36,6 @@ class WholeShape:
     complete: np.ndarray
     probability: np.ndarray
     expected_iou: float | None = None
-    axis_m: np.ndarray | None = None  # where the turntable's axis meets the region's middle height
     note: str = ""
 
 
@@ -70,19 +66,11 @@ def evidence_of(layout: Layout, sensed: Sensed) -> Evidence:
 def image_evidence(
     view: Measurement,
     seen: Sequence[tuple[float, EchoImage]],
-    axis_offset_m: np.ndarray | None = None,
 ) -> images.ImageEvidence:
     """`seen` holds each view's angle and image. The bench and the patterns are those of `view`."""
     layout, frequencies_hz = view.layout, view.frequencies_hz
     region, side_m = layout.region, max(layout.region.size_m)
-    cubes = []
-    for angle_deg, image in seen:
-        # About another axis, a turn is the same turn and a shift.
-        shift_m = (
-            0 if axis_offset_m is None else (np.eye(3) - turn_about_y(angle_deg)) @ axis_offset_m
-        )
-        cube = cube_around(region, shift_m)
-        cubes.append(_levels_db(image, cube, region))
+    cubes = [_levels_db(image, cube_around(region), region) for _, image in seen]
     mirrored = bool(layout.rx_m[0] < region.center_m[0])
     sign, numbers = -1 if mirrored else 1, []
     for position_m in (layout.elements_m.mean(axis=0), layout.rx_m):
@@ -100,9 +88,8 @@ def image_evidence(
     )
 
 
-def cube_around(region: Region, shift_m: np.ndarray | float = 0) -> Region:
-    center_m = triple(np.add(region.center_m, shift_m))
-    return Region(center_m, triple(max(region.size_m)), (images.SIDE,) * 3)
+def cube_around(region: Region) -> Region:
+    return Region(region.center_m, triple(max(region.size_m)), (images.SIDE,) * 3)
 
 
 def _levels_db(image: EchoImage, cube: Region, region: Region) -> np.ndarray:
@@ -121,22 +108,43 @@ def _from_images(measurement: Measurement, sensed: Sensed, network: CompletionMo
         return WholeShape(visible, visible, visible.astype(np.float32), note=note)
     view = next(iter(measurement.views().values()))
     seen = [(angle_deg, image) for angle_deg, (image, _) in sensed.views.items()]
-    offset_m, chances = _best_axis(view, seen, network)
+    chances = images.cube_chances(image_evidence(view, seen), network)
     probability = images.on_grid(chances, region)
     filled = images.likeliest(probability)
     echoing = sensed.visible if sensed.echoing is None else sensed.echoing
-    if offset_m.any():
-        echoing = fuse(
-            {angle_deg: each for angle_deg, (_, each) in sensed.views.items()}, offset_m
-        ).visible
     reach = np.maximum(np.round(max(region.size_m) / images.SIDE / region.voxel_m), 1).astype(int)
     real = local_max(probability, reach) > min(GHOST_BELOW, 0.8 * probability.max())
+    real &= _least_cover(probability, layout, list(sensed.views)) < DEEPEST
     echoing = echoing & np.kron(real, np.ones(np.array(echoing.shape) // region.grid, bool))
-    visible = credit_echoes(echoing, sensed.visible & filled & (not offset_m.any()), probability)
+    visible = credit_echoes(echoing, sensed.visible & filled & real, probability)
     whole = filled | visible
     expected = images.expected_iou(probability, whole, network)
-    axis_m = region.center_m + offset_m if len(seen) >= AXIS_VIEWS else None
-    return WholeShape(visible, whole, probability.astype(np.float32), expected, axis_m)
+    return WholeShape(visible, whole, probability.astype(np.float32), expected)
+
+
+def _least_cover(probability: np.ndarray, layout: Layout, angles_deg: list[float]) -> np.ndarray:
+    """How much of the object hides each voxel from the surface, at best, in sides of the region.
+
+    An echo that came by way of a wall is imaged behind its source, in the object's own shadow.
+    """
+    region, covers = layout.region, []
+    side_m, likely = (
+        max(region.size_m),
+        np.flatnonzero(local_max(probability, np.ones(3, int)) > 0.05),
+    )
+    starts_m, along_m = (
+        region.centres_m[likely],
+        (np.arange(RAY_SAMPLES) + 1) * side_m / RAY_SAMPLES,
+    )
+    for angle_deg in angles_deg[:: -(-len(angles_deg) // 8)]:
+        away_m = (layout.elements_m.mean(axis=0) - region.center_m) @ turn_about_y(angle_deg)
+        rays = region.center_m + away_m - starts_m
+        rays /= np.linalg.norm(rays, axis=1, keepdims=True)
+        crossed = region.index_of(starts_m + along_m[:, None, None] * rays)
+        covers.append(np.append(probability, 0)[crossed].mean(axis=0))
+    cover = np.zeros(region.count)
+    cover[likely] = np.min(covers, axis=0)
+    return cover.reshape(region.grid)
 
 
 def _resolves(layout: Layout, frequencies_hz: np.ndarray) -> bool:
@@ -144,29 +152,3 @@ def _resolves(layout: Layout, frequencies_hz: np.ndarray) -> bool:
     detail_m = resolution_m(layout, frequencies_hz, np.array([region.center_m]))[0]
     delays = np.ptp(frequencies_hz) * path_span_m(layout) / LIGHT_M_S
     return min(region.grid) > 1 and min(delays, *(region.size_m / detail_m)) >= LEAST_CELLS
-
-
-def _best_axis(
-    view: Measurement, seen: list[tuple[float, EchoImage]], network: CompletionModel
-) -> tuple[np.ndarray, np.ndarray]:
-    """The axis, from the region's centre, about which the views agree best; and their shape."""
-    tried: dict[tuple[float, float], tuple[float, np.ndarray]] = {}
-    voxel_m = max(view.layout.region.size_m) / images.SIDE
-
-    def agreement(place: tuple[float, float]) -> float:
-        if place not in tried:
-            offset_m = voxel_m * np.array([place[0], 0, place[1]])
-            chances = images.cube_chances(image_evidence(view, seen, offset_m), network)
-            tried[place] = images.plain_iou(chances, images.likeliest(chances)), chances
-        return tried[place][0]
-
-    best = stated = 0.0, 0.0
-    for step in AXIS_STEPS if len(seen) >= AXIS_VIEWS else ():
-        for _ in range(AXIS_MOVES):
-            x, z = before = best
-            around = (x - step, z), (x + step, z), (x, z - step), (x, z + step)
-            if (best := max(best, *around, key=agreement)) == before:
-                break
-    if agreement(best) < agreement(stated) + AXIS_GAIN:
-        best = stated
-    return voxel_m * np.array([best[0], 0, best[1]]), tried[best][1]

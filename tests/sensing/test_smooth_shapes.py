@@ -1,13 +1,50 @@
 """The shipped wideband model, on echoes that it was not trained on."""
 
 import numpy as np
+import pytest
+from scipy.ndimage import label
 
 from hil.completion.model import load_model
+from hil.sensing.inputs import from_arrays
 from hil.sensing.measurement import Measurement
+from hil.sensing.reconstruct import reconstruct
 from hil.sensing.wideband.reweighting import EchoModel, reweight
+from hil.sim.scenes.room.optics import Material, Optics, speckle
+from hil.sim.scenes.room.solid import Solid
 from hil.studies.completion.train import train
 from hil.studies.imaging.benches import draw_bench
 from hil.studies.imaging.examples import DenseModel, received
+from hil.studies.imaging.outside import computed_case
+from hil.studies.imaging.score import marks
+from hil.studies.sensing.scores import iou
+
+
+@pytest.mark.parametrize("name", ["armchair_metal_room", "armchair_sionna_metal_s0_room_turned-15"])
+def test_echoes_that_others_computed(data, name):
+    arrays, truth, skin_m = computed_case(data / "echoes" / "computed" / f"{name}.npz")
+    found = marks(reconstruct(from_arrays(arrays)), truth, skin_m)
+    assert found["trusted"] and found["iou"] > 0.3 and found["precision"] > 0.8
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_two_boxes_stay_two_with_the_receiver_on_either_side(side):
+    random = np.random.default_rng(0)
+    layout, band_hz, reflection = draw_bench("paper", random)
+    layout.rx_m[0] *= side
+    fill = np.zeros((44, 30, 16))
+    fill[:14], fill[30:, :18] = 1, 1
+    solid = Solid.smoothed(fill, (2.2, 1.5, 0.8), 0.7, 0.1).placed((0, 0, 2.5), 20)
+    optics, rough = Optics(layout.elements_m, layout.rx_m, band_hz), speckle(solid, random)
+    angles_deg, responses = np.array([0.0, 120, 240]), []
+    for angle_deg in angles_deg:
+        field = optics.echo(solid.turned(angle_deg, (0, 0, 2.5)), Material(0.1), rough)[0]
+        responses.append(received(field * layout.feed(band_hz), reflection, 30, random))
+    every = np.tile(reflection, (3, 1)), np.concatenate(responses), angles_deg.repeat(200)
+    shape = reconstruct(Measurement(layout, band_hz, *every))
+    assert (
+        label(shape.arrays["complete"], np.ones((3, 3, 3)))[1] == len(shape.summary["targets"]) == 2
+    )
+    assert iou(shape.arrays["complete"], solid.fill(layout.region) >= 0.25) > 0.55
 
 
 def test_training_images_as_the_product_does():
