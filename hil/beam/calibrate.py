@@ -33,7 +33,6 @@ _ADVISE_UP_TO = 500  # sweeps, since each piece of advice goes through all of th
 class CalibrateBeams(BeamJob):
     sweeps: int = Field(100, ge=6, le=10_000)
     interval: Seconds = 0.0  # from the start of one sweep to the next, at least
-    stills: bool = False  # a picture from each camera with each sweep, so that the run replays
 
     def prepare(self, bench: Bench, place: Place) -> Plan:
         self.check_cameras(bench, place)

@@ -86,6 +86,7 @@ class BeamJob(Job):
     users: int = Field(1, ge=1, le=16)
     surface: str | None = None  # the first by default
     readings: list[str] | None = Field(None, min_length=1, max_length=16)  # likewise
+    stills: bool = False  # each camera's picture with each sweep or frame, so that the run replays
 
     def link(self, bench: Bench, place: Place) -> BeamLink:
         def named(key: str, name: str, known: Collection[str]) -> str:

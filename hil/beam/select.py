@@ -16,7 +16,7 @@ from hil.beam.pipeline.watch import IMAGE_BYTES, CameraWatch, image_name
 from hil.beam.predictor.interface import PredictorFactory, PredictorSetup, predicted
 from hil.beam.predictor.model import BeamModel, load_model, model_from_arrays
 from hil.beam.predictor.response import BeamResponse
-from hil.beam.probing.prober import MAX_PROBES, TOLERANCE, Prober
+from hil.beam.probing.prober import MAX_PROBES, TOLERANCE, FrameProbes, Prober
 from hil.beam.probing.radio import BeamLink, BenchRadio
 from hil.beam.tally import Tally
 from hil.bench.bench import Bench
@@ -43,6 +43,10 @@ class SelectBeams(BeamJob):
     max_probes: int = Field(MAX_PROBES, ge=1, le=64)  # for a user and frame, sweeps aside
     image_every: int | None = Field(None, ge=1)  # frames between stored images; none by default
 
+    @property
+    def _image_every(self) -> int | None:
+        return 1 if self.stills else self.image_every
+
     def prepare(self, bench: Bench, place: Place) -> Plan:
         self.check_cameras(bench, place)
         link = self.link(bench, place)
@@ -59,7 +63,7 @@ class SelectBeams(BeamJob):
         values = sum(len(reading.frequencies_hz) for reading in bench.readings.values())
         probe_bytes = 8 * values + sum(m.element_count for m in bench.models.values()) + 32
         frame_bytes = 3 * link.users * probe_bytes + 2000 * len(bench.cameras)
-        images = frames // self.image_every * len(bench.cameras) if self.image_every else 0
+        images = frames // self._image_every * len(bench.cameras) if self._image_every else 0
         return Plan(
             partial(self._run, link, codebook, model, response, predictor),
             None,
@@ -145,7 +149,8 @@ class SelectBeams(BeamJob):
             if tally.frames == self.frames or ranking.time_s - began_s >= (self.duration or np.inf):
                 return
             radio.commanded_s, points = None, session.count
-            users = prober.decide(ranking, steering.tracks(ranking), session.bench.has_receiver)
+            steered, recorded = steering.tracks(ranking), _recorded_probes(session.bench)
+            users = prober.decide(ranking, steered, session.bench.has_receiver, recorded)
             # In lock step a frame waits for the loop, so there is no latency to speak of.
             commanded_s = radio.commanded_s if watch.stages.live and watch.captured else None
             decision = _decision(tally.frames, ranking, watch.cameras, users, commanded_s)
@@ -156,9 +161,8 @@ class SelectBeams(BeamJob):
             session.note("decision", decision)
             session.publish("beam.decision", decision)
             watch.preview(decision)
-            if self.image_every and tally.frames % self.image_every == 0:
-                for camera, frame in watch.frames.items():
-                    session.save_image(image_name(camera, tally.frames), frame.image)
+            if self._image_every and tally.frames % self._image_every == 0:
+                _save_scene(session, watch, decision, ranking.time_s - began_s, prober.spent)
             tally.add(decision)
             if tally.frames == _WARN_FRAME and (warning := tally.warning()):
                 session.event("warning", warning)
@@ -182,6 +186,26 @@ def _decision(
         "tracks": ranking.described(),
         "users": users,
     }
+
+
+def _save_scene(
+    session: Session, watch: CameraWatch, decision: dict[str, Any], at_s: float, spent: FrameProbes
+) -> None:
+    """The frame's pictures, tied to its probes for a replay bench."""
+    images = {}
+    for camera, frame in watch.frames.items():
+        images[session.bench.cameras[camera].name] = name = image_name(camera, decision["frame"])
+        session.save_image(name, frame.image)
+    points = session.count - decision["probes"], session.count
+    point_s = (decision["time_s"] - at_s) / max(decision["probes"], 1)
+    scene = {"images": images, "points": points, "captured_s": at_s, "point_s": point_s}
+    session.note("scene", scene | {"probes": spent._asdict()})
+
+
+def _recorded_probes(bench: Bench) -> FrameProbes | None:
+    """On the replay of a [beam] run, the only ones that the present frame can answer."""
+    probes = getattr(bench.cameras[0], "scene", {}).get("probes")
+    return probes and FrameProbes(**probes)
 
 
 def _save(session: Session, model: BeamModel, tally: Tally) -> None:

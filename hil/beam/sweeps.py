@@ -10,6 +10,7 @@ import numpy as np
 from hil.beam.predictor.association import carriers
 from hil.beam.predictor.model import BeamModel, fit_model, model_from_arrays
 from hil.beam.predictor.samples import Samples
+from hil.beam.tracking.ground_plane import carriers_on_ground
 from hil.campaign.store.runfile import open_run
 from hil.errors import InputError
 
@@ -47,7 +48,11 @@ def samples_of(sweeps: list[CalibrationSweep]) -> Samples | None:
     places, pairs = np.array([sweep.place for sweep in heard]), []
     for camera in sorted({n for sweep in heard for n in sweep.keys[:, 0].tolist()}):
         rows = [np.flatnonzero(sweep.keys[:, 0] == camera) for sweep in heard]
-        chosen = carriers(places, [s.features[r] for s, r in zip(heard, rows, strict=True)])
+        boxes = [sweep.features[row] for sweep, row in zip(heard, rows, strict=True)]
+        if (chosen := carriers(places, boxes)).max() < 0:  # as for a camera far from the surface
+            tracks = [sweep.keys[row, 1] for sweep, row in zip(heard, rows, strict=True)]
+            users = np.array([sweep.user for sweep in heard])
+            chosen = carriers_on_ground(places[:, 0], users, boxes, tracks)
         pairs += [(heard[n], rows[n][chosen[n]]) for n in np.flatnonzero(chosen >= 0)]
     if not pairs:
         return None

@@ -45,7 +45,8 @@ class Replay:
     measured after the recorded prompt, so the empty room is never given for the full one.
 
     A note of kind "scene" ties `images`, taken at one `point`, to a range of `points`. A run with
-    such notes has cameras, and reading one moves on to the points of its next picture.
+    such notes has cameras, and reading one moves on to the points of its next picture. A scene may
+    give the time of its pictures as `captured_s`, and how long each point took as `point_s`.
     """
 
     def __init__(self, file: BenchFile) -> None:
@@ -85,6 +86,8 @@ class Replay:
             # Written so that NaN, for a bench without a source, matches.
             other_power = abs(run.power_dbm[row] - self.power_dbm) > _SAME_POWER_DB
             if not other_power and all(axis.is_at(row) for axis in self.axes):
+                if self.scenes and row + 1 not in self._next.values():  # once for all receivers
+                    self.clock.sleep(self.scenes[self.scene].get("point_s", 0.0))
                 self._next[receiver] = row + 1
                 return row
         there = " at this position and power, since this prompt" if rows else ""
@@ -190,10 +193,20 @@ class _Camera(_Recorded):
     def __init__(self, name: str, replay: Replay) -> None:
         super().__init__(name, replay.run)
         self.replay = replay
-        times_s = replay.run.time_s[[scene["point"] for scene in replay.scenes]]
+        times_s = np.array(
+            [
+                scene["captured_s"] if "captured_s" in scene else replay.run.time_s[scene["point"]]
+                for scene in replay.scenes
+            ]
+        )
         self._times_s = np.maximum.accumulate(times_s - times_s[0])
         self.frame_rate_hz = (len(times_s) - 1) / self._times_s[-1] if self._times_s[-1] else 1.0
         self._next = 0
+
+    @property
+    def scene(self) -> dict[str, Any]:
+        """The note that goes with the latest picture."""
+        return dict(self.replay.scenes[self.replay.scene])
 
     def read(self) -> Frame | None:
         replay = self.replay

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from hil.files.output import check_new, copy_folder
-from hil.ui import demo_beam, demo_sense
+from hil.ui import demo_beam, demo_sense, demo_video
 from hil.ui.report.page import render
 
 
@@ -15,7 +15,11 @@ def run_demo(out: Path, overwrite: bool = False) -> dict[str, Any]:
     # Elsewhere first, so that no file of the user's is replaced half-way through.
     with tempfile.TemporaryDirectory() as scratch:
         folder, sections = Path(scratch), []
-        for name, job in (("camera-guided beam selection", demo_beam), ("3D sensing", demo_sense)):
+        for name, job in (
+            ("camera-guided beam selection", demo_beam),
+            ("it on real video, if HIL_DATA has the PETS clip", demo_video),
+            ("3D sensing", demo_sense),
+        ):
             print(f"Running {name}...", file=sys.stderr)
             sections += job.run(folder)
         subtitle = "Simulated: the real drivers, talking to emulated devices."

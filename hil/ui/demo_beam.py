@@ -6,7 +6,8 @@ from pathlib import Path
 import plotly.graph_objects as go
 
 from hil.campaign.store.runfile import open_run
-from hil.studies.beam.street import StreetTrial, StreetTruth
+from hil.studies.beam.street import StreetTrial
+from hil.studies.beam.truth import LoopTruth
 from hil.ui.report import beam
 from hil.ui.report.page import Section
 
@@ -34,7 +35,7 @@ def run(folder: Path) -> list[Section]:
     ]
 
 
-def _rate_against_probes(truth: StreetTruth) -> go.Figure:
+def _rate_against_probes(truth: LoopTruth) -> go.Figure:
     figure = go.Figure()
     figure.add_scatter(
         x=[truth.probes_each],

@@ -43,7 +43,7 @@ def attach(table: dict[str, Any], context: Context, rig: Rig) -> dict[str, Any]:
     name, view = context.name, rig.number
     if view >= getattr(rig.world.scene, "camera_count", view + 1):
         raise context.place.error(f"this scene has only {view} cameras. Remove this table.")
-    rate_hz = settings.frame_rate or DEFAULT_RATE_HZ
+    rate_hz = settings.frame_rate or getattr(rig.world.scene, "frame_rate_hz", DEFAULT_RATE_HZ)
     if rig.route.in_memory_only:
         address = rig.route.offer_object(name, lambda: Sensor(name, view, rig))
     else:

@@ -145,6 +145,22 @@ def test_a_calibration_replays_scene_by_scene(trial, tmp_path):
     assert len(shares) > 10 and np.median(shares) > 0.9
 
 
+def test_a_run_with_stills_replays(trial, tmp_path):
+    trial.run(40, "stills", stills=True)
+    replay = {"replay": {"run": str(trial.folder / "stills.h5")}, "geometry": {"tx": [20, 4, 35]}}
+    run_campaign(campaign(trial, tmp_path, 'detector = "street"'), replay, tmp_path / "again.h5")
+    first, again = (
+        [decision["users"][0] for decision in decisions(path)]
+        for path in (trial.folder / "stills.h5", tmp_path / "again.h5")
+    )
+    assert [user["probes"] for user in again] == [user["probes"] for user in first]
+    assert np.mean([a["beam"] == b["beam"] for a, b in zip(first, again, strict=True)]) > 0.85
+    assert again[-1]["state"] == "camera"
+    # Another detector wants other probes, and makes do with those that there are.
+    summary = run_campaign(campaign(trial, tmp_path, ""), replay, tmp_path / "motion.h5")
+    assert summary["results"]["beam"]["frames"] == 40
+
+
 def small_calibration(folder, more):
     (folder / "bench.toml").write_text(
         '[surface]\nprofile = "pin-32x8"\n[receiver]\nprofile = "keysight-pna"\npoints = 16\n'

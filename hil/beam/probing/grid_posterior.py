@@ -15,6 +15,9 @@ from hil.beam.predictor.response import BeamResponse
 _CANDIDATES = 8  # beams compared at each step
 _OFF_PEAK_MISFIT = 0.1  # of the gain: side lobes and other paths are poorly known
 _SLOPE = 0.15  # rms change of amplitude within a lattice cell one beam wide
+# A probe this long must win back all the power that the user loses during it. The cost goes with
+# the square: a slow probe takes more airtime, and less is left in which its lesson pays.
+_COSTLY_S = 0.06
 _OUTCOMES = np.array([-2.0, -1.0, -0.3, 0.3, 1.0, 2.0])[:, None, None]  # of a probe, in deviations
 _OUTCOME_ODDS = np.array([0.067, 0.191, 0.242, 0.242, 0.191, 0.067])
 _DRAWS = np.random.default_rng(0).standard_normal((4096, _CANDIDATES)).astype(np.float32)
@@ -69,7 +72,7 @@ class ProbeAdvice:
     hold: int  # the best beam on present knowledge
     power: float  # expected of it
     regret: float  # expected power lost against the best beam of all
-    worth: float  # power that the next probe is expected to win back
+    worth: float  # power that the next probe is expected to win back, less what its airtime costs
     probe: int | None  # the most telling one that has not been tried
 
 
@@ -83,8 +86,10 @@ class GridPosterior:
         silence: float,
         floor: NoiseFloor,
         time_s: float,
+        probe_s: float = 0.0,  # for which a probe takes the user off their beam
     ) -> None:
         self._response, self._floor, self._time_s = response, floor, time_s
+        self._airtime = (probe_s / _COSTLY_S) ** 2
         lattices = [_lattice(g.columns, 5 if response.free[1] else 1) for g in guesses]
         sizes = [len(lattice[0]) for lattice in lattices]
         self.guess_of = np.repeat(np.arange(len(guesses)), sizes)
@@ -168,7 +173,8 @@ class GridPosterior:
             regret, worth = regret + powers[best], powers
         else:
             worth = 2 * np.sqrt(powers[best]) * self._worth(values, misfit_sd, weights, live)
-            worth += 1e-5 * powers
+            # With a slow receiver, this keeps the probes to the held beam and its neighbours.
+            worth -= (self._airtime + 1e-5) * (powers[best] - powers)
         worth = np.where(tried, -np.inf, worth)
         probe = None if tried.all() else int(beams[worth.argmax()])
         return ProbeAdvice(

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,13 @@ _SIGHTING_S = 0.1  # between two lessons for the predictor
 _SIGHTING_VARIANCE = 0.3  # beams^2: a place that is less sure teaches nothing
 
 
+class FrameProbes(NamedTuple):
+    """The beams that one frame measured, in order."""
+
+    swept: list[int]
+    by_user: list[list[int]]
+
+
 class Prober:
     def __init__(
         self,
@@ -38,6 +45,7 @@ class Prober:
         self._period_s, self._max_probes = period_s, max_probes
         self._sighted_s = [-math.inf] * users
         self._turn = 0
+        self.spent = FrameProbes([], [])  # in the latest frame
 
     def expect(self, sweep_powers: np.ndarray) -> None:
         """Start from the floor and level of earlier sweeps, until the first new one is through."""
@@ -48,18 +56,25 @@ class Prober:
                 user.level = float(np.median(amplitudes.max(axis=1)))
 
     def decide(
-        self, ranking: Ranking, steered: Mapping[int, int] = {}, listening: bool = True
+        self,
+        ranking: Ranking,
+        steered: Mapping[int, int] = {},
+        listening: bool = True,
+        recorded: FrameProbes | None = None,
     ) -> list[dict[str, Any]]:
         """Serve one frame. `steered` gives users a row of the ranking to follow, whatever is heard.
 
         The users take turns to go last, and so to keep the board until the next frame.
+        A recording can answer only its own probes, so those are made in place of the loop's choice.
         """
         count, radio = len(self.users), self._radio
         free = {n: user for n, user in enumerate(self.users) if listening and n not in steered}
         # Probes that overran the frame would leave every user on a stale beam for the next.
         room = max(int(_FRAME_SHARE * self._period_s / max(radio.probe_s, 1e-4)), 2 * count)
-        guided = bool((ranking.beams[:, 0] >= 0).any())
-        swept = self._search.go_on(free, guided, max(room - 2 * count, 1))
+        likely = [beam for beam in ranking.beams[:, 0].tolist() if beam >= 0]
+        swept = self._search.go_on(
+            free, likely, max(room - 2 * count, 1), recorded.swept if recorded else None
+        )
         room -= len(swept)
         outcomes: list[dict[str, Any]] = [{}] * count
         self._turn += 1
@@ -67,19 +82,22 @@ class Prober:
             number = (self._turn - waiting) % count
             probes = [[beam, _decibels(heard[number])] for beam, heard in swept]
             probe, choice = partial(self._probe, number, probes), BeamChoice("silent")
+            given = dict(enumerate(recorded.by_user)).get(number, []) if recorded else None
             if (row := steered.get(number)) is not None:
                 choice = BeamChoice("steered", int(ranking.beams[row, 0]), track=ranking.key(row))
-                if listening:
+                if listening and (given is None or choice.beam in given):
                     choice = replace(choice, amplitude=probe(int(ranking.beams[row, 0])).amplitude)
             elif listening:
                 most = min(max(room - 3 * waiting // 2, 1), self._max_probes)
-                choice = free[number].serve(ranking, probe, radio.now, most)
+                choice = free[number].serve(ranking, probe, radio, most, given)
             room -= len(probes) - len(swept)
             if swept and choice.state in ("search", "silent"):
                 choice = replace(choice, state="sweep")
             if choice.beam is not None:
                 radio.hold(choice.beam)
             outcomes[number] = _outcome(choice, radio.now(), probes)
+        by_user = [[beam for beam, _ in each["probes"][len(swept) :]] for each in outcomes]
+        self.spent = FrameProbes([beam for beam, _ in swept], by_user)
         return outcomes
 
     def sightings(self, ranking: Ranking) -> list[Sighting]:

@@ -13,6 +13,7 @@ from hil.beam.probing.user import User
 _PATIENCE_S = (0.1, 1.5)  # before sweeping: with no help from a camera, and with it
 _LONGEST_WAIT = 8  # times that, between sweeps that find nothing
 _TRICKLE = 3  # probes a frame, for a sweep that only backs up the cameras
+_FIRST_SWEEP_S, _FLOOR_PROBES = 1.0, 6  # a first sweep that would take longer is cut to so many
 _ENOUGH = 0.7  # of the usual amplitude, to end a sweep early
 
 
@@ -35,12 +36,16 @@ class RecoverySweep:
         self._heard: dict[int, np.ndarray] = {}
         self._enough: dict[int, float] = {}  # by user: the amplitude that ends the sweep
         self._ended_s, self._wait = -math.inf, 1
-        self._first, self._is_second = True, False
+        self._first, self._is_second, self._is_short = True, False, False
 
     def go_on(
-        self, users: dict[int, User], guided: bool, room: int
+        self, users: dict[int, User], likely: list[int], room: int, given: list[int] | None = None
     ) -> list[tuple[int, np.ndarray]]:
-        """At most `room` probes for this frame: each one's beam and the users' amplitudes."""
+        """At most `room` probes for this frame: each one's beam and the users' amplitudes.
+
+        `likely` are the beams of the cameras' tracks. With `given`, only those can be probed.
+        """
+        guided = bool(likely)
         began_s, patience_s = self._radio.now(), _PATIENCE_S[guided]
         lost = {
             number: user
@@ -58,10 +63,14 @@ class RecoverySweep:
                 else math.inf
                 for n, user in lost.items()
             }
+        if self._first and guided and len(self._left) * self._radio.probe_s > _FIRST_SWEEP_S:
+            self._shorten(likely)
         hurry = not guided or any(user.floor is None for user in lost.values())
+        room = len(given) if given is not None else room if hurry else min(room, _TRICKLE)
         probes: list[tuple[int, np.ndarray]] = []
-        while self._left and len(probes) < (room if hurry else min(room, _TRICKLE)):
-            beam = self._left.pop(0)
+        while self._left and len(probes) < room:
+            beam = self._left.pop(0) if given is None else given[len(probes)]
+            self._left = [other for other in self._left if other != beam]
             amplitudes, _, time_s = self._radio.probe(beam, "sweep")
             self._heard[beam] = amplitudes
             probes.append((beam, amplitudes))
@@ -78,6 +87,12 @@ class RecoverySweep:
         distances = self._grid[self._cover, 0] - (0 if around is None else around[0])
         self._left, self._heard = self._cover[np.argsort(abs(distances))].tolist(), {}
 
+    def _shorten(self, likely: list[int]) -> None:
+        """The tracks' beams show the level, and a few others the floor."""
+        if not self._is_short:
+            others = self._left[:: -max(len(self._left) // _FLOOR_PROBES, 1)][:_FLOOR_PROBES]
+            self._left, self._is_short = [*dict.fromkeys(others + likely)], True
+
     def _end(self, unfound: dict[int, User]) -> None:
         """A whole sweep shows the floor, and any radio that was too weak to end it early."""
         beams, amplitudes = list(self._heard), np.array(list(self._heard.values()))
@@ -92,5 +107,7 @@ class RecoverySweep:
                 # The radio has moved on since, so look again at once, starting from there.
                 user.level = math.sqrt(peak * (user.level or peak))
                 self._enough[number] = max(_ENOUGH * peak, (peak + floor.amplitude) / 2)
-                self._begin(self._grid[beams[heard.argmax()]])
+                self._begin(self._grid[loudest := beams[heard.argmax()]])
+                if loudest not in self._cover:
+                    self._left.insert(0, loudest)
         self._first, self._is_second = False, bool(self._enough)

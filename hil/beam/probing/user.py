@@ -15,6 +15,7 @@ from hil.beam.probing.grid_posterior import (
     ProbeAdvice,
     ProbeReading,
 )
+from hil.beam.probing.radio import BeamRadio
 from hil.beam.tracking.kalman import RadioKalmanFilter
 from hil.beam.tracking.reacquisition import Reacquisition
 
@@ -33,7 +34,11 @@ _LEVEL_MEMORY_S = 10.0
 _FIRST_WOBBLE_BEAMS, _FIRST_FADING = 0.2, 0.2  # deviations from frame to frame, until learned
 _WOBBLE_RATE, _FADING_RATE = 0.03, 0.05  # share of each that a frame relearns
 _HEARD_SILENCE, _HEARD_SPREADS = 0.1, 3  # heard: silence is less likely, and the floor so far below
-_LEAST_WORTH = 0.3  # share of the tolerance that a probe must be expected to win back
+# Tolerances that a probe must be expected to win back: for a lost radio, and for one that is heard.
+_LEAST_WORTH = (0.5, 1.0)
+# While a track vouches for the radio, a frame needs no probe if it was heard this lately, and the
+# expected loss is within so many tolerances: the probes of one frame then serve several.
+_UNHEARD_S, _SURE_TOLERANCES = 0.15, 4.0
 _SHADOW_FRAMES = 150  # a signal that is weak for longer has been turned down
 
 
@@ -89,12 +94,13 @@ class User:
         self,
         ranking: Ranking,
         probe: Callable[[int], ProbeReading],
-        now: Callable[[], float],
+        radio: BeamRadio,
         most: int,
+        given: list[int] | None = None,  # the beams to probe, in place of the most telling
     ) -> BeamChoice:
         if self.floor is None:
             return BeamChoice("silent")
-        level, time_s = self.level or 4 * self.floor.amplitude, now()
+        level, time_s = self.level or 4 * self.floor.amplitude, radio.now()
         guesses = self._following(ranking, time_s)
         followed = len(guesses)
         if self._missed == 0 and self.kalman and self.kalman.vouched:
@@ -107,20 +113,41 @@ class User:
             return BeamChoice("silent")
         floor = NoiseFloor(self.floor.amplitude / level, self.floor.spread / level)
         silence = max(1 - sum(guess.chance for guess in guesses), 0.005)
-        posterior = GridPosterior(self._response, guesses, silence, floor, time_s)
+        posterior = GridPosterior(self._response, guesses, silence, floor, time_s, radio.probe_s)
         advice = posterior.advise(time_s)
-        while advice.probe is not None and self._unsure(advice, len(posterior.readings), most):
-            beam, amplitude, noise, read_s = probe(advice.probe)
+        if not given and self._is_sure(advice, time_s, given is not None):
+            return self._choice(advice, posterior, level)
+        while (
+            wanted := self._next_probe(advice, len(posterior.readings), most, given)
+        ) is not None:
+            beam, amplitude, noise, read_s = probe(wanted)
             posterior.update(ProbeReading(beam, amplitude / level, noise / level, read_s))
-            advice = posterior.advise(now())
+            advice = posterior.advise(radio.now())
         self._suspects.update(dict(zip(suspects, posterior.chances()[followed:], strict=True)))
         self._conclude(posterior, followed, ranking, list(suspects), time_s, level)
+        return self._choice(advice, posterior, level)
+
+    def _is_sure(self, advice: ProbeAdvice, time_s: float, recorded: bool) -> bool:
+        """Whether the frame goes without a probe. A recording without one was sure."""
+        if recorded or self._missed or not (self._heard and self.kalman and self.kalman.vouched):
+            return recorded and self._heard
+        allowed = _SURE_TOLERANCES * self._tolerance * advice.power
+        return time_s - self.heard_s < _UNHEARD_S and advice.regret < allowed
+
+    def _choice(self, advice: ProbeAdvice, posterior: GridPosterior, level: float) -> BeamChoice:
         if self.kalman is None:
             return BeamChoice("search" if posterior.readings else "silent")
         state = "search" if not self._heard else "camera" if self.kalman.track else "coast"
         confidence = advice.power / (advice.power + advice.regret + 1e-12) * (1 - posterior.silence)
         expected = level * math.sqrt(advice.power) if self._heard else None
         return BeamChoice(state, advice.hold, confidence, self.kalman.track, expected)
+
+    def _next_probe(
+        self, advice: ProbeAdvice, probes: int, most: int, given: list[int] | None
+    ) -> int | None:
+        if given is not None:
+            return given[probes] if probes < len(given) else None
+        return advice.probe if self._unsure(advice, probes, most) else None
 
     def _unsure(self, advice: ProbeAdvice, probes: int, most: int) -> bool:
         if probes >= most:
@@ -129,7 +156,7 @@ class User:
             return True
         allowed = self._tolerance * max(advice.power + advice.regret, _LEAST_STAKE)
         # Some of the regret may be past curing, as when noise hides which of two beams is better.
-        return advice.regret > allowed and advice.worth > _LEAST_WORTH * allowed
+        return advice.regret > allowed and advice.worth > _LEAST_WORTH[self._heard] * allowed
 
     def _following(self, ranking: Ranking, time_s: float) -> list[Hypothesis]:
         kalman = self.kalman
@@ -183,7 +210,7 @@ class User:
         place, variance, gain = posterior.estimate([_STEADY, _FADED] if steady else [best])
         assert self.floor is not None
         loudest = max((reading.amplitude for reading in posterior.readings), default=0) * level
-        self._heard = (
+        self._heard = bool(
             posterior.silence < _HEARD_SILENCE
             and loudest > self.floor.amplitude + _HEARD_SPREADS * self.floor.spread
         )

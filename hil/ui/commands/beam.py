@@ -1,5 +1,6 @@
 """Learn which beams serve which boxes, and score that on real and simulated streets."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -11,6 +12,17 @@ from hil.ui.commands.common import AsJson, BenchOption, Overwrite, show
 commands = typer.Typer()
 group = typer.Typer(help="Camera-guided beam selection.", no_args_is_help=True)
 commands.add_typer(group, name="beam")
+StudyFolder = Annotated[Path, typer.Option(help="A folder for the bench, campaign and run files.")]
+Seeds = Annotated[
+    int | None,
+    typer.Option(
+        min=1, max=100, help="Average so many from --seed, each also with covered cameras."
+    ),
+]
+ModemLags = Annotated[
+    list[int] | None,
+    typer.Option(min=1, max=1000, help="Also run with a modem that reads every so many ms."),
+]
 
 
 @group.command()
@@ -89,8 +101,10 @@ def deepsense(
 
 @group.command()
 def street(
-    out: Annotated[Path, typer.Option(help="A folder for the bench, campaign and run files.")],
+    out: StudyFolder,
     seed: Annotated[int, typer.Option(min=0)] = 1,
+    seeds: Seeds = None,
+    modem: ModemLags = None,
     frames: Annotated[int, typer.Option(min=30, max=100_000)] = 3600,
     sweeps: Annotated[int, typer.Option(min=6, max=10_000)] = 100,
     users: Annotated[int, typer.Option(min=1, max=8)] = 1,
@@ -99,11 +113,50 @@ def street(
     as_json: AsJson = False,
 ) -> None:
     """Calibrate and run on the simulated street; score the rate beside the baselines."""
+    from hil.studies.beam.comparison import compare_with_covered
     from hil.studies.beam.street import StreetTrial
 
-    trial = StreetTrial(out, seed, cameras, users, overwrite=overwrite)
-    trial.calibrate(sweeps)
-    show(trial.run(frames).summary(), as_json)
+    if modem and users > 1:
+        raise typer.BadParameter("a modem hears one user.", param_hint="--modem")
+
+    def calibrated(folder: Path, seed: int) -> StreetTrial:
+        trial = StreetTrial(folder, seed, cameras, users, overwrite=overwrite)
+        trial.calibrate(sweeps)
+        return trial
+
+    if seeds is None and not modem:
+        show(calibrated(out, seed).run(frames).summary(), as_json)
+        return
+    trials = (calibrated(out / f"seed-{n}", n) for n in range(seed, seed + (seeds or 1)))
+    show(compare_with_covered(trials, modem or (), frames=frames, duration=frames / 30), as_json)
+
+
+@group.command()
+def walkers(
+    data: Annotated[Path, typer.Argument(help="The folder that holds pets2009/.")],
+    out: StudyFolder,
+    seed: Annotated[int, typer.Option(min=0)] = 1,
+    seeds: Seeds = 1,
+    modem: ModemLags = None,
+    away: Annotated[
+        bool, typer.Option("--away", help="Put the surface 26 m from the camera.")
+    ] = False,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+) -> None:
+    """Calibrate on the first 350 frames of a real clip, and score the loop on the rest."""
+    from hil.studies.beam.comparison import compare_with_covered
+    from hil.studies.beam.walkers import REST, WalkersTrial
+
+    def trials() -> Iterator[WalkersTrial]:
+        for n in range(seed, seed + (seeds or 1)):
+            trial = WalkersTrial(
+                out / f"seed-{n}", data, "away" if away else "beside", n, overwrite
+            )
+            trial.calibrate_on_first_frames()
+            yield trial
+
+    show(compare_with_covered(trials(), modem or (), **REST), as_json)
 
 
 group.command()(paper)

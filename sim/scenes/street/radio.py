@@ -17,7 +17,7 @@ from hil.sim.scenes.street.traffic import LANES_Z_M, ROAD_Y_M, WALL_Z_M, Vehicle
 
 CARRIER_HZ = 28e9  # for a surface that names no design frequency
 FOCUSED_GAIN = 0.01  # rms S21, over the covered road, with the surface focused on the user
-_ROAD_REFLECTION, _WALL_REFLECTION = -0.3, -0.35
+ROAD_REFLECTION, _WALL_REFLECTION = -0.3, -0.35
 _POLE_SCATTER_M = 1.0  # a pole's ray is this long divided by the product of its two legs
 _BLOCKED_DB = 22.0
 _SHADOW_EDGE_M = 0.15  # about the first Fresnel zone
@@ -29,6 +29,17 @@ class Rays(NamedTuple):
     gains: np.ndarray  # (L,)
     lengths_m: np.ndarray  # (L,)
     towards_m: np.ndarray  # (L, 3) where each ray seems to come from, seen from the surface
+
+
+def plane_waves(
+    model: SurfaceModel, carrier_hz: float, rays: Rays, frequencies_hz: np.ndarray
+) -> np.ndarray:
+    """(M, F) channel between the rays' antenna and each element."""
+    unit = rays.towards_m / np.linalg.norm(rays.towards_m, axis=1, keepdims=True)
+    array = np.exp(1j * wavenumber(carrier_hz) * (model.positions_m @ unit.T))
+    delays = np.exp(-1j * np.outer(rays.lengths_m, wavenumber(frequencies_hz)))
+    gains = rays.gains * np.sqrt(np.maximum(unit[:, 2], 0))  # an element's cosine pattern
+    return (array * gains).astype(np.complex64) @ delays.astype(np.complex64)
 
 
 class StreetRadio:
@@ -88,12 +99,7 @@ class StreetRadio:
         return FOCUSED_GAIN * self.station_gain(path_m[None]) * turn
 
     def response(self, rays: Rays, frequencies_hz: np.ndarray) -> np.ndarray:
-        """(M, F) channel between the rays' antenna and each element."""
-        unit = rays.towards_m / np.linalg.norm(rays.towards_m, axis=1, keepdims=True)
-        array = np.exp(1j * wavenumber(self.carrier_hz) * (self.model.positions_m @ unit.T))
-        delays = np.exp(-1j * np.outer(rays.lengths_m, wavenumber(frequencies_hz)))
-        gains = rays.gains * np.sqrt(np.maximum(unit[:, 2], 0))  # an element's cosine pattern
-        return (array * gains).astype(np.complex64) @ delays.astype(np.complex64)
+        return plane_waves(self.model, self.carrier_hz, rays, frequencies_hz)
 
     def _free_rays(self, antenna_m: np.ndarray) -> Rays:
         x, y, z = antenna_m
@@ -102,7 +108,7 @@ class StreetRadio:
         near_m = np.linalg.norm(towards_m, axis=1)
         far_m = np.linalg.norm(self._poles_m - antenna_m, axis=1)
         wall = _WALL_REFLECTION if z < WALL_Z_M else 0.0
-        gains = np.r_[1.0, _ROAD_REFLECTION, wall, _POLE_SCATTER_M / far_m] / near_m
+        gains = np.r_[1.0, ROAD_REFLECTION, wall, _POLE_SCATTER_M / far_m] / near_m
         lengths_m = near_m + np.r_[0, 0, 0, far_m]
         return Rays(*(part[: self._ray_count] for part in (gains, lengths_m, towards_m)))
 

@@ -1,0 +1,1 @@
+"""A real clip as the camera's view, with simulated radios on the people in it."""

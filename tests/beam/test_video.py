@@ -1,0 +1,116 @@
+"""A clip as a scene: its track file, its bodies, and the loop on people who stop or cross."""
+
+import cv2
+import numpy as np
+import pytest
+
+from hil import load_bench, open_run
+from hil.errors import InputError
+from hil.sim.scenes.video.bodies import HEIGHT_M, shadow
+from hil.studies.beam.comparison import with_interval
+from hil.studies.beam.trial import ANALYSER, BOARD, LoopTrial
+
+RATE_HZ = 5
+
+
+def drawn(folder, people, frames):
+    """A pinhole camera at the surface, 3 m up, that looks along the file's +y."""
+    writer = cv2.VideoWriter(
+        str(folder / "clip.avi"), cv2.VideoWriter.fourcc(*"MJPG"), RATE_HZ, (320, 120)
+    )
+    rng, rows = np.random.default_rng(0), ["frame,person,x_m,y_m"]
+    ground = cv2.resize(rng.integers(130, 200, (15, 40, 3), np.uint8), (320, 120))
+    for frame in range(frames):
+        image = ground.copy()
+        for number, (name, place) in enumerate(people.items()):
+            x, y = place(frame / RATE_HZ)
+            rows.append(f"{frame},{name},{x:.3f},{y:.3f}")
+            corners = np.array([[x - 0.25, 1.25], [x + 0.25, 3]]) * 250 / y + (160, 20)
+            cv2.rectangle(image, *corners.round().astype(int).tolist(), (20, 90 * number, 60), -1)
+        writer.write(image)
+    writer.release()
+    (folder / "tracks.csv").write_text("\n".join(rows))
+    scene = {"kind": "video", "clip": f"{folder}/clip.avi", "tracks": f"{folder}/tracks.csv"}
+    return {
+        "surface": BOARD | {"position": [0, 3, 0], "facing": [0, 0, -1]},
+        "receiver": ANALYSER | {"points": 256},
+        "geometry": {"tx": [10, 6, -20]},
+        "camera": {},
+        "simulation": {"scene": scene},
+    }
+
+
+@pytest.mark.parametrize("v", [-0.7, 0, 0.5, 1, 2.4])
+def test_a_wide_screen_is_the_knife_edge_of_itu_r_p526(v):
+    wavelength_m = 0.0001  # so short that the edge below the ground adds nothing
+    height_m = HEIGHT_M - v / np.sqrt(2 * (1 / 4 + 1 / 6) / wavelength_m)
+    start_m, ends_m = np.array([0, height_m, 0]), np.array([[0, height_m, 10]])
+    gain = shadow(start_m, ends_m, np.array([[0, 0, 4]]), wavelength_m, width_m=1000)
+    loss_db = 6.9 + 20 * np.log10(np.hypot(v - 0.1, 1) + v - 0.1)
+    assert -20 * np.log10(abs(gain[0])) == pytest.approx(loss_db, abs=0.35)
+
+
+def test_the_radio_and_the_picture_follow_the_files(tmp_path):
+    people = {"ann": lambda t: (2 * t - 4, 12), "bob": lambda t: (0, 10)}
+    tables = drawn(tmp_path, people, 20)
+    tables["simulation"]["scene"]["carriers"] = ["Ann"]
+    with load_bench(tables) as bench:
+        frames = [bench.cameras[0].read() for _ in range(23)]
+        scene, carrier_hz = bench.stand_in.scene, np.array([28e9])
+        waves = [scene.channel(carrier_hz, t, 0).elements.reshape(8, 32) for t in (0, 1, 2, 3.8)]
+    assert frames[-1].captured_s == pytest.approx(22 / RATE_HZ)
+    columns = [np.flatnonzero(frames[n].image[60, :, 1] < 40).mean() for n in (0, 5, 20)]
+    assert columns == pytest.approx([76.7, 118.3, 76.7], abs=1.5)
+    # Half a wavelength apart, elements differ by pi times the sine. The surface's +x is the left.
+    steps = [np.angle((wave[:, 1:] * wave[:, :-1].conj()).sum()) / np.pi for wave in waves]
+    assert steps[0] - steps[3] == pytest.approx(4 / 12.76 + 3.6 / 12.64, abs=0.02)
+    levels_db = [10 * np.log10((abs(wave) ** 2).sum()) for wave in waves]
+    assert levels_db[2] < min(levels_db[0], levels_db[1], levels_db[3]) - 6  # behind Bob
+
+
+@pytest.mark.parametrize(
+    ("row", "keys", "message"),
+    [
+        ("4,a,0,9", {}, "line 6, column frame: .* 0 to 3"),
+        ("2,A,0,9", {}, "line 6, column person: .* already"),
+        ("2,b,,9", {}, "line 6, column x_m: the value is missing"),
+        ("", {"carriers": ["c"]}, 'no person "c"'),
+        ("", {"carriers": ["a"], "users": 2}, "each of the 2 users"),
+        ("", {"clip": __file__}, "not a video"),
+    ],
+)
+def test_what_cannot_be_played_is_refused(tmp_path, row, keys, message):
+    tables = drawn(tmp_path, {"a": lambda t: (t, 10)}, 4)
+    with (tmp_path / "tracks.csv").open("a") as file:
+        file.write(f"\n{row}")
+    tables["simulation"]["scene"] |= keys
+    with pytest.raises(InputError, match=message), load_bench(tables):
+        pass
+
+
+def test_someone_who_stands_for_a_minute_or_is_crossed_keeps_their_beam(tmp_path):
+    """Ann stands from 20 s to 80 s. Bob passes before her at 28 s, and as she walks, at 84 s."""
+    people = {
+        "ann": lambda t: (np.interp(t, [0, 8, 16, 20, 80, 88], [-5, 5, -5, 0, 0, 6]), 12),
+        "bob": lambda t: (np.interp(t, [0, 22, 34, 81, 90], [-8, -8, 7, 7, -6]), 10),
+    }
+    tables = drawn(tmp_path, people, 88 * RATE_HZ)
+    tables["simulation"]["scene"]["carriers"] = ["ann"]
+    trial = LoopTrial(tmp_path, tables, {"codebook": {"elevation": [-8, -8]}}, 16.0, False)
+    trial.calibrate(14, interval="1 s")
+    truth = trial.run(72 * RATE_HZ)
+    kept = (
+        truth.powers[np.arange(len(truth.held)), 0, truth.held[:, 0]] / truth.powers.max(axis=2).T
+    )
+    best = truth.powers.max(axis=2)[:, 0]
+    clear = best > 0.5 * np.median(best)
+    assert 0 < (~clear).sum() < 10
+    assert np.percentile(kept[0, 5:][clear[5:]], 1) > 0.85 and truth.power_share > 0.98
+    with open_run(tmp_path / "beam.h5") as run:
+        states = [decision["users"][0]["state"] for decision in run.notes("decision")]
+    assert "sweep" not in states[5:] and states[-1] == "camera"
+    assert truth.knocks == 0
+
+
+def test_an_interval_is_students():
+    assert with_interval([1, 2, 3, 4, 5]) == "3.00 +- 1.96"  # t = 2.776
