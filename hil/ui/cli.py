@@ -15,6 +15,7 @@ import typer
 
 from hil.errors import HilError, InputError, Stopped
 from hil.files.secrets import redact
+from hil.ui.help_page import HeadedGroup
 
 # Modules of hil.ui.commands, in the order of the help text. Each has a Typer named `commands`.
 GROUPS = (
@@ -67,12 +68,14 @@ def _with_log_wire(callback: Callable[..., Any]) -> Callable[..., Any]:
     return command
 
 
-def _give_every_command_log_wire(group: typer.Typer) -> None:
+def _finish(group: typer.Typer) -> None:
+    """Give every command --log-wire, and every group the same form of help."""
+    group.info.cls = HeadedGroup
     for command in group.registered_commands:
         if command.callback and "log_wire" not in command.callback.__annotations__:
             command.callback = _with_log_wire(command.callback)
     for inner in group.registered_groups:
-        _give_every_command_log_wire(inner.typer_instance or typer.Typer())
+        _finish(inner.typer_instance or typer.Typer())
 
 
 def _options(
@@ -97,7 +100,7 @@ def build() -> typer.Typer:
     app.callback()(_options)
     for name in GROUPS:
         app.add_typer(import_module(f"hil.ui.commands.{name}").commands)
-    _give_every_command_log_wire(app)
+    _finish(app)
     return app
 
 
