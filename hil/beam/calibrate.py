@@ -2,6 +2,7 @@
 
 import os
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -42,7 +43,7 @@ class CalibrateBeams(BeamJob):
         codebook = self.codebook.build(bench, link, place.within("codebook"))
         response = self.codebook.response(codebook, bench, link, None)
         sweep_s = len(codebook) * probe_time_s(bench)
-        stills_bytes = self.stills * len(bench.cameras) * IMAGE_BYTES
+        stills_bytes = self.stills * link.users * len(bench.cameras) * IMAGE_BYTES
         return Plan(
             partial(self._run, link, codebook, response),
             self.sweeps * len(codebook),
@@ -71,10 +72,10 @@ class CalibrateBeams(BeamJob):
                 # A user who moves with the sweep seems wider than one who meets it; take both ways.
                 if (taken := sweeper.sweep(number % 2 == 1, self.interval)) is None:
                     break
-                if self.stills:
-                    _save_scene(session, taken, first_point)
+                pictures = _save_pictures(session, taken, first_point) if self.stills else None
                 for user in range(link.users):
-                    sweeps.append(sweeper.paired(taken, number, user))
+                    sweep = sweeper.paired(taken, number, user)
+                    sweeps.append(replace(sweep, pictures=pictures[user]) if pictures else sweep)
                     session.note("sweep", sweeps[-1].to_note())
         session.rf_off()
         coverage = Coverage.of(sweeps)
@@ -86,16 +87,33 @@ class CalibrateBeams(BeamJob):
         session.save("model", model.summary(), model.arrays())
 
 
-def _save_scene(session: Session, taken: SweepPass, first_point: int) -> None:
-    """The pictures of the moment when the sweep passed its peak, and the points that they show."""
-    point, images = first_point + int((taken.times_s < taken.loudest_s).sum()), {}
-    for number, frame in taken.loudest_look()[1].items():
-        camera = session.bench.cameras[number].name
-        images[camera] = f"{camera}-{point}"
-        session.save_image(images[camera], frame.image)
-    session.note(
-        "scene", {"images": images, "point": point, "points": (first_point, session.count)}
-    )
+def _save_pictures(
+    session: Session, taken: SweepPass, first_point: int
+) -> list[list[dict[str, Any]]]:
+    """For each user, the pictures of the moment when the sweep passed its peak, with their boxes.
+
+    The loudest user's are those that a replay shows for the sweep's points.
+    """
+    cameras, pictures, saved = session.bench.cameras, [], set()
+    for user in range(taken.amplitudes.shape[1]):
+        point = first_point + int((taken.times_s < taken.loudest_s(user)).sum())
+        look = taken.loudest_look(user)
+        names = {n: f"{cameras[n].name}-{point}" for n in look.frames}
+        if point not in saved:
+            saved.add(point)
+            for n, frame in look.frames.items():
+                session.save_image(names[n], frame.image)
+        if user == taken.amplitudes.max(axis=0).argmax():
+            images = {cameras[n].name: name for n, name in names.items()}
+            points = first_point, session.count
+            session.note("scene", {"images": images, "point": point, "points": points})
+        pictures.append(
+            [
+                {"camera": n, "name": names[n], "time_s": frame.captured_s, "boxes": look.boxes(n)}
+                for n, frame in look.frames.items()
+            ]
+        )
+    return pictures
 
 
 def calibration_for(campaign: Path | None, **changes: Any) -> Campaign:

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from hil.beam.predictor.model import fit_model, is_run_file, load_model
-from hil.beam.predictor.samples import BOX_COLUMNS, Samples, read_samples
+from hil.beam.predictor.model import BeamModel, fit_model, is_run_file, load_model
+from hil.beam.predictor.onnx_file import OnnxFile, is_onnx
+from hil.beam.predictor.samples import BOX_COLUMNS, SAMPLES_FILE, Samples, read_samples
 from hil.errors import InputError
+from hil.files.onnx_models import require_torch
 from hil.files.output import check_new, new_file
 
 PathLike = str | os.PathLike[str]
@@ -23,27 +25,54 @@ def fit_file(
     columns: int | None = None,
     overwrite: bool = False,
 ) -> dict[str, Any]:
-    """Learn from a samples file or a run file. `columns` is a 2D codebook's beams in a row."""
-    import scipy.linalg  # noqa: F401  (loaded now, so that its threads can be limited)
+    """Learn from a samples file, a run file or an exported folder.
 
+    `columns` is a 2D codebook's beams in a row. An `out` that ends in .onnx gets the set network.
+    """
     source, out = Path(source), Path(out)
     check_new(out, overwrite)
-    if is_run_file(source):
-        from hil.beam.sweeps import model_from_run
+    if is_onnx(out):
+        require_torch()
+    model = _fitted(source, beams, columns)
+    summary = model.summary()
+    if is_onnx(out):
+        from hil.beam.predictor.set_network.predictor import trained_network
 
-        if beams or columns:
-            raise InputError(f"{source}: a run knows its codebook. Leave out --beams, --columns.")
-        model = model_from_run(source)
+        with new_file(out, overwrite) as scratch:
+            scratch.write_bytes(trained_network(model.views, model.shape, model.codebook))
+        for camera in summary["cameras"].values():
+            del camera["error_beams"]  # the regression's
     else:
-        samples = read_samples(source, labelled=True)
-        try:
-            # The matrices are small: on a busy machine, threads make this ten times slower.
-            with threadpool_limits(1, "blas"):
-                model = fit_model(samples, beams, columns)
-        except InputError as error:
-            raise InputError(f"{source}: {error}") from None
-    model.save(out, overwrite)
-    return {"model": str(out), **model.summary()}
+        model.save(out, overwrite)
+    return {"model": str(out), **summary}
+
+
+def _fitted(source: Path, beams: int | None, columns: int | None) -> BeamModel:
+    import scipy.linalg  # noqa: F401  (loaded now, so that its threads can be limited)
+
+    codebook = None
+    if source.is_dir() or is_run_file(source):
+        if beams or columns:
+            raise InputError(f"{source}: this knows its codebook. Leave out --beams, --columns.")
+        if not source.is_dir():
+            from hil.beam.sweeps import model_from_run
+
+            return model_from_run(source)
+        from hil.beam.dataset import read_about
+
+        about = read_about(source)
+        beams, columns, codebook = about.elevations * about.azimuths, about.azimuths, about.codebook
+    samples = _samples(source, labelled=True)
+    try:
+        # The matrices are small: on a busy machine, threads make this ten times slower.
+        with threadpool_limits(1, "blas"):
+            return fit_model(samples, beams, columns, codebook)
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
+
+
+def _samples(source: Path, labelled: bool) -> Samples:
+    return read_samples(source / SAMPLES_FILE if source.is_dir() else source, labelled)
 
 
 def predict_file(
@@ -51,7 +80,8 @@ def predict_file(
 ) -> dict[str, Any]:
     """Write the columns beam_1 to beam_<top>, with a row for each row of the samples file."""
     check_new(Path(out), overwrite)
-    ranked = load_model(model).rank(read_samples(Path(source), labelled=False), top)
+    ranker = OnnxFile(Path(model)) if is_onnx(Path(model)) else load_model(model)
+    ranked = ranker.rank(_samples(Path(source), labelled=False), top)
     header = ",".join(f"beam_{rank + 1}" for rank in range(top))
     with new_file(Path(out), overwrite) as scratch, scratch.open("w", encoding="utf-8") as file:
         np.savetxt(file, ranked, "%d", ",", header=header, comments="")

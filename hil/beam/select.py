@@ -13,7 +13,8 @@ from hil.beam.job import BeamJob
 from hil.beam.pipeline.ranking import Ranking
 from hil.beam.pipeline.steering import ClickSteering
 from hil.beam.pipeline.watch import IMAGE_BYTES, CameraWatch, image_name
-from hil.beam.predictor.interface import PredictorFactory, PredictorSetup, predicted
+from hil.beam.predictor.choice import find_predictor
+from hil.beam.predictor.interface import PredictorFactory, PredictorSetup
 from hil.beam.predictor.model import BeamModel, load_model, model_from_arrays
 from hil.beam.predictor.response import BeamResponse
 from hil.beam.probing.prober import MAX_PROBES, TOLERANCE, FrameProbes, Prober
@@ -23,8 +24,6 @@ from hil.bench.bench import Bench
 from hil.campaign.job import Plan
 from hil.campaign.session import Session
 from hil.campaign.store.runfile import open_run
-from hil.errors import InputError
-from hil.files.plugins import find_plugin
 from hil.files.settings import InputPath, Place
 from hil.files.units import Seconds
 
@@ -55,7 +54,10 @@ class SelectBeams(BeamJob):
         if not bench.has_receiver and model is None and self.predictor == _BUILT_IN:
             raise place.error("with no [receiver] on the bench to learn from, give a model.")
         response = self.codebook.response(codebook, bench, link, model)
-        predictor = self._predictor(response, model, place.within("predictor"))
+        views = model.views if model else {}
+        setups = [PredictorSetup(n, response, views.get(n)) for n in range(len(bench.cameras))]
+        named_at = place.within("predictor")
+        predictor = find_predictor(self.predictor, setups, codebook.identity, named_at)
         rate_hz = bench.cameras[0].frame_rate_hz
         limits_s = [self.duration, self.frames and self.frames / rate_hz]
         time_s = min((limit for limit in limits_s if limit), default=0.0)
@@ -71,20 +73,6 @@ class SelectBeams(BeamJob):
             other_bytes=frames * frame_bytes + IMAGE_BYTES * images,
             facts={"beams": len(codebook), "cameras": len(bench.cameras)},
         )
-
-    def _predictor(
-        self, response: BeamResponse, model: BeamModel | None, place: Place
-    ) -> PredictorFactory:
-        """It is tried on one box, so that a slip in a user's class shows before RF goes on."""
-        factory = find_plugin("beam_predictors", self.predictor, place)
-        setup = PredictorSetup(0, response, model.views.get(0) if model else None)
-        if not (callable(factory) and hasattr(trial := factory(setup), "predict")):
-            raise place.error("a predictor is a class with a method predict(features).")
-        try:
-            predicted(trial, np.array([[0.5, 0.5, 0.1, 0.1, 0, 0]]), response.shape)
-        except InputError as error:
-            raise place.error(str(error)) from None
-        return factory
 
     def _model(self, codebook: Codebook, bench: Bench, place: Place) -> BeamModel | None:
         if self.model is None:

@@ -5,6 +5,7 @@ Users move on meanwhile, so each peak is paired with the boxes of its own moment
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,6 +27,20 @@ _HICCUP_S = 0.25  # a longer wait within a lobe lets the user move out of it
 _FRESH_S = 0.2  # a track that has been unseen for longer is hidden, or gone
 
 
+class Look(NamedTuple):
+    ranking: Ranking
+    frames: dict[int, Frame]  # by camera
+
+    def boxes(self, camera: int) -> np.ndarray:
+        """(N, 5) class, cx, cy, w, h of what is in view."""
+        rows = (self.ranking.keys[:, 0] == camera) & _fresh(self.ranking)
+        return np.column_stack([self.ranking.classes, self.ranking.features[:, :4]])[rows]
+
+
+def _fresh(ranking: Ranking) -> np.ndarray:
+    return ranking.seen_s >= ranking.seen_s.max(initial=-np.inf) - _FRESH_S
+
+
 @dataclass
 class SweepPass:
     """What was heard and seen during one sweep."""
@@ -33,15 +48,14 @@ class SweepPass:
     amplitudes: np.ndarray  # (beams, users)
     times_s: np.ndarray  # (beams,)
     rankings: list[Ranking] = field(default_factory=list)
-    # Of all the looks, only the one nearest to the loudest probe and the latest are kept.
-    looks: list[tuple[float, dict[int, Frame]]] = field(default_factory=list)
+    # Of all the looks, only the one nearest to each user's loudest probe and the latest are kept.
+    looks: list[Look] = field(default_factory=list)
 
-    @property
-    def loudest_s(self) -> float:
-        return float(self.times_s[self.amplitudes.max(axis=1).argmax()])
+    def loudest_s(self, user: int) -> float:
+        return float(self.times_s[self.amplitudes[:, user].argmax()])
 
-    def loudest_look(self) -> tuple[float, dict[int, Frame]]:
-        return min(self.looks, key=lambda look: abs(look[0] - self.loudest_s))
+    def loudest_look(self, user: int) -> Look:
+        return min(self.looks, key=lambda look: abs(look.ranking.time_s - self.loudest_s(user)))
 
 
 class Sweeper:
@@ -87,8 +101,8 @@ class Sweeper:
         taken, began_s = SweepPass(np.zeros((count, self._users)), np.zeros(count)), radio.now()
         for ranking in self._rankings:
             taken.rankings.append(ranking)
-            taken.looks.append((ranking.time_s, self._watch.frames))
-            taken.looks = [taken.loudest_look(), taken.looks[-1]]
+            taken.looks.append(Look(ranking, self._watch.frames))
+            taken.looks = [*map(taken.loudest_look, range(self._users)), taken.looks[-1]]
             if not left and radio.now() - began_s >= least_s:
                 return taken
             # Looking more often than frames come would leave the radio waiting for them.
@@ -111,7 +125,7 @@ class Sweeper:
         ranking = min(taken.rankings, key=lambda ranking: abs(ranking.time_s - time_s))
         features = ranking.features.copy()
         features[:, :2] += np.nan_to_num(features[:, 4:]) * (time_s - ranking.time_s)
-        fresh = ranking.seen_s >= ranking.seen_s.max(initial=-np.inf) - _FRESH_S
+        fresh = _fresh(ranking)
         place, duration_s = self._place(amplitudes) if heard else None, float(np.ptp(times_s))
         return CalibrationSweep(
             number, user, time_s, duration_s, powers, place, ranking.keys[fresh], features[fresh]

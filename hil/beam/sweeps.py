@@ -1,7 +1,7 @@
 """Calibration sweeps as the run file holds them, and the samples that they yield."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,8 @@ class CalibrationSweep:
     place: np.ndarray | None  # None where no peak stood out
     keys: np.ndarray  # (T, 2) camera and track of every object in view
     features: np.ndarray  # (T, 6) at `time_s`
+    # With stills, each camera's: its `camera`, the image's `name` and `time_s`, and its `boxes`.
+    pictures: list[dict[str, Any]] = field(default_factory=list)
 
     def to_note(self) -> dict[str, Any]:
         return vars(self)
@@ -42,10 +44,11 @@ class CalibrationSweep:
         return cls(**note | arrays)
 
 
-def samples_of(sweeps: list[CalibrationSweep]) -> Samples | None:
-    """A sample for each sweep and camera in which the box that carried the radio can be told."""
-    heard = [sweep for sweep in sweeps if sweep.place is not None]
-    places, pairs = np.array([sweep.place for sweep in heard]), []
+def carrier_rows(sweeps: list[CalibrationSweep]) -> dict[tuple[int, int], int]:
+    """By a sweep's index and a camera, the row of the box that carried the radio, where known."""
+    indices = [n for n, sweep in enumerate(sweeps) if sweep.place is not None]
+    heard = [sweeps[n] for n in indices]
+    places, found = np.array([sweep.place for sweep in heard]), {}
     for camera in sorted({n for sweep in heard for n in sweep.keys[:, 0].tolist()}):
         rows = [np.flatnonzero(sweep.keys[:, 0] == camera) for sweep in heard]
         boxes = [sweep.features[row] for sweep, row in zip(heard, rows, strict=True)]
@@ -53,7 +56,14 @@ def samples_of(sweeps: list[CalibrationSweep]) -> Samples | None:
             tracks = [sweep.keys[row, 1] for sweep, row in zip(heard, rows, strict=True)]
             users = np.array([sweep.user for sweep in heard])
             chosen = carriers_on_ground(places[:, 0], users, boxes, tracks)
-        pairs += [(heard[n], rows[n][chosen[n]]) for n in np.flatnonzero(chosen >= 0)]
+        for n in np.flatnonzero(chosen >= 0):
+            found[indices[n], camera] = int(rows[n][chosen[n]])
+    return found
+
+
+def samples_of(sweeps: list[CalibrationSweep]) -> Samples | None:
+    """A sample for each sweep and camera in which the box that carried the radio can be told."""
+    pairs = [(sweeps[index], row) for (index, _), row in carrier_rows(sweeps).items()]
     if not pairs:
         return None
     keys = np.array([sweep.keys[row] for sweep, row in pairs])

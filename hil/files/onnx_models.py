@@ -3,6 +3,7 @@
 import io
 import warnings
 from collections.abc import Mapping
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -37,6 +38,11 @@ def open_session(path: Path, threads: int = 1, advice: str = "") -> "onnxruntime
 def reason_of(error: Exception) -> str:
     """The telling part of one of onnxruntime's errors."""
     return str(error).strip().rpartition(" : ")[2].partition("\n")[0][:200].rstrip(".")
+
+
+def require_torch() -> None:
+    if not (find_spec("torch") and find_spec("onnx")):
+        raise InputError('Training needs torch. Install it with: pip install "ris-hil[train]"')
 
 
 def to_onnx(

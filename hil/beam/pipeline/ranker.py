@@ -38,7 +38,7 @@ class Ranker:
         """With a `background`, slow fits run there, and the loop is not repeatable."""
         self.trackers = [Tracker() for _ in range(cameras)]
         self.jolted: set[int] = set()  # cameras whose picture has moved since the last sighting
-        self._predictors = [
+        self.predictors = [
             predictor(PredictorSetup(n, response, views.get(n), background)) for n in range(cameras)
         ]
         self._response = response
@@ -49,7 +49,7 @@ class Ranker:
     @property
     def views(self) -> dict[int, CameraModel]:
         """What a model file can keep of the predictors."""
-        views = (getattr(predictor, "view", None) for predictor in self._predictors)
+        views = (getattr(predictor, "view", None) for predictor in self.predictors)
         return {n: view for n, view in enumerate(views) if isinstance(view, CameraModel)}
 
     def rank(self, time_s: float, dead: tuple[int, ...] = ()) -> Ranking:
@@ -69,7 +69,7 @@ class Ranker:
         count, ids = len(tracks), tracks["id"].tolist()
         places, velocities, spreads = np.full((3, count, 2), np.nan)
         beams = np.full((count, self._response.ranked.shape[1]), -1)
-        if prediction := predicted(self._predictors[camera], features, self._response.shape):
+        if prediction := predicted(self.predictors[camera], features, self._response.shape):
             places, velocities = prediction.places, prediction.velocities
             guessed = _COAST_ERROR * velocities * (time_s - tracks["seen_s"])[:, None]
             # A box that shrinks or grows is being hidden or revealed, and its centre is off.
@@ -95,7 +95,7 @@ class Ranker:
             return []
         user, _, place, variance, velocity = sighting
         costs, news = ranking.disagreement(place, variance, velocity, _SIGHTED_SPEED_VARIANCE), []
-        for camera, predictor in enumerate(self._predictors):
+        for camera, predictor in enumerate(self.predictors):
             if not isinstance(predictor, LearningPredictor):
                 continue
             rows = ranking.keys[:, 0] == camera
@@ -112,5 +112,5 @@ class Ranker:
         return news
 
     def _places(self, camera: int, features: np.ndarray) -> np.ndarray:
-        prediction = predicted(self._predictors[camera], features, self._response.shape)
+        prediction = predicted(self.predictors[camera], features, self._response.shape)
         return prediction.places if prediction else np.full((len(features), 2), np.nan)

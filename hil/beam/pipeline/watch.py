@@ -15,6 +15,7 @@ from hil.beam.predictor.adaptation import AdaptivePredictor
 from hil.beam.predictor.interface import PredictorFactory
 from hil.beam.predictor.response import BeamResponse
 from hil.beam.predictor.view import CameraModel
+from hil.beam.predictor.whole_picture import detector_for
 from hil.campaign.session import Session
 from hil.devices import Frame
 
@@ -46,6 +47,7 @@ class CameraWatch:
             live = any(camera.live for camera in cameras)
             background = cleanup.enter_context(ThreadPoolExecutor(1)) if live else None
             self.ranker = Ranker(len(cameras), views, response, background, predictor)
+            detectors = list(map(detector_for, self.ranker.predictors, detectors))
             stages = Stages(cameras, detectors, self.ranker, session.bench.clock)
             self.stages = cleanup.enter_context(stages)
             self.close = cleanup.pop_all().close

@@ -16,7 +16,7 @@ from hil.errors import InputError
 
 # For a predictor that gives only beams. Set by reasoning, not tuned.
 _SLOPE_STEP_S = 0.15  # back and ahead: long enough for a moving box to cross a few beams
-_ERROR_BEAMS = np.array([1.0, 0.5])  # that the probes allow for: across, and up
+ERROR_BEAMS = np.array([1.0, 0.5])  # that the probes allow for: across, and up
 
 
 @dataclass(frozen=True)
@@ -76,6 +76,12 @@ class LearningPredictor(Protocol):
         """Called ten times a second for each radio that is heard. Text becomes an event."""
 
 
+@runtime_checkable
+class PicturePredictor(Protocol):
+    def predict_picture(self, image: np.ndarray, boxes: np.ndarray) -> ArrayLike | None:
+        """(beams,) scores for a BGR picture and its (N, 6) cx, cy, w, h, score and class."""
+
+
 PredictorFactory = Callable[[PredictorSetup], BeamPredictor]
 
 
@@ -91,7 +97,7 @@ def predicted(
     moved[:, :2] = (moved[:, :2] + _SLOPE_STEP_S * np.vstack([-velocities, velocities])).clip(0, 1)
     places = _places(predictor, answer, len(features), shape)
     back, ahead = np.split(_places(predictor, predictor.predict(moved), len(moved), shape), 2)
-    spreads, rates = np.tile(_ERROR_BEAMS, (len(places), 1)), (ahead - back) / (2 * _SLOPE_STEP_S)
+    spreads, rates = np.tile(ERROR_BEAMS, (len(places), 1)), (ahead - back) / (2 * _SLOPE_STEP_S)
     return Prediction(places, rates, spreads, np.full(len(places), float(shape[1])))
 
 

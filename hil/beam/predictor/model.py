@@ -71,7 +71,7 @@ class BeamModel:
                 "more than the samples showed, fit again with --beams."
             )
         features = samples.features()
-        if self.timed != (samples.times_s is not None):
+        if self.timed != samples.timed:
             features[:, 4:] = np.nan
         cameras = samples.camera_of
         if samples.cameras is None:
@@ -82,12 +82,12 @@ class BeamModel:
                 raise InputError(f"The model has no samples from camera {camera}.")
             view, boxed = self.views[camera], np.isfinite(features[:, 0])
             wins = np.bincount(view.votes.beams[:, 0], minlength=self.count)
-            ranked[(cameras == camera) & ~boxed] = _best(wins[None], top)
+            ranked[(cameras == camera) & ~boxed] = best_beams(wins[None], top)
             rows = np.flatnonzero((cameras == camera) & boxed)
             step = max(1, _BLOCK_CHANCES // max(self.count, 500))
             for start in range(0, len(rows), step):
                 block = rows[start : start + step]
-                ranked[block] = _best(view.chances(features[block]), top)
+                ranked[block] = best_beams(view.chances(features[block]), top)
         return ranked
 
     def summary(self) -> dict[str, Any]:
@@ -126,7 +126,7 @@ class BeamModel:
             scratch.write_bytes(self.to_bytes())
 
 
-def _best(scores: np.ndarray, top: int) -> np.ndarray:
+def best_beams(scores: np.ndarray, top: int) -> np.ndarray:
     some = np.argpartition(-scores, top - 1, axis=1)[:, :top]
     order = np.argsort(-np.take_along_axis(scores, some, axis=1), axis=1, kind="stable")
     return np.take_along_axis(some, order, axis=1)
@@ -147,7 +147,7 @@ def fit_model(
     count = count or seen
     if not seen <= count <= MAX_BEAMS:
         raise InputError(f"the codebook must have {seen} to {MAX_BEAMS} beams, not {count}.")
-    timed = samples.times_s is not None or samples.velocities is not None
+    timed = samples.timed
     samples = _chosen(samples, cameras)
     features, beams, powers = samples.features(), np.asarray(samples.beams), samples.powers
     if columns:

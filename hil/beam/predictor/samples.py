@@ -11,7 +11,9 @@ from hil.files.tables import TextTable, read_table_blocks
 
 MAX_BEAMS = 16_384
 MAX_SAMPLES = 2_000_000
+SAMPLES_FILE = "samples.csv"  # in an exported folder
 BOX_COLUMNS = ("cx", "cy", "w", "h")
+VELOCITY_COLUMNS = ("cx_per_s", "cy_per_s")
 _VELOCITY_ROWS = 4  # earlier rows of a track that its velocity is fitted to
 _VELOCITY_SPAN_S = 2.0
 
@@ -37,6 +39,11 @@ class Samples:
     @property
     def camera_of(self) -> np.ndarray:
         return np.zeros(len(self), int) if self.cameras is None else self.cameras
+
+    @property
+    def timed(self) -> bool:
+        """Whether velocities are per second."""
+        return self.times_s is not None or self.velocities is not None
 
     def features(self) -> np.ndarray:
         """(N, 6): the box, then its velocity: per second or, without times, per row of a track."""
@@ -80,8 +87,10 @@ def read_samples(path: Path, labelled: bool) -> Samples:
 def _unlabelled(table: TextTable, track_numbers: dict[str, int]) -> Samples:
     boxes = np.column_stack([_share_of_image(table, name) for name in BOX_COLUMNS])
     boxes[np.isnan(boxes[:, :2]).any(axis=1)] = np.nan
+    moving = set(VELOCITY_COLUMNS) <= set(table.names)
     return Samples(
         boxes,
+        velocities=table.matrix(VELOCITY_COLUMNS, allow_missing=True) if moving else None,
         times_s=table.numbers("time", allow_missing=True) if "time" in table.names else None,
         tracks=_tracks(table, track_numbers) if "track" in table.names else None,
         cameras=_whole(table, "camera", 16).astype(int) if "camera" in table.names else None,

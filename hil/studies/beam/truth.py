@@ -107,6 +107,16 @@ class LoopTruth:
         }
 
 
+def has_truth(bench: Bench) -> bool:
+    """Whether this is a simulated scene of moving users, heard in the band that is scored."""
+    scene = getattr(bench.stand_in, "scene", None)
+    if not hasattr(getattr(scene, "settings", None), "users"):
+        return False
+    return bool(
+        BAND_HZ[0] <= next(iter(bench.readings.values())).frequencies_hz.mean() <= BAND_HZ[1]
+    )
+
+
 def truth_of(run_file: Path, campaign: Path, bench: Bench) -> LoopTruth:
     """`bench` is the simulated one on which the run was made."""
     simulation: Any = bench.stand_in

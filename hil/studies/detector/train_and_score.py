@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from contextlib import closing
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -14,17 +13,13 @@ from hil.beam.detectors.create import create_detector
 from hil.beam.detectors.settings import DetectorSettings
 from hil.devices import Frame
 from hil.errors import InputError
+from hil.files.onnx_models import require_torch
 from hil.files.output import check_new, new_file
 from hil.studies.detector.labels import LabelledPicture, shrunk
 from hil.studies.detector.scores import FAIR_SCORE, match_scores
 
 MAX_PIXEL_BYTES = 4_000_000_000
 HELD_OUT = 0.2  # the last part, since neighbouring frames of a clip are nearly the same
-
-
-def require_torch() -> None:
-    if not (find_spec("torch") and find_spec("onnx")):
-        raise InputError('Training needs torch. Install it with: pip install "ris-hil[train]"')
 
 
 def progress_bars() -> Progress:

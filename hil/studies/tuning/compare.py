@@ -104,7 +104,7 @@ def compare(
             return real or Bench(file.simulated_with({"seed": seed}))
 
         def variant(name: str, number: int) -> Campaign:
-            return _with(loaded, {"method": name, "seed": job.seed + number}, named.objects)
+            return with_keys(loaded, {"method": name, "seed": job.seed + number}, named.objects)
 
         with opened(
             room(0)
@@ -126,7 +126,7 @@ def compare(
     return Comparison(names, simulation is not None, unit, *map(gathered, keys))
 
 
-def _with(campaign: Campaign, keys: dict[str, Any], objects: Mapping[str, Any]) -> Campaign:
+def with_keys(campaign: Campaign, keys: dict[str, Any], objects: Mapping[str, Any]) -> Campaign:
     table = {
         k: v for k, v in parse_toml(campaign.place)[campaign.name].items() if k.lower() not in keys
     }

@@ -27,8 +27,8 @@ ModemLags = Annotated[
 
 @group.command()
 def fit(
-    samples: Annotated[Path, typer.Argument(help="A samples file (CSV), or a run file.")],
-    out: Annotated[Path, typer.Option(help="The model file to write.")],
+    samples: Annotated[Path, typer.Argument(help="A samples file, run file or exported folder.")],
+    out: Annotated[Path, typer.Option(help="The model to write; .onnx for the set network.")],
     beams: Annotated[
         int | None, typer.Option(min=1, help="The codebook's size, if the samples do not show it.")
     ] = None,
@@ -46,7 +46,7 @@ def fit(
 
 @group.command()
 def predict(
-    model: Annotated[Path, typer.Argument(help="A model file, or the run that learned one.")],
+    model: Annotated[Path, typer.Argument(help="A model, a run that learned one, or ONNX.")],
     samples: Annotated[Path, typer.Argument(help="A samples file (CSV).")],
     out: Annotated[Path, typer.Option(help="The CSV file of ranked beams to write.")],
     top: Annotated[int, typer.Option(min=1, help="Beams for each row.")] = 3,
@@ -82,6 +82,19 @@ def calibrate(
     with watching(out) as progress:
         summary = run_campaign(derived, bench, out, overwrite=overwrite, listeners=[progress])
     show(summary, as_json)
+
+
+@group.command()
+def export(
+    run: Annotated[Path, typer.Argument(help="A calibration's run file.")],
+    out: Annotated[Path, typer.Option(help="The folder to write.")],
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+) -> None:
+    """Write pictures, boxes and every beam's power as a data set, for PyTorch or `beam fit`."""
+    from hil.beam.dataset import export_dataset
+
+    show(export_dataset(run, out, overwrite), as_json)
 
 
 @group.command()

@@ -1,7 +1,7 @@
-"""Compare searches."""
+"""Compare searches, or beam predictors."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -9,7 +9,9 @@ from hil.ui.commands.common import AsJson, BenchOption, Overwrite, show
 
 
 def compare(
-    campaign: Annotated[Path, typer.Argument(help="A campaign file with an optimise table.")],
+    campaign: Annotated[
+        Path, typer.Argument(help="A campaign file with an optimise or a beam table.")
+    ],
     out: Annotated[Path, typer.Option(help="Folder for the runs, report.html and scores.csv.")],
     bench: BenchOption = Path("bench.toml"),
     method: Annotated[
@@ -26,21 +28,31 @@ def compare(
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
-    """Run several searches on the same seeded rooms, or in turn on a real bench, and plot them."""
+    """Run several searches or beam predictors under the same conditions, and plot them."""
     from hil.campaign.job import Campaign
     from hil.files.output import check_new, new_file
-    from hil.studies.tuning.compare import compare as run
-    from hil.ui.report.compare import page, table
 
-    outputs = {out / "report.html": page, out / "scores.csv": table}
+    outputs = out / "report.html", out / "scores.csv"
     for path in outputs:
         check_new(path, overwrite)
-    own = getattr(Campaign.load(campaign).job, "method", "model")
+    job = Campaign.load(campaign).job
     names = [name.strip() for given in method or [] for name in given.split(",")]
-    comparison = run(
-        campaign, bench, names or [*dict.fromkeys([own, "model", "elements"])], out, rounds
-    )
-    for path, write in outputs.items():
+    comparison: Any
+    if predictor := getattr(job, "predictor", None):
+        from hil.studies.vision.compare_predictors import compare_predictors
+        from hil.ui.report import compare_predictors as report
+
+        names = names or [*dict.fromkeys([predictor, "regression"])]
+        comparison = compare_predictors(campaign, bench, names, out, rounds, overwrite)
+        texts = report.page(comparison), report.table(comparison)
+    else:
+        from hil.studies.tuning.compare import compare as run
+        from hil.ui.report.compare import page, table
+
+        names = names or [*dict.fromkeys([getattr(job, "method", "model"), "model", "elements"])]
+        comparison = run(campaign, bench, names, out, rounds)
+        texts = page(comparison), table(comparison)
+    for path, text in zip(outputs, texts, strict=True):
         with new_file(path, overwrite) as scratch:
-            scratch.write_text(write(comparison), encoding="utf-8")
-    show(comparison.summary() | {"report": str(out / "report.html")}, as_json)
+            scratch.write_text(text, encoding="utf-8")
+    show(comparison.summary() | {"report": str(outputs[0])}, as_json)
