@@ -4,8 +4,11 @@ import numpy as np
 import pytest
 import torch
 
+from hil.beam.predictor.covering import covering_order
 from hil.files.onnx_models import open_session
+from hil.studies.vision.demand import train_mixture
 from hil.studies.vision.networks import BeamSetNetwork, train_variant
+from hil.studies.vision.paper import score_ours
 from hil.studies.vision.scenes import FEATURES, Scenes
 from hil.studies.vision.scores import score_baselines, score_ranking, set_scores
 from hil.ui.commands.beam_paper import paper
@@ -18,9 +21,8 @@ def toy_scenes(count=600, split=500):
     inputs[:, 0, 0], inputs[:, 0, 4] = 1, (best + 0.5) / 8
     rates = 1 / (1 + abs(np.arange(8) - best[split:, None]))
     users = np.arange(count - split)
-    return Scenes(
-        inputs, np.eye(8, dtype=bool)[best], split, best[:split], users, rates, rates, (1, 8)
-    )
+    earlier = np.arange(split), 1 / (1 + abs(np.arange(8) - best[:split, None]))
+    return Scenes(inputs, np.eye(8, dtype=bool)[best], split, *earlier, users, rates, rates, (1, 8))
 
 
 def test_accuracy_and_recall_are_averaged_over_images():
@@ -50,11 +52,26 @@ def test_the_exported_network_has_learned_the_beams(tmp_path):
     assert score_baselines(scenes)["most frequent beams"]["rate"][0] < 0.6
 
 
+def test_the_bells_learn_the_beams(tmp_path):
+    scenes = toy_scenes()
+    train_mixture(scenes, tmp_path / "m.onnx", 10, 0)
+    assert score_ours(tmp_path / "m.onnx", scenes)["sum of bells"]["rate"][0] == 1
+
+
+def test_a_set_spends_no_second_probe_on_a_user_who_is_served():
+    serves = np.exp(-((np.arange(16)[:, None] - np.arange(16)) ** 2) / 8)
+    demand = np.zeros((1, 16))
+    demand[0, [2, 3, 4, 12]] = 0.5, 0.6, 0.5, 0.4
+    assert covering_order(demand, serves, 0)[0, :2].tolist() == [3, 2]
+    order = covering_order(demand, serves, 8)[0].tolist()
+    assert order[:2] == [3, 12] and sorted(order) == list(range(16))
+
+
 def test_one_command_gives_the_table_with_every_baseline(tmp_path, capsys):
     paper(tmp_path, scenes=20, epochs=2, as_json=True)
     table = json.loads(capsys.readouterr().out)["table"]
-    assert len(table) == 12
-    assert [row["paper_recall"] for row in table[6:]] == [0.255, 0.713, 0.864, None, None, None]
+    assert len(table) == 18
+    assert [row["paper_recall"] for row in table[9:]] == [0.255, 0.713, 0.864] + [None] * 6
     methods = json.loads((tmp_path / "results.json").read_text())["cameras"]["camera 5"]["methods"]
     rates = methods["shared layers and sum"]["rate"]
     assert rates == sorted(rates) and rates[0] < rates[-1] == pytest.approx(1)

@@ -4,12 +4,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from hil.files.jsontext import to_json
-from hil.files.onnx_models import open_session
+from hil.files.onnx_models import open_session, require_torch
 from hil.files.output import check_new, new_file
-from hil.studies.detector.train_and_score import progress_bars, require_torch
-from hil.studies.vision.scenes import CAMERAS, make_scenes
-from hil.studies.vision.scores import nearest_to_paper, score_baselines, score_ranking
+from hil.studies.detector.train_and_score import progress_bars
+from hil.studies.vision.demand import mixture_epochs, regression_demand, train_mixture
+from hil.studies.vision.scenes import CAMERAS, Scenes, make_scenes
+from hil.studies.vision.scores import FEW_PROBES, nearest_to_paper, score_baselines, score_ranking
 
 FORMAT = 1
 VARIANTS = {
@@ -17,6 +20,7 @@ VARIANTS = {
     "shared layers": "joined",
     "shared layers and sum": "summed",
 }
+_MIXTURE = "bells"
 # Table I: accuracy and recall.
 PUBLISHED = {
     "camera 4": dict(zip(VARIANTS, [(0.712, 0.701), (0.923, 0.876), (0.942, 0.921)], strict=True)),
@@ -28,10 +32,10 @@ PUBLISHED_RATE = 0.974  # with 12 probes
 def reproduce_paper(
     folder: Path, scenes: int, epochs: int, seed: int = 0, overwrite: bool = False
 ) -> dict[str, Any]:
-    """Leaves the six networks and results.json in `folder`; returns what that file holds."""
+    """Leaves the eight networks and results.json in `folder`; returns what that file holds."""
     check_new(folder / "results.json", overwrite)
     for camera in CAMERAS:
-        for variant in VARIANTS.values():
+        for variant in [*VARIANTS.values(), _MIXTURE]:
             check_new(_model_path(folder, camera, variant), overwrite)
     require_torch()
     from hil.studies.vision.networks import train_variant
@@ -47,8 +51,12 @@ def reproduce_paper(
                 advance = partial(bars.advance, bars.add_task(f"{camera}: {name}", total=epochs))
                 with new_file(path, overwrite) as scratch:
                     curves = train_variant(variant, made, scratch, epochs, seed, advance)
-                scores = open_session(path).run(None, {"boxes": made.inputs[made.split :]})[0]
-                methods[name] = score_ranking(scores, made) | {"curves": curves}
+                methods[name] = score_ranking(_scores(path, made), made) | {"curves": curves}
+            path, passes = _model_path(folder, camera, _MIXTURE), mixture_epochs(epochs)
+            advance = partial(bars.advance, bars.add_task(f"{camera}: bells", total=passes))
+            with new_file(path, overwrite) as scratch:
+                train_mixture(made, scratch, passes, seed, advance)
+            methods |= score_ours(path, made)
             cameras[camera] = {
                 "optimal_beams": int(made.targets.any(axis=0).sum()),
                 "users_per_scene": len(made.rates) / (scenes - made.split),
@@ -67,6 +75,19 @@ def reproduce_paper(
     return results
 
 
+def _scores(network: Path, scenes: Scenes) -> np.ndarray:
+    return open_session(network).run(None, {"boxes": scenes.inputs[scenes.split :]})[0]
+
+
+def score_ours(mixture: Path, scenes: Scenes) -> dict[str, dict[str, Any]]:
+    scores = _scores(mixture, scenes)
+    return {
+        "sum of bells": score_ranking(scores, scenes),
+        "sum of bells, as a set": score_ranking(scores, scenes, as_set=True),
+        "regression, as a set": score_ranking(regression_demand(scenes), scenes, as_set=True),
+    }
+
+
 def table_one(results: dict[str, Any]) -> list[dict[str, Any]]:
     """A row for each camera and method, with the rate at the nearest to the paper's 12 probes."""
     rows = []
@@ -74,6 +95,7 @@ def table_one(results: dict[str, Any]) -> list[dict[str, Any]]:
         for method, scores in found["methods"].items():
             accuracy, recall = PUBLISHED[camera].get(method, (None, None))
             nearest = nearest_to_paper(scores["probes"])
+            rates = dict(zip(scores["probes"], scores["rate"], strict=True))
             rows.append(
                 {
                     "camera": camera,
@@ -87,6 +109,7 @@ def table_one(results: dict[str, Any]) -> list[dict[str, Any]]:
                     "sector_recall": scores["sector_recall"],
                     "probes": scores["probes"][nearest],
                     "rate": scores["rate"][nearest],
+                    "rate_with_8": rates.get(FEW_PROBES),
                 }
             )
     return rows

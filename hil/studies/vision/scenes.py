@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from hil.beam.codebook import steered_codebook
-from hil.beam.detectors.boxes import CLASS
 from hil.beam.detectors.create import create_detector
 from hil.beam.detectors.settings import DetectorSettings
+from hil.beam.predictor.onnx_file import box_set
 from hil.devices import Frame
 from hil.drivers.boards.profile import load_profile
 from hil.sim.flaws import Flaws, FlawSettings
@@ -32,7 +32,8 @@ class Scenes:
     inputs: np.ndarray  # (scenes, most boxes, FEATURES): equation 9
     targets: np.ndarray  # (scenes, beams) bool: equation 10
     split: int
-    earlier_best: np.ndarray  # the best beam of each user in the training scenes
+    earlier_scenes: np.ndarray  # which training scene each of their users is in, and
+    earlier_rates: np.ndarray  # (users, beams) their rates
     user_scenes: np.ndarray  # (users,) which test scene each test user is in, from 0
     rates: np.ndarray  # (users, beams) of the test users
     rates_before: np.ndarray  # the same, one frame earlier
@@ -51,30 +52,38 @@ def make_scenes(
     reflections = np.stack([flaws.reflection(p.ravel(), carrier)[:, 0] for p in codebook.patterns])
     split = count - max(1, round(TEST_SHARE * count))
     found: list[np.ndarray] = []
-    best, rates, before, time_s = [], [], [], 0.0
+    reflections = reflections.astype(np.complex64)
+    rates, before, time_s = [], [], 0.0
     with closing(create_detector(DetectorSettings(kind="street"))) as detector:
         while len(found) < count:
             time_s += _SCENE_GAP_S
             ids = np.intersect1d(street.boxes(camera, time_s)[1], street.traffic.covered(time_s))
             if not len(ids):
                 continue
-            now = street.vehicle_rates(reflections, SUBCARRIERS_HZ, time_s, ids)
+            rates.append(street.vehicle_rates(reflections, SUBCARRIERS_HZ, time_s, ids))
             if len(found) >= split:
-                rates.append(now)
                 before.append(
                     street.vehicle_rates(reflections, SUBCARRIERS_HZ, time_s - FRAME_S, ids)
                 )
-            best.append(now.argmax(axis=1))
             found.append(detector.detect(Frame(street.render(camera, time_s), time_s, 0)).boxes)
             advance()
-    inputs = np.zeros((count, max(1, *map(len, found)), FEATURES), np.float32)
-    targets = np.zeros((count, len(codebook)), bool)
-    for scene, boxes in enumerate(found):
-        one_hot = np.eye(len(KINDS))[boxes[:, CLASS].astype(int)]
-        inputs[scene, : len(boxes)] = np.hstack([one_hot, boxes[:, :4]])
-        targets[scene, best[scene]] = True
-    user_scenes = np.repeat(np.arange(len(rates)), [len(users) for users in rates])
+    return gathered(found, rates, before, codebook.shape)
+
+
+def gathered(
+    found: list[np.ndarray],
+    rates: list[np.ndarray],
+    before: list[np.ndarray],
+    shape: tuple[int, int],
+) -> Scenes:
+    """From each scene's boxes and users' rates, and the test scenes' rates of a frame before."""
+    rows, split = max(1, *map(len, found)), len(found) - len(before)
+    inputs = np.stack([box_set(boxes, len(KINDS), rows) for boxes in found])
+    owners, users = np.repeat(np.arange(len(rates)), [*map(len, rates)]), np.vstack(rates)
+    targets = np.zeros((len(found), users.shape[1]), bool)
+    targets[owners, users.argmax(axis=1)] = True
+    test = owners >= split
     return Scenes(
-        inputs, targets, split, np.concatenate(best[:split]),
-        user_scenes, np.vstack(rates), np.vstack(before), codebook.shape,
+        inputs, targets, split, owners[~test], users[~test],
+        owners[test] - split, users[test], np.vstack(before), shape,
     )  # fmt: skip

@@ -5,12 +5,15 @@ from typing import Any
 import numpy as np
 
 from hil.beam import baselines
+from hil.beam.predictor.covering import covering_order, mutual_service
 from hil.studies.vision.scenes import Scenes
 
 PROBE_COUNTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128, 256)
 PAPER_PROBES = 12
 THRESHOLD = 0.5
 _STRIDE = 4
+_COVERING = 24  # probes, past which the order hardly matters
+FEW_PROBES = 8
 SECTORS = 8  # the paper's released networks tell only 6 and 8 beams apart
 
 
@@ -38,9 +41,13 @@ def rate_share(rates: np.ndarray, chosen: np.ndarray) -> float:
     return float(rates[np.arange(len(rates)), chosen].mean() / rates.max(axis=1).mean())
 
 
-def score_ranking(scores: np.ndarray, scenes: Scenes) -> dict[str, Any]:
-    """For (test scenes, beams) scores. A scene's users all choose among its k best beams."""
-    ranks = np.argsort(np.argsort(-scores, axis=1, kind="stable"), axis=1)[scenes.user_scenes]
+def score_ranking(scores: np.ndarray, scenes: Scenes, as_set: bool = False) -> dict[str, Any]:
+    """For (test scenes, beams) scores. A scene's users all choose among the same k beams.
+
+    Those are the k best, as in the paper, or else chosen `as_set` to cover all the users.
+    """
+    order = covering_order(scores, mutual_service(scenes.earlier_rates), _COVERING * as_set)
+    ranks = np.argsort(order, axis=1)[scenes.user_scenes]
     shares = [
         rate_share(scenes.rates, np.where(ranks < k, scenes.rates, -1).argmax(axis=1))
         for k in PROBE_COUNTS
@@ -54,7 +61,8 @@ def score_baselines(scenes: Scenes) -> dict[str, dict[str, Any]]:
     # Each user's sweep of the frame before comes free, which flatters the local search.
     pairs = np.stack([scenes.rates_before, rates], axis=1).reshape(-1, rates.shape[1])
     starts = np.arange(len(pairs)) % 2 == 0
-    frequent = [baselines.most_frequent(rates, scenes.earlier_best, k)[0] for k in PROBE_COUNTS]
+    earlier_best = scenes.earlier_rates.argmax(axis=1)
+    frequent = [baselines.most_frequent(rates, earlier_best, k)[0] for k in PROBE_COUNTS]
     local = [baselines.local_search(pairs, shape, k, starts)[0][1::2] for k in PROBE_COUNTS]
     stepped, spent = baselines.hierarchical(rates, shape, _STRIDE)
     users = len(rates) / (scenes.user_scenes[-1] + 1)

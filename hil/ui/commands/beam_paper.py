@@ -30,7 +30,7 @@ def paper(
     if not as_json:
         for camera, method, *cells in [HEADER, *table_rows(results)]:
             print(
-                f"{camera:9}{method:22}",
+                f"{camera:9}{method:23}",
                 *(
                     cell.rjust(max(6, len(title)))
                     for cell, title in zip(cells, HEADER[2:], strict=True)
