@@ -200,7 +200,7 @@ def test_positions_in_centimetres_give_no_cable_delay(tmp_path):
 
 
 def test_sound_benches_with_rough_positions_are_left_alone():
-    scores = score_orders(12, workers=1)
+    scores = score_orders(range(12), workers=1)
     assert all(
         outcome.startswith(("left_as", "left_with"))
         for key in scores
@@ -353,7 +353,7 @@ def test_a_calibration_is_refused_once_the_mounting_has_changed(lab, tmp_path):
 
 
 def test_the_study_scores_a_room():
-    scores = score_calibrations(1)
+    scores = score_calibrations(range(1))
     assert (scores["dead"], scores["dead_missed"], scores["falsely_dead"]) == (5, 0, 0)
     assert scores["worst"]["state_error"] < scores["worst"]["drawn_state_error"]
     assert scores["wrong_orders"] == {"put_right": 1}

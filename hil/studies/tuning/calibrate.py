@@ -24,10 +24,10 @@ _POSITION_ERROR_M = 0.03
 _NEIGHBOURS = {"x": [0.05, 0.0], "y": [0.15, -0.1]}  # not the profile's, so that it must be found
 
 
-def score_calibrations(rooms: int) -> dict[str, Any]:
+def score_calibrations(seeds: range) -> dict[str, Any]:
     """Each room twice: wired as drawn, and in one of the wrong orders with `check_order`."""
-    sound = [_calibrated(seed, None) for seed in range(rooms)]
-    miswired = [_calibrated(seed, list(_ORDERS)[seed % len(_ORDERS)]) for seed in range(rooms)]
+    sound = [_calibrated(seed, None) for seed in seeds]
+    miswired = [_calibrated(seed, list(_ORDERS)[seed % len(_ORDERS)]) for seed in seeds]
     counts = ("dead", "dead_missed", "falsely_dead", "false_findings")
     levels = (
         "held_out_error_db",

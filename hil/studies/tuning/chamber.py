@@ -4,6 +4,7 @@ S. Tewes, M. Heinrichs, K. Weinberger, R. Kronberger, A. Sezgin, "A comprehensiv
 RIS-based channel measurements in the 5GHz band", VTC2023-Spring.
 """
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,12 @@ import tomli_w
 
 from hil.bench.bench import Bench, load_bench
 from hil.campaign.runner import run_campaign
+from hil.campaign.store.runfile import open_run
 from hil.errors import InputError
 from hil.files.output import new_file
 from hil.files.tables import read_table
 from hil.rf.propagation import direction
+from hil.tuning.spectrum import NoSignal
 
 MHZ = 5375
 HORN_DBI = float(np.interp(MHZ, [5000, 6000], [16.35, 17.61]))
@@ -45,8 +48,11 @@ def compare_with_chamber(data: Path, out: Path, overwrite: bool = False) -> dict
         return out / name
 
     def search(bench: Bench | Path, name: str, best_db: float, off_db: float) -> dict[str, float]:
-        run = run_campaign(campaign, bench, out / "runs" / f"{name}.h5", overwrite=overwrite)
-        found = run["results"]["optimise"]
+        path = out / "runs" / f"{name}.h5"
+        with suppress(NoSignal):  # the turntable takes the antennas behind the surface
+            run_campaign(campaign, bench, path, overwrite=overwrite)
+        with open_run(path) as run:
+            found = run.need_result("optimise").summary
         return {
             "measured_db": best_db,
             "simulated_db": found["level_db"],

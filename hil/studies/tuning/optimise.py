@@ -51,7 +51,7 @@ CASES = {
 }
 
 
-def score_cases(rooms: int, names: list[str], workers: int | None = None) -> dict[str, Any]:
+def score_cases(seeds: range, names: list[str], workers: int | None = None) -> dict[str, Any]:
     """For each case: dB short of the true optimum, or for a null, dB against a random pattern."""
     scores = {}
     with open_executor(workers=workers) as executor:
@@ -59,7 +59,7 @@ def score_cases(rooms: int, names: list[str], workers: int | None = None) -> dic
             case = CASES[name]
             score = partial(score_keeping, case.rooms) if "keep" in case.keys else case.rooms.score
             campaign = {"budget": case.budget} | case.keys
-            runs = list(executor.map(partial(score, campaign=campaign), range(rooms)))
+            runs = list(executor.map(partial(score, campaign=campaign), seeds))
             key = "against_random_db" if "goal" in case.keys else "loss_db"
             levels_db = [run[key] for run in runs]
             scores[name] = {

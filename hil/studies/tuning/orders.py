@@ -6,6 +6,7 @@ and not measured. The inspection of that fit is the job's own.
 
 import tempfile
 from collections import Counter
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -30,10 +31,10 @@ _FIT_ERROR_DB = -20.0
 _BOARDS = ((16, 16, 1), (8, 8, 1), (8, 12, 1), (8, 8, 3), (4, 4, 1), (4, 8, 1), (4, 4, 3))
 
 
-def score_orders(benches: int, workers: int | None = None) -> dict[str, Any]:
+def score_orders(seeds: range, workers: int | None = None) -> dict[str, Any]:
     with open_executor(workers=workers) as executor:
-        sound = list(executor.map(_outcomes, range(benches), [False] * benches))
-        miswired = list(executor.map(_outcomes, range(benches // 5), [True] * benches))
+        sound = list(executor.map(_outcomes, seeds, repeat(False)))
+        miswired = list(executor.map(_outcomes, seeds[: len(seeds) // 5], repeat(True)))
     return {
         f"{name}, {evidence}": Counter(outcomes[n] for outcomes in group)
         for name, group in (("sound", sound), ("miswired", miswired))

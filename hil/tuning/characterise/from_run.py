@@ -15,6 +15,7 @@ from hil.tuning.characterise.prediction import AntennaRange
 from hil.tuning.characterise.scan import Scan, ScanAxis, amplitudes_of, check_size
 
 PLATE, NOTHING, UNIFORM, STATE = "plate", "nothing", "uniform", "state"  # tags
+STEERED = "beam_azimuth_deg", "beam_elevation_deg"  # labels
 _LEVEL_UNITS = {"1": "dB", "sqrt(mW)": "dBm", "full scale": "dBFS"}
 _SAME_DEG = 0.05  # angles that were only read back count as one stop within this
 _BLOCK_ROWS = 4096
@@ -67,9 +68,7 @@ def scan_of_run(
         return means(rows, stop_of[rows], len(stops)) if len(rows) else None
 
     values = means(points, stop_of[points] * len(firsts) + beam_of, len(stops) * len(firsts))
-    steered_deg = np.column_stack(
-        [_column(run, f"beam_{angle}_deg", np.nan)[firsts] for angle in ("azimuth", "elevation")]
-    )
+    steered_deg = np.column_stack([_column(run, label, np.nan)[firsts] for label in STEERED])
     scan = Scan(
         axes,
         stops,
@@ -181,12 +180,23 @@ def _beams(
     return beam_of, points[firsts]
 
 
+def beam_names(numbers: np.ndarray, steered_deg: np.ndarray) -> list[str]:
+    """By the (beams, 2) angles that they were steered to, or else by their numbers."""
+    tilted = np.nan_to_num(steered_deg[:, 1]).any()
+    return [
+        f"{azimuth:.4g}°" + f", {elevation:.4g}° up" * bool(tilted)
+        if np.isfinite(azimuth)
+        else f"pattern {number if number >= 0 else beam}"
+        for beam, (number, (azimuth, elevation)) in enumerate(
+            zip(numbers, steered_deg, strict=True)
+        )
+    ]
+
+
 def _names(run: Run, firsts: np.ndarray, steered_deg: np.ndarray, labels: np.ndarray) -> list[str]:
-    numbers, names = _column(run, "beam", -1)[firsts], []
-    for beam, (row, (azimuth, elevation)) in enumerate(zip(firsts, steered_deg, strict=True)):
-        parts = [f"pattern {numbers[beam] if numbers[beam] >= 0 else beam}"]
-        if np.isfinite(azimuth):
-            parts = [f"{azimuth:.4g}°", *[f"{elevation:.4g}° up"] * bool(steered_deg[:, 1].any())]
+    plain, names = beam_names(_column(run, "beam", -1)[firsts], steered_deg), []
+    for row, name in zip(firsts, plain, strict=True):
+        parts = [name]
         if len(set(labels[firsts])) > 1:
             parts.append(labels[row] or "first pass")
         if np.ptp(run.power_dbm[firsts]) > 0:

@@ -22,7 +22,7 @@ from hil.rf.decibels import amplitude_db
 from hil.tuning.characterise import adaptive
 from hil.tuning.characterise.analysis import characterise_run, column_of, gated
 from hil.tuning.characterise.cuts import LEAST_STOPS
-from hil.tuning.characterise.from_run import NOTHING, PLATE, STATE, UNIFORM
+from hil.tuning.characterise.from_run import NOTHING, PLATE, STATE, STEERED, UNIFORM, beam_names
 from hil.tuning.characterise.gate import obstacle
 from hil.tuning.characterise.scan import Scan, ScanAxis, amplitudes_of, check_size
 from hil.tuning.characterise.states import uniform_patterns
@@ -178,7 +178,16 @@ class _Visits:
             for stop in stops
         ]
         arrays = {"angles_deg": np.ravel(stops), "levels_db": amplitude_db(np.transpose(heard))}
-        self.session.publish("characterise.patterns", {}, arrays)
+        unit = "m" if getattr(self.session.bench.axes[self.axes[0]], "unit", None) == "m" else "deg"
+        body = {"names": self.names[:_LIVE_BEAMS], "axis": self.axes[0], "unit": unit}
+        self.session.publish("characterise.patterns", body, arrays)
+
+    @property
+    def names(self) -> list[str]:
+        count = self.tags.count("point")
+        unknown = np.full(count, np.nan)
+        angles = (self.labels.get(key, unknown)[:count] for key in STEERED)
+        return beam_names(np.arange(count), np.column_stack(list(angles)))
 
     def scan(self) -> Scan:
         """Of every pattern, the uniform one last."""

@@ -10,6 +10,7 @@ from hil.ui.commands.common import AsJson, Overwrite, show
 from hil.ui.commands.compare import compare
 
 Rooms = Annotated[int, typer.Option(min=1, max=10_000, help="How many seeded rooms.")]
+Seed = Annotated[int, typer.Option(min=0, max=10**9, help="That of the first room.")]
 Workers = Annotated[int | None, typer.Option(min=1, max=256, help="Default: one a core.")]
 
 commands = typer.Typer()
@@ -38,19 +39,21 @@ def chamber(
 
 
 @study.command()
-def calibrate(rooms: Rooms = 30, as_json: AsJson = False) -> None:
+def calibrate(rooms: Rooms = 30, seed: Seed = 0, as_json: AsJson = False) -> None:
     """Calibrate surfaces with known faults, and count what is found."""
     from hil.studies.tuning.calibrate import score_calibrations
 
-    show(score_calibrations(rooms), as_json)
+    show(score_calibrations(range(seed, seed + rooms)), as_json)
 
 
 @study.command()
-def orders(benches: Rooms = 500, workers: Workers = None, as_json: AsJson = False) -> None:
+def orders(
+    benches: Rooms = 500, seed: Seed = 0, workers: Workers = None, as_json: AsJson = False
+) -> None:
     """Count the orders of elements that calibration changes wrongly, and those that it mends."""
     from hil.studies.tuning.orders import score_orders
 
-    show(score_orders(benches, workers), as_json)
+    show(score_orders(range(seed, seed + benches), workers), as_json)
 
 
 @study.command()
@@ -67,6 +70,7 @@ def neighbours(
 @study.command()
 def optimise(
     rooms: Rooms = 100,
+    seed: Seed = 0,
     only: Annotated[str, typer.Option(help="Only the cases whose name starts with this.")] = "",
     workers: Workers = None,
     as_json: AsJson = False,
@@ -76,7 +80,7 @@ def optimise(
 
     if not (names := [name for name in CASES if name.startswith(only)]):
         raise InputError(f"--only: no case starts with {only!r}. Choose from: {'; '.join(CASES)}.")
-    scores = score_cases(rooms, names, workers)
+    scores = score_cases(range(seed, seed + rooms), names, workers)
     if as_json:
         return show(scores, as_json)
     header = ["case", *(key.replace("_", " ") for key in scores[names[0]])]
