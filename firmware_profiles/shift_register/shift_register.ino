@@ -4,6 +4,22 @@
 // Request: A5 command sequence(2) length(2) payload crc(2)
 // Reply:   5A status  sequence(2) length(2) payload crc(2)
 // Numbers are little-endian. The CRC is CRC-16/CCITT-FALSE over all before it, high byte first.
+// A reply repeats its request's sequence number. Its status is 0 for done, 1 for restarted, 2 for a
+// bad checksum and 3 for a bad command. On starting, the board clears its outputs and sends status
+// 1, and gives that status to everything until it gets HELLO. This is version 1 of the protocol.
+//
+// Command   Payload                              Reply
+// 1 HELLO                                        Version(1), bytes in a pattern(2), entries(2), board(2)
+// 2 SET     A pattern                            After the latch
+// 3 CHECK   Anything                             At once
+// 4 STORE   First entry(2), whole patterns       At once. Later entries are forgotten
+// 5 STEP    Entries(2), settling(4), dwell(4)    After the last dwell; both times are in microseconds.
+//                                                Any byte from the host ends it, with no reply
+// 6 PULSE                                        After one trigger pulse. The outputs stay
+// 7 LOAD    A pattern, or nothing to forget it   After shifting it in. The outputs stay
+// 8 LATCH   Sequence of the last LOAD(2)         After the latch; status 3 if the registers hold another
+//
+// LOAD and LATCH send a pattern ahead. A board that answers LOAD with status 3 is sent each with SET.
 
 #include <Arduino.h>
 #include <SPI.h>
