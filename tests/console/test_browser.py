@@ -79,6 +79,10 @@ def test_a_campaign_from_start_to_report(browser, tmp_path):
         with page.expect_popup() as report:
             page.get_by_role("link", name="Report").click()
         expect(report.value.locator(".js-plotly-plot .main-svg").first).to_be_visible()
+        report.value.set_viewport_size({"width": 390, "height": 700})
+        expect(report.value.get_by_text("hil resume")).to_be_in_viewport()
+        eventually(lambda: report.value.evaluate("document.documentElement.scrollWidth") == 390)
+        assert report.value.locator(".gtitle").count() == 0  # a title inside a plot cannot wrap
         report.value.close()
         page.get_by_role("button", name="Resume").click()
         expect(page.locator("#events")).to_contain_text("resumed")
@@ -124,6 +128,8 @@ def test_tracks_are_drawn_on_the_frame_and_a_click_steers(browser, tmp_path):
     image = np.zeros((360, 640, 3), np.uint8)
     image[..., 2] = 200
     decision = {
+        "frame": 0,
+        "time_s": 0.0,
         "latency_s": 0.012,
         "probes": 2,
         "cameras": [],
@@ -148,10 +154,14 @@ def test_tracks_are_drawn_on_the_frame_and_a_click_steers(browser, tmp_path):
             assert session.control.requests.get(timeout=60)["steer"]["track"] == 5
             page.click("#release")
             assert session.control.requests.get(timeout=60) == {"steer": None}
+            session.publish("run.end", {"status": "finished", "cause": "", "points": 0})
+            expect(page.locator("#camera-note")).to_contain_text("not live")
+            expect(page.locator("#release")).to_be_hidden()
 
 
-def test_the_shape_grows_and_then_shows_what_was_inferred(browser, tmp_path):
+def test_a_shape_grows_into_what_was_inferred_and_curves_have_names(browser, tmp_path):
     region, solid = {"roi_size": [1, 1, 1]}, np.ones((3, 3, 3), bool)
+    so_far = {"points": 9, "view": 2, "views": 4}
     path = write_bench(tmp_path)
     with (
         load_bench(path) as bench,
@@ -163,14 +173,48 @@ def test_the_shape_grows_and_then_shows_what_was_inferred(browser, tmp_path):
         def middle():
             return page.evaluate(PIXEL, ["#shape", 0.52, 0.55])
 
-        session.publish("sense.preview", region | {"points": 9}, {"strength": 1.0 * solid})
-        expect(page.locator("#shape-note")).to_contain_text("9 points")
+        session.publish("sense.preview", region | so_far, {"strength": 1.0 * solid})
+        expect(page.locator("#shape-note")).to_contain_text("view 2 of 4")
         eventually(lambda: middle()[2] > middle()[0] + 50)
         counts = {"visible_voxels": 0, "complete_voxels": 27}
         arrays = {"visible": ~solid, "complete": solid, "strength": 0.0 * solid}
         session.publish("sense.result", region | counts, arrays)
         expect(page.locator("#shape-note")).to_contain_text("27 in the whole shape")
         assert middle()[0] > middle()[2] + 50
+        beams = {"names": ["-20°", "<b>"], "axis": "azimuth", "unit": "deg"}
+        cuts = {"angles_deg": np.arange(3.0), "levels_db": np.eye(2, 3)}
+        session.publish("characterise.patterns", beams, cuts)
+        expect(page.locator("#curves-key span")).to_have_text(beams["names"])
+
+
+ROOM = """
+surface = [
+  { name = "front", profile = "open-source-ris" },
+  { name = "wall", profile = "open-source-ris", position = [3, 0, 2], facing = [-1, 0, 0] },
+]
+receiver = [
+  { name = "vna", profile = "keysight-pna", frequency = "5.53 GHz", position = [0, 0, 3] },
+  { name = "phone", profile = "command", unit = "dBm", position = [1.5, 0.3, 2.5] },
+]
+positioner = { name = "azimuth" }
+geometry.tx = [2, -0.3, 2.4]
+simulation = {}
+"""
+
+
+def test_a_job_shows_its_own_surface_and_reading_and_then_what_it_found(browser, tmp_path):
+    search = 'surface = "wall"\nreadings = ["phone"]\nfrequency = "5.53 GHz"\nbudget = 30'
+    write(tmp_path / "search.toml", f'[optimise]\nmethod = "columns"\n{search}')
+    with console_on(write(tmp_path / "b.toml", ROOM)) as console, page_of(browser, console) as page:
+        expect(page.locator("#campaign")).to_have_value("search.toml")
+        page.click("#start")
+        expect(page.locator("#banner")).to_contain_text("(phone) was maximised")
+        expect(page.locator("[aria-pressed=true]")).to_have_text(["wall", "phone"])
+        expect(page.locator("#readings dt")).to_have_text(["vna", "phone", "azimuth"])
+        with open_run(next(tmp_path.glob("*.h5"))) as run:
+            last_dbm = f"{run.reading_phone[-1]:.1f} dBm"
+        expect(page.locator("#banner")).to_contain_text(last_dbm)
+        expect(page.locator("#power-note")).to_contain_text(last_dbm.replace("-", "−"))
 
 
 def test_a_draft_outlasts_mistakes_failures_and_a_reload(browser, tmp_path):

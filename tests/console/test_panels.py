@@ -73,6 +73,7 @@ def test_a_run_too_short_to_be_caught_live_is_shown_from_its_file(tmp_path):
 def test_many_beams_are_thinned_and_drawn_in_the_order_of_their_angles():
     angles_deg = np.array([10.0, -10.0, 0.0])
     levels_db = np.arange(40)[:, None] + angles_deg
-    rows = panels.curves_panel({"angles_deg": angles_deg, "levels_db": levels_db})["rows"]
-    assert [row[:4] for row in rows] == [[at, None, at, at + 3] for at in (-10, 0, 10)]
-    assert len(rows[0][2:]) <= panels.MAX_CURVES
+    about = {"names": list(map(str, range(40))), "axis": "azimuth", "unit": "deg"}
+    panel = panels.curves_panel(about, {"angles_deg": angles_deg, "levels_db": levels_db})
+    assert panel["names"] == ["0", "5", "10", "15", "20", "25", "30", "35"]
+    assert panel["rows"] == [[at, None, *range(at, at + 40, 5)] for at in (-10, 0, 10)]

@@ -81,14 +81,6 @@ class RunFolder:
         return {"path": self.path, "campaigns": campaigns, "runs": runs}
 
 
-def advice_after(job: str | None, run: Path) -> str | None:
-    """How to put a finished calibration to use."""
-    return {
-        "calibrate": f'To use it, put calibration = "{run.name}" at the top of the bench file.',
-        "beam_calibrate": f'A [beam] campaign uses it with model = "{run.name}".',
-    }.get(job or "")
-
-
 def _stamp(path: Path) -> tuple[int, int]:
     status = path.stat()
     return status.st_mtime_ns, status.st_size

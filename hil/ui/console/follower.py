@@ -23,10 +23,15 @@ from hil.ui.console.health import blamed
 from hil.ui.console.history import ROWS, LevelChart
 from hil.ui.console.idle_bench import middle_hz, views_of
 from hil.ui.console.surface_view import SurfaceView
+from hil.ui.verdicts import OF_JOB, Verdict
 
 SILENT_S = 3.0  # without its heartbeat, a run is shown as not answering
 _RATE_SAMPLES = 150
 _RUN_PANELS = ("trace", "history", "curves", "readings", "camera", "decision", "shape", "events")
+
+
+def _first(names: Any) -> Any:
+    return next(iter(names), None) if isinstance(names, list) else names
 
 
 class Follower:
@@ -36,6 +41,8 @@ class Follower:
         self.state: Mapping[str, Any] = {}
         self.end: Mapping[str, Any] | None = None
         self.count = 0
+        self.verdict: Verdict | None = None  # of a finished run whose job gives one
+        self._frames: int | None = None  # that a beam run has served
         self._schema: Schema | None = None
         self._views: dict[str, SurfaceView] = {}
         self._patterns: dict[str, tuple[np.ndarray, str]] = {}  # by surface, with their source
@@ -44,7 +51,7 @@ class Follower:
         self._events: list[dict[str, Any]] = []  # the latest of both
         self._faults: Counter[str] = Counter()  # by device
         self._fault_count = 0
-        self._heard_s = self._began_s = time.monotonic()
+        self._heard_s = time.monotonic()
         self._pace: deque[tuple[float, int]] = deque(maxlen=_RATE_SAMPLES)
         self._history = LevelChart()
         self._blind: set[str] = set()
@@ -83,7 +90,7 @@ class Follower:
             elif topic in ("sense.preview", "sense.result"):
                 put("shape", partial(panels.shape_panel, body, arrays, topic == "sense.result"))
             elif topic == "characterise.patterns":
-                put("curves", partial(panels.curves_panel, arrays))
+                put("curves", partial(panels.curves_panel, body, arrays))
 
     def _start(self, header: Mapping[str, Any]) -> None:
         if not self.header:
@@ -115,10 +122,11 @@ class Follower:
 
     def _decision(self, decision: Mapping[str, Any]) -> None:
         self._display.put("decision", decision)
+        self._frames = decision["frame"] + 1
         cameras = [name for name, role in self.header["roles"].items() if role == "camera"]
         self._blind = {cameras[each["camera"]] for each in decision["cameras"] if not each["alive"]}
         levels = [user["power_db"] for user in decision["users"]]
-        self._history.add_decision(self._heard_s - self._began_s, decision["latency_s"], levels)
+        self._history.add_decision(decision["time_s"], decision["latency_s"], levels)
         self._display.put("history", self._history.panel())
 
     def _show_events(self) -> None:
@@ -162,6 +170,8 @@ class Follower:
         rows = np.unique(np.linspace(0, count - 1, min(count, ROWS // 2), dtype=int)).tolist()
         stored = {row + 1: panels.levels(schema, arrays_at(row)) for row in rows}
         shape = run.result("shape") if over else None
+        if over and run.status == "finished" and run.job in OF_JOB:
+            self.verdict = OF_JOB[run.job](run)
         with self._merging:
             self._stored, self._log = events, None if over else self._log
             self._show_events()
@@ -170,6 +180,7 @@ class Follower:
                 self._point(axes | {"index": count - 1}, arrays_at(count - 1))
             if over:
                 self.count = count  # a kill costs the points that no check had vouched for
+                self._history.keep_to(count)
             self._history.add_stored(stored)
             self._display.put("history", self._history.panel())
             if shape:
@@ -197,17 +208,24 @@ class Follower:
         return self.summary() | {
             "phase": phase,
             "prompt": prompt,
+            "listening": next((e["text"] for e in events[::-1] if e["kind"] == "listen"), None),
             "rate_hz": rate_hz and float(f"{rate_hz:.3g}"),
             "left_s": left_s,
         }
 
     def summary(self) -> dict[str, Any]:
+        settings = self.header.get("settings", {})
         return {
             "run": self.path.name,
             "job": self.header.get("job"),
             "count": self.count,
             "total": self.header.get("total"),
             "faults": self._fault_count,
+            "frames": self._frames,
+            "total_frames": self._frames and settings.get("frames"),
+            # What the job works on, which the page shows until the operator chooses otherwise.
+            "surface": _first(settings.get("surface")),
+            "reading": _first(settings.get("reading") or settings.get("readings")),
         }
 
     def devices(self) -> dict[str, dict[str, Any]]:

@@ -32,6 +32,10 @@ class LevelChart:
             for count, levels in merged[:: -(-len(merged) // (ROWS - 1)) or 1]:
                 self.add_point(count, levels)
 
+    def keep_to(self, count: int) -> None:
+        while not self.timed and self._rows and self._rows[-1][0] > count:
+            self._rows.pop()
+
     def add_decision(self, time_s: float, latency_s: float | None, levels: list[Any]) -> None:
         if not self.timed:
             self.timed = True

@@ -13,9 +13,10 @@ from hil.campaign.schema import Schema
 from hil.files.jsontext import to_json
 from hil.net.messages import Message
 from hil.rf.decibels import amplitude_db, power_db
+from hil.ui.verdicts import LEVEL_UNITS
 
 MAX_TRACE_POINTS = 400
-MAX_CURVES = 16
+MAX_CURVES = 8  # one of each colour
 MAX_VOXELS = 12_000
 _FAINTEST_ECHO = 0.4
 
@@ -79,7 +80,7 @@ def levels(schema: Schema, arrays: Mapping[str, np.ndarray]) -> list[float]:
 def _level_unit(reading: Mapping[str, Any]) -> str:
     if reading.get("scalar"):
         return reading["unit"]
-    return {"sqrt(mW)": "dBm", "full scale": "dBFS"}.get(reading["unit"], "dB")
+    return LEVEL_UNITS.get(reading["unit"], "dB")
 
 
 def readings_panel(
@@ -134,11 +135,17 @@ def camera_panel(message: Message) -> dict[str, Any]:
     return {"jpeg": as_text(jpeg), "decision": message.body.get("decision")}
 
 
-def curves_panel(arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
-    """Beams against the turntable's angle, in the form of a history."""
+def curves_panel(about: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    """Beams against the axis's position, in the form of a history."""
     order, beams = np.argsort(arrays["angles_deg"]), arrays["levels_db"]
-    shown = beams[:: -(-len(beams) // MAX_CURVES)].astype(float).round(1)
-    return {"axis": "°", "rows": [[arrays["angles_deg"][i], None, *shown[:, i]] for i in order]}
+    step = -(-len(beams) // MAX_CURVES)
+    shown = beams[::step].astype(float).round(1)
+    return {
+        "axis": "m" if about["unit"] == "m" else "°",
+        "against": about["axis"],
+        "names": about["names"][::step],
+        "rows": [[arrays["angles_deg"][i], None, *shown[:, i]] for i in order],
+    }
 
 
 def shape_panel(

@@ -21,7 +21,7 @@ from hil.net.sockets import MessageSocket, connect
 from hil.ui.console.by_hand import ByHand
 from hil.ui.console.child import Child
 from hil.ui.console.chores import Chores
-from hil.ui.console.folder import RunFolder, advice_after
+from hil.ui.console.folder import RunFolder
 from hil.ui.console.follower import Follower
 from hil.ui.console.health import Health
 from hil.ui.console.idle_bench import IdleBench
@@ -152,7 +152,7 @@ class Station:
             end = follower.end or {"status": "ending" if reading else "killed", "cause": ""}
             ending = {"phase": end["status"], "problem": status.get("problem") or end["cause"]}
             if end["status"] == "finished":
-                ending["advice"] = advice_after(follower.header.get("job"), follower.path)
+                ending["verdict"] = follower.verdict
             status = follower.summary() | ending
         if self._child is not None and status["phase"] != "starting":
             status["phase"] = "ending"

@@ -1,5 +1,6 @@
 """The report of a [beam] run."""
 
+from dataclasses import replace
 from typing import Any
 
 import cv2
@@ -8,6 +9,7 @@ import plotly.graph_objects as go
 
 from hil.beam.pipeline.watch import image_name
 from hil.campaign.store.runfile import Run
+from hil.ui import verdicts
 from hil.ui.report.beam_outages import Outages
 from hil.ui.report.page import Picture, Section
 
@@ -44,9 +46,12 @@ def sections(run: Run) -> list[Section]:
             decisions.append(decision | {"tracks": None})
         if len(decisions) > _PLOTTED:
             decisions, step = decisions[::2], 2 * step
+    verdict = verdicts.beam_selection(run)
     if codebook is None or not decisions:
-        return [Section("Beam selection", "No frame was served.")]
-    warning = run.summaries.get("beam", {}).get("warning", "")
+        return [Section("Beam selection", "No frame was served.", verdict=verdict)]
+    if count := len(outages.all()):
+        told = f"{verdict.trust} It had {verdicts.counted(count, 'outage')}, shaded in the plots."
+        verdict = replace(verdict, trust=told.strip(), needs_attention=True)
     text = (
         "Each frame, the cameras' tracks suggest beams, a few are probed, and the best is held. "
         "In the pictures a green box is the object that is served; the "
@@ -57,12 +62,12 @@ def sections(run: Run) -> list[Section]:
     return [
         Section(
             "Beam selection",
-            f"{warning} {text}{_LEGEND}".strip()
-            + (f" The plots show one frame in {step}." if step > 1 else ""),
+            text + _LEGEND + (f" The plots show one frame in {step}." if step > 1 else ""),
             _facts(run.summaries.get("beam")),
             [outages.shade(_beams(decisions, codebook.summary)), outages.shade(_probes(decisions))],
             _pictures(run, pictured, codebook.summary["shape"]),
             outages.tables(),
+            verdict=verdict,
         )
     ]
 
@@ -130,7 +135,6 @@ def _probes(decisions: list[dict[str, Any]]) -> go.Figure:
             "showgrid": False,
             "tickmode": "auto",
         },
-        legend={"orientation": "h", "y": 1.12, "x": 1, "xanchor": "right"},
         bargap=0,
     )
 

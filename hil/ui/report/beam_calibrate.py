@@ -8,6 +8,7 @@ import plotly.graph_objects as go
 from hil.beam.coverage import COLUMNS, ROWS, Coverage
 from hil.beam.sweeps import CalibrationSweep
 from hil.campaign.store.runfile import Run
+from hil.ui import verdicts
 from hil.ui.report.beam import azimuth_axis
 from hil.ui.report.page import Section, Table
 
@@ -16,8 +17,9 @@ _PLOTTED_BOXES = 3000
 
 def sections(run: Run) -> list[Section]:
     sweeps = [CalibrationSweep.from_note(note) for note in run.notes("sweep")]
+    verdict = verdicts.camera_calibration(run)
     if not sweeps:
-        return [Section("Beam calibration", "No sweep was finished.")]
+        return [Section("Beam calibration", "No sweep was finished.", verdict=verdict)]
     coverage = Coverage.of(sweeps)
     summary = coverage.summary()
     facts = {
@@ -38,7 +40,11 @@ def sections(run: Run) -> list[Section]:
         for n in cameras
     ]
     figures = [_view(coverage, camera, run.summaries["codebook"]) for camera in cameras]
-    return [Section("Beam calibration", summary["advice"], facts, figures, tables=tables)]
+    return [
+        Section(
+            "Beam calibration", summary["advice"], facts, figures, tables=tables, verdict=verdict
+        )
+    ]
 
 
 def _view(coverage: Coverage, camera: int, codebook: dict[str, Any]) -> go.Figure:
@@ -59,5 +65,4 @@ def _view(coverage: Coverage, camera: int, codebook: dict[str, Any]) -> go.Figur
         title=f"Camera {camera}: where the sweeps are",
         xaxis={"title": "Across the picture", "tickformat": ".0%", "range": [0, 1]},
         yaxis={"title": "Down the picture", "tickformat": ".0%", "range": [1, 0]},
-        legend={"orientation": "h", "y": 1.12, "x": 1, "xanchor": "right"},
     )

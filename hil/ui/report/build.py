@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Callable, Iterable
+from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 
 from hil.campaign.store.journal import run_path
@@ -40,12 +42,11 @@ def write_report(
     if path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{path}: a report's name ends in .html.")
     with open_run(run) as opened, new_file(path, overwrite) as scratch:
-        parts = [
-            general.overview(opened),
-            *job_sections(opened, sections),
-            *general.measurements(opened),
-            general.bench(opened),
-        ]
-        subtitle = f"Started {opened.header['started']} with {opened.header['software']}"
+        own = job_sections(opened, sections)
+        parts = [*own, *general.measurements(opened, bool(own)), general.bench(opened)]
+        verdict = next((part.verdict for part in parts if part.verdict), None)
+        parts = [general.overview(opened, verdict), *(replace(p, verdict=None) for p in parts)]
+        started = datetime.fromisoformat(opened.header["started"]).astimezone()
+        subtitle = f"Started {started:%Y-%m-%d %H:%M %Z} with {opened.header['software']}"
         scratch.write_text(render(opened.path.name, subtitle, parts), encoding="utf-8")
     return path

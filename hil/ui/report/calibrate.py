@@ -1,41 +1,26 @@
 """The report of a [calibrate] run."""
 
+from dataclasses import replace
+
 import numpy as np
 import plotly.graph_objects as go
 
 from hil.campaign.store.runfile import Result, Run
 from hil.rf.decibels import amplitude_db
+from hil.ui import verdicts
 from hil.ui.report.page import COLOURS, Section, Table
-from hil.ui.report.plots import LEVEL_UNITS, figure, surface_map
+from hil.ui.report.plots import figure, surface_map
 
 
 def sections(run: Run) -> list[Section]:
     fit, verdict = run.result("fit"), run.result("verdict")
-    fitted = [_fit(fit, LEVEL_UNITS.get(run.header["unit"], "dB"))] if fit else []
-    if fit and verdict:
-        calibration = run.need_result("calibration")
-        found = _findings(verdict, calibration, fit)
-        return [found, _next(run, calibration), _maps(run.need_result("maps")), *fitted]
-    text = (
-        f"This run is partial, and no bench can use it. {'' if fit else 'Nothing is fitted yet. '}"
-    )
-    if run.status == "failed":
-        text += f"{run.cause} Then calibrate again, or after a device's fault, resume: "
-    return [Section("Calibration", f"{text}`hil resume {run.path.name}` carries it on."), *fitted]
-
-
-def _next(run: Run, calibration: Result) -> Section:
-    if calibration.arrays["order_is_open"]:
-        return Section("What to do next", "A bench refuses this calibration. See what was found.")
-    where = "above the bench file's first table"
-    if len(run.models) > 1:
-        where = f"in the bench file's [[surface]] table of {calibration.summary['surface']}"
-    text = (
-        f'Put calibration = "{run.path.name}" {where}. Codebooks, [optimise], beam selection and '
-        "sensing then use the order, the broken elements and the states that were measured. "
-        "The antennas may move. Calibrate again after a repair, or a change of profile or mounting."
-    )
-    return Section("What to do next", text)
+    fitted = [_fit(fit, verdicts.LEVEL_UNITS.get(run.header["unit"], "dB"))] if fit else []
+    if not (fit and verdict):
+        text = f"The {'checks have' if fit else 'fit has'} yet to be made."
+        return [Section("Calibration", text, verdict=verdicts.calibration(run)), *fitted]
+    found = _findings(verdict, run.need_result("calibration"), fit)
+    found = replace(found, verdict=verdicts.calibration(run))
+    return [found, _maps(run.need_result("maps")), *fitted]
 
 
 def _findings(verdict: Result, calibration: Result, fit: Result) -> Section:
@@ -53,15 +38,12 @@ def _findings(verdict: Result, calibration: Result, fit: Result) -> Section:
     if terms := summary.get("neighbours"):
         sizes = (f"{np.hypot(*terms[axis]):.2f}" for axis in "xy")
         facts["Neighbour term, across and up"] = " and ".join(sizes)
-    tables = [
-        Table([title], [[sentence] for sentence in verdict.summary[key]])
-        for title, key in (("Found", "findings"), ("Not checked", "not_checked"))
-        if verdict.summary[key]
-    ]
+    rows = [[sentence] for sentence in verdict.summary["not_checked"]]
+    tables = [Table(["Not checked"], rows)] if rows else []
     text = (
-        ""
-        if verdict.summary["findings"]
-        else "No fault was found, among those that it could check."
+        "With a calibration, codebooks, [optimise], beam selection and sensing use the order, the "
+        "broken elements and the states that were measured. The antennas may move. Calibrate "
+        "again after a repair, or a change of profile or mounting."
     )
     return Section("Calibration", text, facts, tables=tables)
 

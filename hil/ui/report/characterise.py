@@ -5,6 +5,7 @@ import math
 import re
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from hil.exchange.csv_file import cell
 from hil.files.output import copy_folder
 from hil.tuning.characterise.analysis import Characterisation, characterise_run
 from hil.tuning.characterise.states import profile_table
+from hil.ui import verdicts
 from hil.ui.report.characterise_charts import charts, shown_beams
 from hil.ui.report.page import Section, Table, render
 
@@ -40,9 +42,10 @@ Rows = Iterable[Sequence[Any]]
 
 def sections(run: Run) -> list[Section]:
     try:
-        return [section(characterise_run(run))]
+        found = characterise_run(run)
     except InputError as error:
-        return [Section("Radiation patterns", str(error))]
+        return [Section("Radiation patterns", str(error), verdict=verdicts.characterisation(run))]
+    return [replace(section(found), verdict=verdicts.characterisation(run, found.summary()))]
 
 
 def section(found: Characterisation) -> Section:
@@ -58,7 +61,9 @@ def section(found: Characterisation) -> Section:
         along = [beam.get(axis.name, {}) for beam in beams]
         tables.append(_table(beams, along, axis.unit, f"Along {axis.name}"))
     figures = [chart.figure() for chart in charts(found)]
-    return Section("Radiation patterns", " ".join(found.notes), facts, figures, tables=tables)
+    next_step = "The folder holds each chart as PDF and SVG, and the tables as CSV."
+    verdict = replace(verdicts.patterns(found.summary()), next=next_step)
+    return Section("Radiation patterns", "", facts, figures, tables=tables, verdict=verdict)
 
 
 def _table(
@@ -77,7 +82,11 @@ def _table(
             value = scale * figures.get(key, math.nan)
             error = scale * figures.get("uncertainty", {}).get(key, math.nan)
             text = f"{value:z.{digits}f}" if math.isfinite(value) else ""
-            yield f"{text} ± {max(error, 10**-digits):.{digits}f}" if math.isfinite(error) else text
+            yield (
+                f"{text}\xa0±\xa0{max(error, 10**-digits):.{digits}f}"
+                if math.isfinite(error)
+                else text
+            )
 
     rows = []
     for beam, figures in zip(beams, along, strict=True):

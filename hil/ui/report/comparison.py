@@ -4,6 +4,7 @@ import html
 import os
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +17,10 @@ from hil.campaign.store.journal import run_path
 from hil.campaign.store.runfile import Run, open_run
 from hil.errors import InputError
 from hil.files.output import new_file
-from hil.ui.report import general, plots
+from hil.ui.report import plots
 from hil.ui.report.levels import Levels, spread
 from hil.ui.report.page import Section, Table, render
+from hil.ui.verdicts import Verdict, with_standing
 
 _MAX_MARKERS = 4000
 _BLOCK = 1000  # points
@@ -37,7 +39,8 @@ def write_comparison(
     if path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{path}: a report's name ends in .html.")
     with open_run(first) as a, open_run(second) as b, new_file(path, overwrite) as scratch:
-        sections = [_differences(a, b), *_overlays(a, b)]
+        overlays = _overlays(a, b)
+        sections = [_differences(a, b, overlays), *(replace(s, verdict=None) for s in overlays)]
         subtitle = f"A is {a.path}. B is {b.path}."
         scratch.write_text(render("Two runs", subtitle, sections), encoding="utf-8")
     return path
@@ -69,7 +72,7 @@ def _sentence(what: str, rows: list[tuple[str, str, str]]) -> str:
     return f"The {what} differ in: {', '.join(row[0] for row in rows[:8])}{more}."
 
 
-def _differences(a: Run, b: Run) -> Section:
+def _differences(a: Run, b: Run, overlays: list[Section]) -> Section:
     benches = _unlike(
         *(
             _flat(comparable(run.header | {"frequencies_hz": _listed(run.frequencies)}), "")
@@ -82,7 +85,6 @@ def _differences(a: Run, b: Run) -> Section:
         ("Started", *(run.header["started"] for run in (a, b))),
         ("Note", *(run.header.get("note") or "none" for run in (a, b))),
         ("Points", *(f"{len(run):,}" for run in (a, b))),
-        ("Standing", *(" ".join(general.standing(run)) for run in (a, b))),
     ]
     parts: dict[str, list[Any]] = {
         "What differs between the benches": benches,
@@ -91,8 +93,17 @@ def _differences(a: Run, b: Run) -> Section:
         "The runs": about,
     }
     tables = [Table(("", "A", "B"), rows, caption) for caption, rows in parts.items() if rows]
-    text = f"{_sentence('benches', benches)} {_sentence('campaigns', jobs)}"
-    return Section("What differs", text, tables=tables)
+    found = [section.verdict.found for section in overlays if section.verdict]
+    found += [_sentence("benches", benches), _sentence("campaigns", jobs)]
+    one, other = (with_standing(run, Verdict("")) for run in (a, b))
+    trust = f"Both: {one.trust}" if one.trust == other.trust else f"A: {one.trust} B: {other.trust}"
+    next_step = "If the benches differ in more than you meant, put that right before you compare."
+    if not benches:
+        next_step = "Look for what no run records, such as a cable, an antenna or the room."
+    verdict = Verdict(
+        " ".join(found), trust, next_step, one.needs_attention or other.needs_attention
+    )
+    return Section("What differs", tables=tables, verdict=verdict)
 
 
 def _listed(frequencies_hz: np.ndarray) -> list[float]:
@@ -144,15 +155,16 @@ def _overlay(runs: dict[str, tuple[Run, Levels]], pairs: np.ndarray) -> Section:
         return Section(title, "The runs have no pattern and position in common.", facts, figures)
     change = b.values[pairs[:, 1]] - a.values[pairs[:, 0]]
     unit = "dB" if a.unit.startswith("dB") else a.unit
-    facts["B less A, median"] = f"{np.median(change):+.3g} {unit}"
+    facts["B less A, median"] = f"{np.median(change):+z.3g} {unit}"
     facts["Largest change"] = f"{change[abs(change).argmax()]:+.3g} {unit}"
     shown = spread(len(pairs), _MAX_MARKERS)
     changes = plots.figure(
         "B less A, point by point", "Point of A", html.escape(f"Change ({unit})")
     )
     changes.add_scatter(x=pairs[shown, 0], y=change[shown], mode="markers", marker_size=4)
-    text = f"{len(pairs):,} points have the same pattern, position and pass in both runs."
-    return Section(title, text, facts, [*figures, changes])
+    text = f"Points with the same pattern, position and pass in both runs: {len(pairs):,}."
+    found = f"For {a.field.of}, B less A is a median {facts['B less A, median']}."
+    return Section(title, text, facts, [*figures, changes], verdict=Verdict(found))
 
 
 def _traces(runs: dict[str, tuple[Run, Levels]], pairs: np.ndarray) -> list[go.Figure]:

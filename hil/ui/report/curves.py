@@ -61,17 +61,17 @@ class Sweeps:
         return f"beam {beam}: {azimuth:g}°" + (f", {elevation:g}° up" if abs(elevation) > 0 else "")
 
     def describe(self, row: int) -> str:
-        """Which the strongest point is, in plain text."""
+        """Which point this is, in plain text."""
         conditions = conditions_of(self.run, np.array([row]))
         words = [f"point {row}"]
-        if (found := self.rows == row).any():
-            words = [self.beam_name(self.beams[found.argmax()])]
+        if (self.moved or self.steered) and (found := self.rows == row).any():
+            words.append(self.beam_name(self.beams[found.argmax()]))
         for name in self.moved:
             unit = self.axes[name].replace("degree", "degrees")
             words.append(f"at {name} {conditions[name][0]:g} {unit}")
         if self.conditions["pass_number"].any():
             words.append(f"in pass {conditions['pass_number'][0] + 1}")
-        return f"The strongest is {', '.join(words)}."
+        return ", ".join(words)
 
     def axis_title(self, name: str) -> str:
         return f"{name} ({self.axes[name].replace('degree', 'degrees')})"

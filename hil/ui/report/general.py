@@ -4,48 +4,37 @@ import html
 from collections import Counter
 from dataclasses import replace
 from datetime import timedelta
+from itertools import islice
 from typing import Any
 
 import numpy as np
 import plotly.graph_objects as go
 
-from hil.campaign.store.records import DAMAGE
 from hil.campaign.store.runfile import Run
+from hil.files.jsontext import to_json
 from hil.rf.drift import REFERENCE
 from hil.ui.report import plots
 from hil.ui.report.curves import Sweeps, drift
 from hil.ui.report.levels import Levels, spread
 from hil.ui.report.page import Picture, Section, Table
+from hil.ui.verdicts import Verdict, counted, typed_name, with_standing
 
 _MAX_MARKERS = 4000
 _MAX_TRACES = 24
 _MAX_EVENTS = 200
 _MAX_STILLS = 4
 _BREAKS = ("fault", "pause", "resume")
-_ENDINGS = {"stopped": "was stopped", "failed": "failed", "unfinished": "is going on or was killed"}
+_MAX_NOTES, _NOTE_CHARACTERS = 50, 200
+_JOBS_NOTES = ("beam", "beam_calibrate")  # jobs whose own sections draw their notes
 
 
-def standing(run: Run) -> list[str]:
-    """Whether the run is whole and sound, and what to do if it is not."""
-    sentences = [*run.warnings, *(e["text"] for e in run.events if e["kind"] == DAMAGE)]
-    if checked := run.summaries.get("pairing", {}).get("checked"):
-        sentences.append(f"Pairing of traces with patterns: {checked}")
-    if run.status == "finished":
-        return ["The run finished.", *sentences]
-    total = f" of its {total:,}" if (total := run.header["total"]) else ""
-    carry_on = f"carry on with: hil resume {run.path.name}"
-    if run.header["campaign_path"] is None:
-        carry_on = "run its script again with resume=True."
-    return [
-        f"This run is partial: it {_ENDINGS.get(run.status, run.status)} after {len(run):,}{total} "
-        f"point{'s' * (bool(total) or len(run) != 1)}, and everything below describes those alone.",
-        *sentences,
-        *([run.cause, f"Put that right, then {carry_on}"] if run.cause else []),
-        *([] if run.cause else [f"To finish it, {carry_on}"]),
-    ]
-
-
-def overview(run: Run) -> Section:
+def overview(run: Run, verdict: Verdict | None) -> Section:
+    if verdict is None:
+        held = len(run.held_point) if "held_point" in run.names else 0
+        verdict = Verdict(
+            f"The run measured nothing, and held {counted(held, 'pattern')}.",
+            next=f"To take the record elsewhere: hil export {typed_name(run)} run.npz (or .mat)",
+        )
     events, total, stand_in = run.events, run.header["total"], run.header["stand_in"]
     facts = {
         "Job": run.job,
@@ -64,11 +53,11 @@ def overview(run: Run) -> Section:
         facts["Note"] = note
     if "held_point" in run.names:
         facts["Patterns held"] = f"{len(run.held_point):,}"
-    return Section("Run", " ".join(standing(run)), facts)
+    return Section("Summary", facts=facts, verdict=with_standing(run, verdict))
 
 
-def measurements(run: Run) -> list[Section]:
-    """A section for each reading."""
+def measurements(run: Run, after_job: bool) -> list[Section]:
+    """A section for each reading. `after_job` if a job's own figures stand above them."""
     if not len(run):
         return []
     sweeps, cameras = (
@@ -77,11 +66,13 @@ def measurements(run: Run) -> list[Section]:
     )
     stills = [name for name in run.image_names if name.rpartition("-")[0] in cameras]
     pictures = [Picture(run.image(stills[i]), stills[i]) for i in spread(len(stills), _MAX_STILLS)]
-    first, *others = [_reading(run, Levels.of(run, f), sweeps) for f in run.schema.readings]
+    first, *others = [
+        _reading(run, Levels.of(run, field), sweeps, after_job) for field in run.schema.readings
+    ]
     return [replace(first, pictures=pictures), *others]
 
 
-def _reading(run: Run, levels: Levels, sweeps: Sweeps) -> Section:
+def _reading(run: Run, levels: Levels, sweeps: Sweeps, after_job: bool) -> Section:
     field, is_reference = levels.field, run.tag == REFERENCE
     rows = np.arange(len(run)) if is_reference.all() else np.flatnonzero(~is_reference)
     best, worst = rows[levels.values[rows].argmax()], rows[levels.values[rows].argmin()]
@@ -93,11 +84,10 @@ def _reading(run: Run, levels: Levels, sweeps: Sweeps) -> Section:
         figures.append(plots.pattern_map(title, pattern, run.models[surface.of].state_count))
     text = "Each point is shown as it was read."
     if field.dimensions:
-        text = "A point's level is its mean power over the trace."
+        text = "A point's level is its mean power over the trace, noise included."
         figures += [_traces(run, levels, best)] if field.shape[0] > 1 else []
-        if field.shape[0] > 1 and run.job != "sweep":
-            text += " A job's own figures are for its own frequencies, so they may differ."
-    text += f" {sweeps.describe(best)}" if sweeps.moved or sweeps.steered else ""
+        if field.shape[0] > 1 and after_job:
+            text += " The job's own figures are worked out otherwise, so they may differ."
     if is_reference.any() and not is_reference.all():
         text += " The figures leave the references out."
     if is_reference.sum() > 1:
@@ -113,12 +103,17 @@ def _reading(run: Run, levels: Levels, sweeps: Sweeps) -> Section:
         "Median": levels.text(float(np.median(levels.values[rows]))),
         "Weakest": f"{levels.text(levels.values[worst])}, point {worst}",
     }
-    return Section(
-        f"Measurements: {field.of}" if len(run.schema.readings) > 1 else "Measurements",
-        text,
-        facts,
-        figures,
+    several = len(run.schema.readings) > 1
+    title = f"Measurements: {field.of}" if several else "Measurements"
+    found = (
+        f"The strongest of {counted(len(rows), 'point')}{f' of {field.of}' * several} reads "
+        f"{levels.text(levels.values[best])}, against a median of {facts['Median']}. "
+        f"It is {sweeps.describe(best)}."
     )
+    next_step = f"To take the data elsewhere: hil export {typed_name(run)} run.npz (or .mat, .csv)"
+    if len(sweeps.moved) == 1 and field.dimensions:
+        next_step = f"For each beam's figures: hil characterise {typed_name(run)} --out figures"
+    return Section(title, text, facts, figures, verdict=Verdict(found, next=next_step))
 
 
 def _levels(run: Run, levels: Levels) -> go.Figure:
@@ -168,14 +163,29 @@ def _events(events: list[dict[str, Any]]) -> list[Table]:
     return [Table(("Point", "Time (s)", "Kind", "What happened"), rows, caption)] if rows else []
 
 
+def _notes(run: Run) -> list[Table]:
+    """What a script or another program wrote down."""
+    tables = []
+    for kind, all_of_them in run.file.get("about/notes", {}).items():
+        texts = (to_json(note).decode() for note in islice(run.notes(kind), _MAX_NOTES))
+        rows = [[text[:_NOTE_CHARACTERS] + "…" * (len(text) > _NOTE_CHARACTERS)] for text in texts]
+        some = f": the first {len(rows)} of {len(all_of_them):,}" * (len(rows) < len(all_of_them))
+        tables.append(Table([f'Notes of the kind "{kind}"{some}'], rows))
+    return [] if run.job in _JOBS_NOTES else tables
+
+
 def bench(run: Run) -> Section:
     rows = [
-        (name, device["identity"], _settings(device["settings"]))
+        (
+            name,
+            device["identity"].replace(",", ", ").replace("  ", " "),
+            _settings(device["settings"]),
+        )
         for name, device in run.header["devices"].items()
     ]
     listings = {"Bench file": run.bench_text, "Campaign file": run.campaign_text}
     table = Table(("Device", "Identity", "Settings as read back"), rows)
-    tables = [*_events(run.events), table]
+    tables = [*_events(run.events), *_notes(run), table]
     return Section(
         "Record and bench", tables=tables, listings={k: v for k, v in listings.items() if v}
     )

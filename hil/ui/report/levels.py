@@ -9,7 +9,7 @@ from hil.campaign.schema import Field
 from hil.campaign.store.runfile import Run
 from hil.exchange.points import blocks
 from hil.rf.decibels import amplitude_db, power_db
-from hil.ui.report.plots import LEVEL_UNITS
+from hil.ui.verdicts import LEVEL_UNITS
 
 _MAX_VALUES = 1000  # of a trace
 

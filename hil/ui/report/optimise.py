@@ -1,6 +1,7 @@
 """The report of an [optimise] run."""
 
 import html
+from dataclasses import replace
 
 import numpy as np
 import plotly.graph_objects as go
@@ -9,26 +10,22 @@ from hil.campaign.store.runfile import Result, Run
 from hil.files.pattern_codec import Codec
 from hil.rf.decibels import FLOOR_DB, power_db, power_of
 from hil.ui.report.page import Section, Table
-from hil.ui.report.plots import LEVEL_UNITS, figure, pattern_map
+from hil.ui.report.plots import figure, pattern_map
+from hil.ui.verdicts import is_level, optimisation, optimised_text, optimised_unit
 
 _LUCKY_DB = 3.0  # by which a null's deepest reading may pass its check without comment
-_NO_GAIN_DB = 0.05
 
 
 def sections(run: Run) -> list[Section]:
     if (result := run.result("optimise")) is None:
-        text = (
-            f"This run is partial: the search has not finished, and no pattern is chosen yet. "
-            f"`hil resume {run.path.name}` carries it on."
-        )
-        return [Section("Optimisation", text)]
+        return [Section("Optimisation", "No pattern is chosen yet.", verdict=optimisation(run))]
     summary, arrays = result
-    unit = next(iter(summary.get("units", {}).values()), None) or _first_unit(run)
+    unit = optimised_unit(run)
     levels_db = power_db(arrays["powers"])
-    facts = {"Final check": _text(summary["level_db"], unit)}
-    if summary["change_db"] is not None and _is_level(unit):
+    facts = {"Final check": optimised_text(summary["level_db"], unit)}
+    if summary["change_db"] is not None and is_level(unit):
         facts[f"Against {summary['start']}"] = f"{summary['change_db']:+.1f} dB"
-    facts[summary["start"].capitalize()] = _text(summary["start_db"], unit)
+    facts[summary["start"].capitalize()] = optimised_text(summary["start_db"], unit)
     facts["Measurements"] = f"{summary['measurements']} of {run.header['settings']['budget']}"
     figures, listings = [_progress(result, unit)], {}
     for name in summary.get("surfaces", [None]):
@@ -44,62 +41,34 @@ def sections(run: Run) -> list[Section]:
     tables = [Table(["Reading", "All off", "Final check", "Unit"], rows)] if len(rows) > 1 else []
     text = _story(run, result, levels_db, unit)
     found = Section("Optimisation", text, facts, figures, tables=tables, listings=listings)
+    found = replace(found, verdict=optimisation(run))
     return [found, *([_kept(run, kept, unit)] if (kept := run.result("keep")) else [])]
 
 
-def _first_unit(run: Run) -> str:
-    return LEVEL_UNITS.get(run.header["unit"], "dB")
-
-
-def _is_level(unit: str) -> bool:
-    return unit.lower().startswith("db")
-
-
 def _shown(levels_db: np.ndarray, unit: str) -> np.ndarray:
-    return levels_db if _is_level(unit) else np.where(levels_db > FLOOR_DB, power_of(levels_db), 0)
-
-
-def _text(level_db: float, unit: str) -> str:
-    value = float(_shown(np.array(level_db), unit))
-    return f"{value:.1f} {unit}" if _is_level(unit) else f"{value:.4g} {unit}"
+    return levels_db if is_level(unit) else np.where(levels_db > FLOOR_DB, power_of(levels_db), 0)
 
 
 def _story(run: Run, result: Result, levels_db: np.ndarray, unit: str) -> str:
-    summary, settings, null = (
-        result.summary,
-        run.header["settings"],
-        result.summary["goal"] == "null",
+    summary, settings = result.summary, run.header["settings"]
+    null, band = (
+        summary["goal"] == "null",
+        " to ".join(f"{hz / 1e9:.6g}" for hz in summary["frequencies_hz"]),
     )
-    if not summary.get("above_noise", True):
-        return (
-            "Nothing is shown: the readings differ no more than noise could make them. Check the "
-            "surface's supply and the antennas' aim, raise the power, or give a larger budget."
-        )
-    what = {None: "The link", "min": "The weakest reading", "sum": "The sum of the readings"}
-    own = settings.get("combine") not in what  # a score in the user's own unit
-    band = " to ".join(f"{hz / 1e9:.6g}" for hz in summary["frequencies_hz"])
-    text = (
-        f"{what.get(settings.get('combine'), 'Your score')} was {'nulled' if null else 'maximised'}"
-        f" at {band} GHz by the method {summary['method']}"
-    )
-    scores = result.arrays.get("scores")
-    if scores is not None and scores[-1] < scores[int(result.arrays["baseline"])] + _NO_GAIN_DB * (
-        not own
-    ):
-        text = f"At {band} GHz, {summary['method']} found nothing better than {summary['start']}"
+    text = f'The method was "{summary["method"]}"'
     if settings.get("null"):
         text += f", aiming to keep {', '.join(settings['null'])} {settings['depth']:g} dB below it"
     text += "."
     if summary.get("stopped_at_budget"):
         text += " It was stopped at its budget, and the best that it had measured was taken."
-    if summary.get("rich_scattering"):
-        text += " Echoes or noise outweigh any few wavefronts, so a larger budget may gain more."
-    elif "wavefronts" in summary:
-        text += f" Wavefronts ({summary['wavefronts']}) explain {summary['explained']:.1%} of it."
+    if "wavefronts" in summary and not summary.get("rich_scattering"):
+        text += (
+            f" Wavefronts ({summary['wavefronts']}) explain {summary['explained']:.1%} of the link."
+        )
     if null and levels_db.min() < levels_db[-1] - _LUCKY_DB:
         text += (
-            f" The search once read {_text(levels_db.min(), unit)}, where noise happened to cancel "
-            "what was left. The final check repeats that pattern, and is the figure to quote."
+            f" The search once read {optimised_text(levels_db.min(), unit)}, where noise happened "
+            "to cancel what was left. The final check repeats that pattern, so quote that."
         )
     if len(run.frequencies) > 1:
         text += (
@@ -132,8 +101,8 @@ def _progress(result: Result, unit: str) -> go.Figure:
 def _kept(run: Run, kept: Result, unit: str) -> Section:
     summary, arrays = kept
     facts = {
-        "Median": _text(summary["median_db"], unit),
-        "Lowest": _text(summary["lowest_db"], unit),
+        "Median": optimised_text(summary["median_db"], unit),
+        "Lowest": optimised_text(summary["lowest_db"], unit),
         "Probes": f"{summary['probes']:,}, beside {summary['readings']:,} readings",
         "New searches": str(summary["searches"]),
     }

@@ -5,8 +5,6 @@ from typing import Any
 import numpy as np
 import plotly.graph_objects as go
 
-LEVEL_UNITS = {"1": "dB", "sqrt(mW)": "dBm", "full scale": "dBFS"}  # by the receiver's unit
-
 
 def figure(title: str, x_title: str, y_title: str) -> go.Figure:
     return go.Figure(layout={"title": title, "xaxis_title": x_title, "yaxis_title": y_title})

@@ -13,6 +13,7 @@ from hil.files.shapes import area_vectors, voxel_faces
 from hil.rf.voxels import Region
 from hil.sensing.inputs import SETUP, region_of, run_measurement
 from hil.sensing.reconstruct import reconstruct
+from hil.ui import verdicts
 from hil.ui.report.page import Section
 
 MEASURED, INFERRED, TRUTH = ("#0f3f91", "#7db2ff"), ("#b9681c", "#ffd9ae"), ("#525c68", "#d5dbe2")
@@ -110,25 +111,26 @@ def sections(run: Run) -> list[Section]:
             shape = reconstruct(measurement, method, setup["model"])
         except InputError as error:
             reason = str(error).removeprefix(f"{run.path}: ")
-            return [Section("Shape", f"No shape yet: {reason}")]
+            return [Section("Shape", f"No shape yet: {reason}", verdict=verdicts.shape(run))]
         summary, arrays, opening = shape.summary, shape.arrays, "From the points measured so far. "
     text = (
-        f"{opening}{summary['message']} The cable delay, {setup['cable_delay_s'] * 1e9:.2f} ns, "
+        f"{opening}The cable delay, {setup['cable_delay_s'] * 1e9:.2f} ns, "
         f"is from {setup['cable_delay_from']}."
     )
     if "located" in setup:
         text += " The beam scan " + (
             "chose this region." if setup["located"] else "saw nothing stand out."
         )
+    facts, verdict = shape_facts(summary), verdicts.shape(run, summary)
     if not summary["trusted"]:
-        return [Section("No shape", text, shape_facts(summary))]
+        return [Section("No shape", text, facts, verdict=verdict)]
     region, visible = region_of(summary), arrays["visible"]
     figures = [shape_figure(region, visible, visible, "What echoed")]
     if summary["model"] != "none":
         whole = arrays["complete"]
         figures.append(shape_figure(region, visible, whole, "With the hidden part inferred"))
         text += " Blue voxels echoed. Orange ones were not measured: a trained network infers them."
-    shape_section = Section("Shape", text, shape_facts(summary), figures + _views(region, arrays))
+    shape_section = Section("Shape", text, facts, figures + _views(region, arrays), verdict=verdict)
     return [shape_section, *_targets(summary.get("targets", []))]
 
 

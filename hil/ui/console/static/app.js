@@ -1,11 +1,11 @@
 // The header, and the socket that feeds every panel.
 
 import { allowSteering, showCamera, showDecision } from "camera";
-import { showCurves, showHistory, showReadings, showTrace } from "charts";
+import { preferReading, showCurves, showHistory, showReadings, showTrace } from "charts";
 import { clock, plural, showDevices, showEvents, showFolder } from "lists";
 import { $, ask, post, say, toast, withToken } from "page";
 import { showShape } from "shape";
-import { allowEditing, showLayout, showPattern } from "surface";
+import { allowEditing, preferSurface, showLayout, showPattern } from "surface";
 
 // Label, tone, and the buttons on offer.
 const PHASES = {
@@ -29,7 +29,7 @@ const SILENCE_MS = 5000;
 let status = { phase: "offline", rf: "unknown" },
   unheard = null; // an RF OFF that never reached the console
 
-function warning({ phase, prompt, problem, advice }) {
+function warning({ phase, prompt, problem, listening, verdict }) {
   if (phase === "offline")
     return [
       "The console does not answer, so nothing here is up to date. A run carries on without it.",
@@ -40,7 +40,11 @@ function warning({ phase, prompt, problem, advice }) {
     return ["The run does not answer. RF OFF ends it and keeps its points.", "bad"];
   if (phase === "suspended")
     return ["The run is suspended. Type fg in its terminal to carry on.", "warn"];
-  return problem ? [problem, "bad"] : advice ? [advice, "good"] : null;
+  if (problem) return [problem, "bad"];
+  if (verdict)
+    return [`${verdict.found}\n${verdict.next}`.trim(), verdict.needs_attention ? "warn" : "good"];
+  if (listening && phase === "running")
+    return [`${listening}. Another program says what to do.`, "busy"];
 }
 
 function showBanner() {
@@ -53,7 +57,8 @@ function showBanner() {
 
 function showStatus(fresh) {
   status = fresh;
-  const { phase, count, total, rate_hz: rate, left_s: left, faults } = status;
+  const { phase, frames, rate_hz: rate, left_s: left, faults } = status;
+  const [count, total] = frames ? [frames, status.total_frames] : [status.count, status.total];
   const [name, tone, buttons] = PHASES[phase],
     free = buttons === "start";
   if (status.rf === "off") unheard = null;
@@ -64,9 +69,9 @@ function showStatus(fresh) {
     "figures",
     [
       total
-        ? `${count.toLocaleString("en")} of ${total.toLocaleString("en")}`
-        : count && plural(count, "point"),
-      rate && `${rate.toLocaleString("en")}/s`,
+        ? `${count.toLocaleString("en")} of ${frames ? plural(total, "frame") : total.toLocaleString("en")}`
+        : count && plural(count, frames ? "frame" : "point"),
+      rate && `${rate.toLocaleString("en")}${frames ? " probes" : ""}/s`,
       Number.isFinite(left) && `${clock(left)} left`,
     ]
       .filter(Boolean)
@@ -83,7 +88,9 @@ function showStatus(fresh) {
   $("stop").disabled = !buttons.includes("stop");
   $("campaign").hidden = $("check").disabled = !free;
   allowEditing(free);
-  allowSteering(buttons.includes("pause") || buttons.includes("continue"));
+  preferSurface(status.surface);
+  preferReading(status.reading);
+  allowSteering(buttons.includes("pause") || buttons.includes("continue"), phase !== "running");
   showBanner();
   document.title = `${name} · ris-hil`;
 }

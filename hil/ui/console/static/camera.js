@@ -1,6 +1,6 @@
 // The cameras, with tracks and chosen beams. A click steers to an object.
 
-import { $, SERIES, ask, bytes, element, fit, label, painter, say, within } from "page";
+import { $, SERIES, ask, bytes, element, fit, label, painter, say, toast, within } from "page";
 
 const STATES = {
   camera: "following",
@@ -10,9 +10,11 @@ const STATES = {
   steered: "steered by hand",
   silent: "silent",
 };
+const SEEN = ["camera", "steered"];
 const views = new Map();
 const NEAR = 0.02; // of the picture, beyond a box's edge
 let steerable = false,
+  halted = false,
   latest = null;
 
 function tag(context, text, x, y, fill, ink, frame) {
@@ -26,8 +28,11 @@ function tag(context, text, x, y, fill, ink, frame) {
 
 function drawTracks(context, camera, { frame, decision }) {
   context.font = "600 11px system-ui, sans-serif";
-  const userOf = (track) =>
-    decision.users.findIndex((user) => user.camera === camera && user.track === track.id);
+  // While a radio is not heard, its last track is only a guess.
+  const userOf = ({ id }) =>
+    decision.users.findIndex(
+      (user) => SEEN.includes(user.state) && user.camera === camera && user.track === id,
+    );
   const tracks = (decision?.tracks ?? []).filter((track) => track.camera === camera);
   for (const track of tracks.sort((a, b) => userOf(a) - userOf(b))) {
     const [cx, cy, w, h] = track.box,
@@ -76,14 +81,21 @@ function newView(camera) {
     if (!view.image) return;
     const { x, y, w, h } = (view.frame = fit(view.image.width / view.image.height, width, height));
     context.drawImage(view.image, x, y, w, h);
+    context.beginPath();
+    context.rect(x, y, w, h);
+    context.clip();
     drawTracks(context, camera, view);
     if (view.dead) {
       tag(context, "No new frames from this camera", x, y, "#d92d3a", "white", view.frame);
     }
   });
-  canvas.onclick = (event) => {
+  canvas.onclick = async (event) => {
     const at = steerable && latest && within(view.frame, event);
-    if (at) ask("steer", { camera, cx: at[0], cy: at[1], track: trackAt(camera, view, at) });
+    if (!at) return;
+    const track = trackAt(camera, view, at);
+    const { error } = await ask("steer", { camera, cx: at[0], cy: at[1], track });
+    const what = track === undefined ? "what is there" : `box ${track}`;
+    if (halted && !error) toast(`The beam goes to ${what} when you press Continue.`, "good");
   };
   $("cameras").append(view.box);
   return view;
@@ -106,23 +118,25 @@ export async function showCamera(camera, content) {
   }
 }
 
-export function allowSteering(allowed) {
-  steerable = allowed;
-  document.body.classList.toggle("steerable", Boolean(allowed && latest));
-  $("release").hidden = !allowed || !latest?.users.some((user) => user.state === "steered");
+export function allowSteering(allowed, paused) {
+  [steerable, halted] = [allowed, paused];
+  showState();
+}
+
+function showState() {
+  document.body.classList.toggle("steerable", Boolean(steerable && latest));
+  $("release").hidden = !steerable || !latest?.users.some((user) => user.state === "steered");
+  const parts = (latest?.users ?? []).map(
+    (user) =>
+      (STATES[user.state] ?? user.state) + (user.beam === null ? "" : `, beam ${user.beam}`),
+  );
+  if (latest) parts.push(`${latest.probes} probe${latest.probes === 1 ? "" : "s"}`);
+  say("camera-note", steerable ? parts.join("  ·  ") : "not live: the run's last frame");
 }
 
 export function showDecision(fresh) {
   latest = fresh;
-  allowSteering(steerable);
-  const users = (fresh?.users ?? []).map(
-    (user) =>
-      (STATES[user.state] ?? user.state) + (user.beam === null ? "" : `, beam ${user.beam}`),
-  );
-  say(
-    "camera-note",
-    fresh ? [...users, `${fresh.probes} probe${fresh.probes === 1 ? "" : "s"}`].join("  ·  ") : "",
-  );
+  showState();
   for (const { camera, alive } of fresh?.cameras ?? []) {
     const view = views.get(camera);
     if (view?.dead === alive) {

@@ -134,6 +134,7 @@ const drawCurves = chart("curves", "");
 const traces = new Map(); // by reading; the first under ""
 let readings = [],
   chosen = null,
+  preferred = null, // by the job
   history = null;
 
 const columns = (rows) => rows.at(-1)?.map((_, i) => rows.map((row) => row[i])) ?? [];
@@ -142,7 +143,12 @@ const quantity = (value, unit) =>
   unit === "degree"
     ? `${fixed(value, 1)}°`
     : `${fixed(value, unit === "m" || Math.abs(value) < 1 ? 3 : 1)} ${unit}`;
-const chosenIndex = () => Math.max(0, readings.map(({ name }) => name).indexOf(chosen));
+// A job may name a receiver, which stands for its first reading.
+const chosenIndex = () => {
+  const names = readings.map(({ name }) => name),
+    exact = names.indexOf(chosen);
+  return Math.max(0, exact < 0 ? names.findIndex((name) => name.startsWith(`${chosen}_`)) : exact);
+};
 
 function redrawTrace() {
   const index = chosenIndex(),
@@ -177,7 +183,9 @@ function redrawHistory() {
   const index = chosenIndex(),
     series = timed ? levels : levels.slice(index, index + 1);
   const { name, unit } = (!timed && readings[index]) || { unit: "dB" };
-  const latest = finite(series.map((y) => y.at(-1))).map((level) => quantity(level, unit));
+  // A long run's chart is thinned, so its last row need not be the latest point.
+  const newest = timed ? series.map((y) => y.at(-1)) : [readings[index]?.value];
+  const latest = finite(newest).map((level) => quantity(level, unit));
   say("power-note", [readings.length > 1 && name, ...latest].filter(Boolean).join("  ·  "));
   const least = /^db/i.test(unit) ? 6 : Math.abs(series[0]?.at(-1)) / 10 || 1;
   drawPower({ x, of: index, axis: history.axis, least, lines: coloured(series) });
@@ -186,6 +194,13 @@ function redrawHistory() {
     const line = { y: latency, colour: "#f58ad0" };
     drawLatency({ x, axis: "s", least: 2, fromZero: true, lines: [line] });
   }
+}
+
+export function preferReading(name) {
+  if (!name || name === preferred) return;
+  chosen = preferred = name;
+  redrawTrace();
+  redrawHistory();
 }
 
 export function showTrace(trace, reading) {
@@ -202,12 +217,18 @@ export function showCurves(curves) {
   $("curves-panel").hidden = !curves;
   if (!curves) return;
   const [x, , ...levels] = columns(curves.rows);
-  say("curves-note", `${levels.length} beam${levels.length === 1 ? "" : "s"}  ·  dB against angle`);
+  say("curves-note", `dB against ${curves.against}, not gated`);
+  $("curves-key").replaceChildren(
+    ...curves.names.map((name, i) => {
+      const entry = element("span", {}, element("i", { className: "dot" }), name);
+      entry.style.setProperty("--tone", SERIES[i % SERIES.length]);
+      return entry;
+    }),
+  );
   drawCurves({ x, axis: curves.axis, least: 6, lines: coloured(levels) });
 }
 
 export function showReadings(point) {
-  const renamed = point?.readings.length !== readings.length;
   readings = point?.readings ?? [];
   const rows = [...readings, ...(point?.axes ?? [])].filter(({ value }) => value !== null);
   $("readings-panel").hidden = rows.length < 2;
@@ -218,5 +239,5 @@ export function showReadings(point) {
     ]),
   );
   redrawTrace();
-  if (renamed) redrawHistory();
+  redrawHistory();
 }

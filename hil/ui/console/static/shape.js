@@ -105,12 +105,17 @@ export function showShape(fresh) {
     at: [...data.subarray(4 * i, 4 * i + 3)],
     shade: data[4 * i + 3],
   }));
-  if (!fresh.final) say("shape-note", `from ${facts.points} points so far`);
+  const view = facts.view ? `view ${facts.view} of ${facts.views}  ·  ` : "";
+  if (!fresh.final) say("shape-note", `${view}from ${facts.points} points so far`);
   else if (facts.trusted === false) say("shape-note", facts.message, "warn");
-  else
-    say(
-      "shape-note",
-      `${facts.visible_voxels} voxels measured  ·  ${facts.complete_voxels} in the whole shape`,
-    );
+  else {
+    const parts = [
+      facts.views > 1 && `${facts.views} views`,
+      `${facts.visible_voxels} voxels measured`,
+      `${facts.complete_voxels} in the whole shape`,
+      facts.expected_iou && `expected IoU ${fixed(facts.expected_iou, 2)}`,
+    ];
+    say("shape-note", parts.filter(Boolean).join("  ·  "));
+  }
   drawShape();
 }

@@ -317,6 +317,14 @@ export function showPattern(fresh, key) {
   redraw();
 }
 
+// Each time that a run begins on another surface.
+export function preferSurface(name) {
+  if (!name || name === recall("preferred")) return;
+  remember("preferred", name);
+  remember("surface", (chosen = name));
+  redraw();
+}
+
 export function allowEditing(allowed) {
   if (allowed === editable) return;
   editable = allowed;
