@@ -63,6 +63,8 @@ def test_between_runs_even_with_the_board_unplugged_and_the_bench_file_broken(la
     leave_on(lab.bench)
     write(lab.bench, lab.bench.read_text().replace(lab.served.addresses["surface"], "absent"))
     lab.console.post("preview", text="0" * 64)
+    write(lab.bench, "")  # an editor saves by emptying the file first
+    assert "is empty" in lab.console.post("check")["error"]
     write(lab.bench, "half an edit [")
     assert lab.rf_on
     assert lab.console.post("rf-off") == {"result": "RF is off."}

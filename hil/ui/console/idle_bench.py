@@ -79,6 +79,8 @@ class IdleBench:
                 text = read_text(self.path, MAX_TOML_BYTES)
                 if self._seen == (text, None):
                     return
+                if not text.strip():  # as for a moment whenever an editor saves
+                    raise InputError(f"{self.path} is empty.")
                 file = BenchFile.parse(text, self.path).impatient()  # the operator is watching
                 # Finds typos, and loads the drivers that the RF-off button will need in a hurry.
                 for slot in radios(found := real_slots(file)):
