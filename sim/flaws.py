@@ -11,12 +11,13 @@ from hil.drivers.boards.profile import NeighbourSettings
 from hil.errors import InputError
 from hil.files.settings import Settings, suggest
 from hil.files.units import Decibels, Degrees, Seconds
-from hil.rf.neighbours import Neighbours
 from hil.rf.orders import shuffles, turns
 from hil.rf.surface import StateTable, SurfaceModel
+from hil.sim.two_state_sum import TwoStateSum
 
 _CURVE_ERRORS = 4  # independent ones, along the curve of a phase shifter or varactor
-_MOST_TABULATED = 500_000  # elements times frequencies: 64 MB
+_MOST_SUMMED = 500_000  # elements times frequencies: 12 MB of coefficients
+_SUMS_KEPT = 20  # more than the readings of a point
 
 Index = Annotated[int, Field(ge=0)]
 
@@ -103,7 +104,10 @@ class Flaws:
         self._errors = StateTable(np.zeros(1), errors[..., None], codes)
         self._first_rows = np.arange(count) * model.state_count
         self._cached: tuple[bytes, np.ndarray] = (b"", np.zeros(0))
-        self._triples: tuple[bytes, list[np.ndarray]] = (b"", [])
+        self._ones = np.ones(count, np.complex64)
+        plain = self._listed and not settings.coupling
+        self._two_state = plain and (model.state_count, model.layers) == (2, 1)
+        self._sums: dict[tuple[int, bytes], tuple[np.ndarray, TwoStateSum]] = {}
 
     def _board(self, number: int, key: str) -> np.ndarray:
         elements = np.flatnonzero(self.model.board_of == number)
@@ -145,19 +149,31 @@ class Flaws:
             driver[part[orders[name]]] = part
         return driver
 
+    def scattered(
+        self, states: np.ndarray, frequencies_hz: np.ndarray, paths: np.ndarray, first: int
+    ) -> np.ndarray:
+        """(F,) sum of path * reflection. This surface's elements are the `paths` from `first` on."""
+        own = paths[first : first + self.model.element_count]
+        if paths.flags.writeable or not self._two_state or own.size > _MOST_SUMMED:
+            # A product is much quicker than `sum`.
+            return self._ones @ (own * self.reflection(states, frequencies_hz))
+        if (known := self._sums.get(key := (id(paths), frequencies_hz.tobytes()))) is None:
+            if len(self._sums) >= _SUMS_KEPT:
+                self._sums.clear()
+            table = self._table(frequencies_hz).reshape(len(own), 2, -1)
+            # Holding the array keeps its id from being used again.
+            known = self._sums[key] = paths, TwoStateSum(own, table, self.neighbours)
+        return known[1](states.take(self._driver))
+
     def reflection(self, states: np.ndarray, frequencies_hz: np.ndarray) -> np.ndarray:
         """(..., M, F) true reflection at each site, for flattened patterns as latched."""
         model = self.model
         codes = states.reshape(-1, model.layers, model.element_count)
-        few = model.state_count == 2 and model.element_count * len(frequencies_hz) < _MOST_TABULATED
-        if self.neighbours and few and self._listed and not self.settings.coupling:
-            reflection = self._tabulated(self.neighbours, codes, frequencies_hz)
-        else:
-            reflection = self.alone(codes, frequencies_hz)
-            if self.settings.coupling:
-                reflection = self._coupled(reflection)
-            if self.neighbours:
-                reflection += self.neighbours.added(reflection, -2)
+        reflection = self.alone(codes, frequencies_hz)
+        if self.settings.coupling:
+            reflection = self._coupled(reflection)
+        if self.neighbours:
+            reflection += self.neighbours.added(reflection, -2)
         return model.seen(reflection).reshape(*states.shape[:-1], *reflection.shape[-2:])
 
     def alone(self, codes: np.ndarray, frequencies_hz: np.ndarray) -> np.ndarray:
@@ -168,31 +184,6 @@ class Flaws:
         codes = codes & self._kept | self._forced
         drawn = self.model.states.reflect(codes, frequencies_hz)
         return (drawn * self._errors.reflect(codes, 0.0)).astype(np.complex64)
-
-    def _tabulated(
-        self, neighbours: Neighbours, codes: np.ndarray, frequencies_hz: np.ndarray
-    ) -> np.ndarray:
-        """With the neighbour term, looked up by three states along each axis, which is quicker."""
-        if self._triples[0] != frequencies_hz.tobytes():
-            own = self._table(frequencies_hz).reshape(-1, 2, 1, len(frequencies_hz))
-            left, right, below, above = (
-                terms[:, None, None, None] * (own[beside].swapaxes(1, 2) - own) ** 2
-                for beside, terms in zip(neighbours.beside, neighbours.terms, strict=True)
-            )
-            sides = (own + left, right), (below, above)
-            tables = [
-                (a[:, :, :, None] + b[:, :, None]).reshape(-1, own.shape[3]) for a, b in sides
-            ]
-            self._triples = frequencies_hz.tobytes(), tables
-        codes = codes.take(self._driver, axis=-1)
-        beside = codes.take(neighbours.beside, axis=-1)
-        rows = (4 * (self._first_rows + codes))[..., None, :] + (
-            2 * beside[..., ::2, :] + beside[..., 1::2, :]
-        )
-        across, up = self._triples[1]
-        reflection = across.take(rows[..., 0, :], axis=0)
-        reflection += up.take(rows[..., 1, :], axis=0)
-        return reflection
 
     def _table(self, frequencies_hz: np.ndarray) -> np.ndarray:
         """(elements * states, F) what each element does when it is told each state."""

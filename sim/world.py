@@ -101,16 +101,12 @@ class World:
         """
         given = {self._surface: pattern} if isinstance(pattern, np.ndarray) else pattern
         age_s, ends = time_s - self.began_s, Ends(receiver or self._receiver, ports)
-        static, elements = self.scene.between(ends, frequencies_hz, age_s, self.positions(time_s))
-        parts = [
-            flaws.reflection(
-                (given[name] if name in given else self.pattern(time_s, name)).ravel(),
-                frequencies_hz,
-            )
-            for name, flaws in self.surfaces.items()
-        ]
-        reflection = parts[0] if len(parts) == 1 else np.concatenate(parts)
-        total = static + self._ones @ (elements * reflection)  # much quicker than `sum`
+        total, paths = self.scene.between(ends, frequencies_hz, age_s, self.positions(time_s))
+        first = 0
+        for name, flaws in self.surfaces.items():
+            states = given[name] if name in given else self.pattern(time_s, name)
+            total = total + flaws.scattered(states.ravel(), frequencies_hz, paths, first)
+            first += flaws.model.element_count
         return total * self.flaws.cables(frequencies_hz, age_s) if self.flaws.has_cables else total
 
     def received(

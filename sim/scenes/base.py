@@ -18,7 +18,10 @@ ANTENNA_MATCH = 0.1  # an antenna's own reflection: a return loss of 20 dB, as o
 
 
 class Channel(NamedTuple):
-    """S21 is `static` plus the sum over elements of `elements` times each one's reflection."""
+    """S21 is `static` plus the sum over elements of `elements` times each one's reflection.
+
+    A scene that will give the same `elements` many times gains speed by making them read-only.
+    """
 
     static: np.ndarray  # (F,)
     elements: np.ndarray  # (M, F); with several surfaces, one's elements after another's

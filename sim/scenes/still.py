@@ -62,6 +62,7 @@ class StillScene(Scene):
         if (channel := self._cached.get(key)) is None:
             pair = [TX if port == 1 else (ends.receiver, port - 2) for port in sorted(ends.ports)]
             channel = self._cached[key] = self._trace(pair, frequencies_hz)
+            channel.elements.flags.writeable = False  # so that the world may keep sums over them
         return channel
 
     def channel(self, frequencies_hz: np.ndarray, time_s: float, angle_deg: float) -> Channel:
