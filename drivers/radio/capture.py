@@ -26,7 +26,7 @@ class Chunk(NamedTuple):
     follows: bool  # no sample was lost since the previous chunk
 
 
-class SoftwareRadio(IqReceiver):
+class Radio(IqReceiver):
     unit = "full scale"
     no_time_hint: str
 

@@ -10,7 +10,7 @@ import zmq
 from pydantic import AfterValidator, Field
 
 from hil.devices import Context
-from hil.drivers.radio.capture import Chunk, RadioSettings, SoftwareRadio
+from hil.drivers.radio.capture import Chunk, Radio, RadioSettings
 from hil.drivers.radio.gnuradio_frames import parse_frame
 from hil.errors import DeviceError
 from hil.files.settings import validate
@@ -53,7 +53,7 @@ class Subscription:
         self._socket.close()
 
 
-class GnuRadio(SoftwareRadio):
+class GnuRadio(Radio):
     no_time_hint = 'Set "Pass Tags" on the ZMQ PUB sink, or remove locked.'
 
     def __init__(self, settings: GnuRadioSettings, context: Context) -> None:

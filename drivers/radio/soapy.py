@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import AfterValidator, Field
 
 from hil.devices import Context
-from hil.drivers.radio.capture import Chunk, RadioSettings, SoftwareRadio
+from hil.drivers.radio.capture import Chunk, Radio, RadioSettings
 from hil.errors import DeviceError
 from hil.files.settings import validate
 from hil.files.units import Decibels, Seconds
@@ -42,7 +42,7 @@ class SoapySettings(RadioSettings):
     latency: Seconds = Field(0.02, le=60)  # the most that a radio without a clock holds back
 
 
-class SoapyRadio(SoftwareRadio):
+class SoapyRadio(Radio):
     no_time_hint = "Remove locked, and work with amplitude alone."
 
     def __init__(self, settings: SoapySettings, context: Context) -> None:
