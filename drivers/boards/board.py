@@ -147,6 +147,7 @@ class Board:
                 **({"codec": self.profile.codec.digest} if self.profile.codec else {}),
             },
             "profile": self.profile.text,
+            "unconfirmed": self.profile.settings.unconfirmed,
             "latency_s": max(self._latency_s, 0.0),
             **self._readings,
         }

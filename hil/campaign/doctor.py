@@ -16,7 +16,7 @@ from hil.devices import RecordedReceiver
 from hil.errors import HilError
 from hil.files.settings import FileOrDict
 
-_SHOWN = ("identity", "settings", "adjusted", "status")
+_SHOWN = ("identity", "settings", "adjusted", "status", "unconfirmed")
 
 
 @dataclass
