@@ -157,9 +157,9 @@ def measure(local, remote, patterns, echo, reply_bytes):
 
     rounds = [
         (
-            step_s(local.traces(patterns)),
-            step_s(remote.traces(patterns)),
-            step_s(local.traces(patterns), trip),
+            step_s(local.points(zip(patterns))),
+            step_s(remote.points(zip(patterns))),
+            step_s(local.points(zip(patterns)), trip),
             step_s(range(4 * POINTS), trip),
         )
         for _ in range(ROUNDS)

@@ -152,7 +152,7 @@ class Flaws:
     def scattered(
         self, states: np.ndarray, frequencies_hz: np.ndarray, paths: np.ndarray, first: int
     ) -> np.ndarray:
-        """(F,) sum of path * reflection. This surface's elements are the `paths` from `first` on."""
+        """(F,) sum of path * reflection. Its own elements are the `paths` from `first` on."""
         own = paths[first : first + self.model.element_count]
         if paths.flags.writeable or not self._two_state or own.size > _MOST_SUMMED:
             # A product is much quicker than `sum`.

@@ -109,6 +109,7 @@ class Instrument:
         return description(self._identity, self._settings, self._asked)
 
     def changed_setting(self) -> str | None:
+        self.scpi.catch_up()
         change = self._undone or self._difference()
         self._unchecked, self._undone = False, None
         return change

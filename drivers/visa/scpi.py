@@ -13,6 +13,7 @@ from hil.errors import DeviceError, DeviceFault
 NOT_A_NUMBER = 1e30  # SCPI writes NaN as 9.91e37 and infinity as 9.9e37
 MAX_QUEUED_ERRORS = 200
 PROBE_S = 0.1  # after this, ask whether an optional query was understood
+CATCH_UP_S = 1.0  # by which it may delay RF off
 # Errors that explain a missing reply: all but none, an ignored trigger, and an interrupted query.
 _REFUSAL = re.compile(r"(?!\+?0|-21[13]|-410)")
 _ERROR = re.compile(r'([-+]?\d+)\s*,\s*(["\']?[A-Za-z].*|"")')
@@ -43,6 +44,15 @@ class Scpi:
     def close(self) -> None:
         self.in_step, self._started = False, None
         self.wire.close()
+
+    def catch_up(self) -> None:
+        """After Ctrl-C has cut an exchange short, skip all that comes before a known reply."""
+        if not self.in_step:
+            self._started = None
+            self.write("*IDN?")
+            self.wire.read_until(self._confirmed["*IDN?"].encode(), CATCH_UP_S, "*IDN?")
+            self._raw_line("*IDN?")
+            self.in_step = True
 
     def refusal(self, cause: str) -> DeviceError:
         return DeviceError(f"{self.wire.label}: {cause}")

@@ -56,7 +56,8 @@ class Engine:
         self.settling_s = 0.0  # beyond the drivers' own wait
         self.check_sweeps = 0  # that were not points
         self.scene = 0  # counts the changes of power, position and room
-        self.on_frozen: Callable[[], None] = lambda: None  # before the receiver is reopened
+        # Checks the front panels, before a pause or a reopening would hide a change.
+        self.vouch: Callable[[], None] = lambda: None
         self._surfaces: list[Any] = list(bench.surfaces.values())
         self._preloading = [
             (number, surface) for number, surface in enumerate(self._surfaces) if preloads(surface)
@@ -85,10 +86,6 @@ class Engine:
             yield self.recovery.persist(self._point, current, following, after)
             current, following = following, after
 
-    def traces(self, patterns: np.ndarray) -> Iterator[tuple[float, np.ndarray]]:
-        """`points` for a bench of one surface, with the first reading alone."""
-        return ((time_s, values[0]) for time_s, values in self.points(zip(patterns)))
-
     def _point(
         self, patterns: Patterns, following: Patterns | None, after: Patterns | None
     ) -> Point:
@@ -101,7 +98,7 @@ class Engine:
             measure = partial(self._exchange, following=following, after=after)
             return self.stale.retake(suspects, patterns, measure)
         except FrozenReceiver as frozen:
-            self.on_frozen()
+            self.vouch()
             self.recovery.in_use = frozen.receiver
             raise
 
@@ -290,6 +287,7 @@ class Engine:
         """Obey a pause or stop."""
         paused = self.control.paused and not self.control.stopped
         if paused:
+            self.vouch()
             self.switch_off()
             self.event("pause", "Paused, with RF off.")
             self.control.wait_while_paused()

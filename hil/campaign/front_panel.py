@@ -20,7 +20,7 @@ class PanelWatch:
         self._engine, self._recorder, self._now = engine, recorder, engine.bench.clock.now
         self._devices = [d for d in engine.bench.devices.values() if isinstance(d, PanelDevice)]
         self._due_s = self._now() + FIRST_CHECK_S
-        engine.on_frozen = self.vouch  # it may have been switched off, which reopening would hide
+        engine.vouch = self.vouch
 
     def admit_point(self) -> None:
         """Call between measuring a point and journalling it."""

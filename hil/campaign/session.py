@@ -61,7 +61,7 @@ class Session:
         self._operator = operator
         self._engine = Engine(bench, control, recorder.event)
         self._panels = PanelWatch(self._engine, recorder)
-        self._pairing = PairingProof(self._engine, recorder, self._panels.vouch)
+        self._pairing = PairingProof(self._engine, recorder)
         self._patterns = tuple(map(resting_pattern, bench.models.values()))  # the latest asked for
         self._positions: dict[str, Any] = dict.fromkeys(bench.axes)  # (commanded, read back)
         # What the job asked for during replay, to be put right before the first new point.

@@ -89,7 +89,7 @@ class StaleTraces:
                     self._varied.add(number)
         if not repeated and self._patterns is not None:
             self._contrast = self._patterns
-        self._patterns = patterns
+        self._patterns, self.memory_known = patterns, True
         return repeated
 
     def _after_another(self, patterns: Patterns, measure: Measure) -> Point:

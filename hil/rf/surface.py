@@ -166,7 +166,8 @@ class SurfaceModel:
     def first_problem(self, patterns: np.ndarray) -> tuple[int, str] | None:
         """The first of K patterns that the board cannot take, and why."""
         flat = patterns.reshape(-1, self.layers, self.element_count)
-        if flat.size and (flat.max() >= self.state_count or flat.min() < 0):
+        signed = flat.dtype.kind != "u"
+        if flat.size and (flat.max() >= self.state_count or (signed and flat.min() < 0)):
             index, layer, element = np.argwhere((flat < 0) | (flat >= self.state_count))[0]
             return int(index), (
                 f"state {flat[index, layer, element]} of element {element + 1} is out of range; "

@@ -57,7 +57,10 @@ def test_sweep_and_export(lab, tmp_path):
     numbers, sweep = listed(tmp_path, 20)
     done = hil("run", sweep, "--bench", lab.bench, "--out", tmp_path / "run.h5", "--json")
     assert done.returncode == 0, done.stderr
-    assert json.loads(done.stdout)["points"] == lab.sweeps == 20
+    summary, sweeps = json.loads(done.stdout), lab.sweeps
+    assert (
+        summary["points"] == 20 == sweeps - summary["results"]["pairing"]["sweeps"] >= sweeps - 12
+    )
     assert lab.ever_on and not lab.rf_on
     assert not [c for c in lab.commands if "RST" in c or "PRES" in c]
     assert hil("export", tmp_path / "run.h5", tmp_path / "run.npz").returncode == 0
@@ -68,30 +71,34 @@ def test_sweep_and_export(lab, tmp_path):
     again = hil("run", sweep, "--bench", lab.bench, "--out", tmp_path / "run.h5")
     assert again.returncode == 1 and "already exists" in again.stderr
     assert hil("resume", tmp_path / "run.h5").returncode == 0
-    assert (tmp_path / "run.h5").read_bytes() == before and lab.sweeps == 20
+    assert (tmp_path / "run.h5").read_bytes() == before and lab.sweeps == sweeps
 
 
 def test_every_kind_of_ending_resumes(lab, tmp_path):
     numbers, sweep = listed(tmp_path, 700)
     lab.sweep_s, out = 0.005, tmp_path / "run.h5"
     arguments = ["run", sweep, "--bench", lab.bench, "--out", out]
+    kept = 0
     for ending in (signal.SIGINT, signal.SIGKILL, signal.SIGTERM, signal.SIGHUP):
         process = start(*arguments)
-        lab.await_sweeps(lab.sweeps + 20, process)
+        lab.await_sweeps(lab.sweeps + 12 + 20, process)
         process.send_signal(ending)
         assert "Traceback" not in process.communicate()[1]
         while ending == signal.SIGKILL and lab.rf_on:
             time.sleep(0.01)  # until the guardian has been
         assert process.returncode != 0 and not lab.rf_on
         with open_run(out) as run:
-            assert len(run) >= 18
+            # Only a kill leaves no time to vouch for the latest points.
+            assert len(run) >= kept + 18 * (ending != signal.SIGKILL)
+            kept = len(run)
             assert_rows(run.states, run.response, numbers[: len(run)])
         arguments = ["resume", out]
         (tmp_path / "patterns.csv").unlink(missing_ok=True)  # the journal has its own copy
     assert hil("resume", out).returncode == 0
     with open_run(out) as run:
         assert_rows(run.states, run.response, numbers)
-    assert not lab.rf_on and lab.sweeps <= 700 + 2 * 4
+    unvouched, checks = 1 / lab.sweep_s, 5 * 12 + 7
+    assert not lab.rf_on and lab.sweeps <= 700 + 2 * 4 + unvouched + checks
     assert sorted(path.name for path in tmp_path.iterdir()) == ["lab.toml", "run.h5", "sweep.toml"]
 
 
@@ -127,7 +134,7 @@ def test_pause_continue_stop_and_the_bench_lock(lab, tmp_path):
     lab.sweep_s, out = 0.01, tmp_path / "run.h5"
     process = start("run", sweep, "--bench", lab.bench, "--out", out)
     try:
-        lab.await_sweeps(5, process)
+        lab.await_sweeps(15, process)
         second = hil("run", sweep, "--bench", lab.bench, "--out", tmp_path / "other.h5")
         assert second.returncode == 1 and "in use" in second.stderr
         assert hil("pause", out).returncode == 0
@@ -135,7 +142,8 @@ def test_pause_continue_stop_and_the_bench_lock(lab, tmp_path):
             time.sleep(0.01)
         paused_at = lab.sweeps
         assert hil("export", out, tmp_path / "partial.npz").returncode == 0
-        assert len(np.load(tmp_path / "partial.npz")["states"]) == paused_at == lab.sweeps
+        exported = len(np.load(tmp_path / "partial.npz")["states"])
+        assert exported >= 0.99 * paused_at - 12 and lab.sweeps == paused_at
         assert hil("continue", out).returncode == 0
         lab.await_sweeps(paused_at + 5, process)
         assert hil("stop", out).returncode == 0
@@ -143,7 +151,8 @@ def test_pause_continue_stop_and_the_bench_lock(lab, tmp_path):
     finally:
         process.kill()
     with open_run(out) as run:
-        assert (run.status, len(run), lab.rf_on) == ("stopped", lab.sweeps, False)
+        points = lab.sweeps - run.summaries["pairing"]["sweeps"]
+        assert (run.status, len(run), lab.rf_on) == ("stopped", points, False)
 
 
 @pytest.mark.parametrize(

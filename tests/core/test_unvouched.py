@@ -35,3 +35,28 @@ def test_ctrl_c_keeps_every_point_if_nothing_was_changed(tmp_path):
         raise KeyboardInterrupt
     with hil.open_run(out) as run:
         assert len(run) == 3
+
+
+def test_a_pause_does_not_hide_rf_switched_off_at_the_panel(tmp_path):
+    bench, out = simulated("keysight-pna", SPAN), tmp_path / "run.h5"
+    shown = patterns(bench, 6)
+    with pytest.raises(hil.HilError, match="OUTP"), bench, hil.record(bench, out) as session:
+        session.control.wait_while_paused = session.control.proceed
+        session.measure(shown[:2])
+        front_panel(bench, "OUTP OFF")
+        session.measure(shown[2:4])
+        session.control.pause()
+        session.measure(shown[4:])
+    with hil.open_run(out) as run:
+        assert len(run) <= 2
+
+
+@pytest.mark.parametrize("query", ["*OPC?", "CALC1:DATA? SDATA"])
+def test_ctrl_c_in_mid_exchange_keeps_the_points_before(tmp_path, query):
+    bench, out = simulated("keysight-pna", SPAN), tmp_path / "run.h5"
+    with pytest.raises(KeyboardInterrupt), bench, hil.record(bench, out) as session:
+        session.measure(patterns(bench, 3))
+        bench.receiver.scpi._ask(query)
+        raise KeyboardInterrupt
+    with hil.open_run(out) as run:
+        assert len(run) == 3

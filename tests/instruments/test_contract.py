@@ -61,7 +61,7 @@ def test_no_row_is_wrong_or_lost_through_random_faults(profile, keys):
         for kind in ("lost", "garbled", "invalid"):
             faults.inject(kind, "receiver", after=faults.random.randrange(40))
         shown = patterns(bench, 60)
-        traces = [trace for _, trace in engine_of(bench, events).traces(shown)]
+        traces = [trace for _, (trace,) in engine_of(bench, events).points(zip(shown))]
         faults.rates = {}
         assert [is_true(bench, *row) for row in zip(shown, traces, strict=True)] == [True] * 60
         assert faults.injected.total() >= 2
@@ -76,7 +76,9 @@ def test_faults_on_real_sockets_and_ptys(name):
         for after, kind in enumerate(["split", "garbled", "invalid", breakage]):
             faults.inject(kind, "receiver", after=after + 2)
         shown = patterns(bench, 8)
-        for pattern, (_, trace) in zip(shown, engine_of(bench, events).traces(shown), strict=True):
+        for pattern, (_, (trace,)) in zip(
+            shown, engine_of(bench, events).points(zip(shown)), strict=True
+        ):
             assert is_true(bench, pattern, trace)
         assert len(faults.injected) == 4
         assert events
@@ -125,6 +127,8 @@ def test_several_triggers_ignored_in_silence_cost_no_row(name, count):
         faults, shown = bench.stand_in.faults, patterns(bench, 8)
         faults.random.random = lambda: 0.9  # so that no error is queued
         faults.inject("stale", "receiver", after=3, count=count)
-        for pattern, (_, trace) in zip(shown, engine_of(bench, []).traces(shown), strict=True):
+        for pattern, (_, (trace,)) in zip(
+            shown, engine_of(bench, []).points(zip(shown)), strict=True
+        ):
             assert is_true(bench, pattern, trace)
         assert faults.injected["stale"] == count

@@ -112,8 +112,8 @@ def test_clipping_is_a_fault():
 def test_an_instrument_that_restarts_during_a_run_costs_no_row(profile, measure, device):
     with simulated(profile, f'{TONE}\nmeasure = "{measure}"') as bench:
         shown, events = patterns(bench, 3), []
-        points = Engine(bench, Control(), lambda kind, text: events.append(text)).traces(shown)
-        for pattern, (_, trace) in zip(shown, points, strict=True):
+        points = Engine(bench, Control(), lambda kind, text: events.append(text)).points(zip(shown))
+        for pattern, (_, (trace,)) in zip(shown, points, strict=True):
             assert is_true(bench, pattern, trace)
             emulator_of(bench, device).receive(b"*RST\n", bench.clock.now())
         assert len(events) == 2

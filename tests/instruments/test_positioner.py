@@ -23,10 +23,10 @@ def test_a_move_returns_when_the_surface_has_turned(route, commands):
     more = f"[positioner]\nspeed = 300\n{commands}"
     with simulated("keysight-pna", SINGLE, route, more) as bench:
         engine, shown = Engine(bench, Control(), print), patterns(bench, 1)
-        ((_, before),) = engine.traces(shown)
+        ((_, (before,)),) = engine.points(zip(shown))
         assert bench.positioner.move(-25.5) == -25.5
         assert bench.stand_in.world.angle_deg(bench.clock.now()) == -25.5
-        ((_, after),) = engine.traces(shown)
+        ((_, (after,)),) = engine.points(zip(shown))
         assert is_true(bench, shown[0], after)
         assert not is_true(bench, shown[0], before)
 

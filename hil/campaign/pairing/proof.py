@@ -1,7 +1,6 @@
 """The pairing checks of one sitting: when each is due, what they may spend, and what they found."""
 
 from collections import Counter, deque
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
@@ -52,9 +51,8 @@ def describe_wait(wait_s: float) -> str:
 
 
 class PairingProof:
-    def __init__(self, engine: Engine, recorder: Recorder, rule_out: Callable[[], None]) -> None:
-        """`rule_out` raises if it knows of another cause for rows that do not repeat."""
-        self._engine, self._recorder, self._rule_out = engine, recorder, rule_out
+    def __init__(self, engine: Engine, recorder: Recorder) -> None:
+        self._engine, self._recorder = engine, recorder
         self.started = False
         self._skipped = ""  # why nothing is checked
         self._settling = ExtraSettling()
@@ -169,7 +167,7 @@ class PairingProof:
                 "pairing", f"{what} That may be chance; the run stops if it recurs."
             )
             return
-        self._rule_out()
+        self._engine.vouch()  # a change at the front panel would explain it
         self._rows.clear()
         self._recorder.take_back(since := min(point, self._vouched))
         raise DeviceError(f"{what} The points from {since} on were taken back. {_ADVICE}")
