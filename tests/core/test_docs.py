@@ -5,10 +5,12 @@ python blocks are run, unless "<!-- not run -->" comes just before them.
 """
 
 import os
+import pkgutil
 import re
 import subprocess
 import sys
 import sysconfig
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -69,3 +71,11 @@ def test_links_lead_somewhere(page):
         target = page.parent / name if name else page
         assert target.exists(), name
         assert not anchor or anchor in anchors(target), f"{name}#{anchor}"
+
+
+def test_import_paths_lead_somewhere():
+    groups = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["entry-points"]
+    names = {name for page in PAGES for name in re.findall(r"`(hil(?:\.\w+)+)", prose(page))}
+    assert len(names) > 20
+    for name in sorted(names - set(groups)):
+        pkgutil.resolve_name(name)
