@@ -10,7 +10,9 @@ from hil.rf.surface import StateTable, SurfaceModel
 from hil.rf.voxels import Region, lattice
 from hil.sensing.design import choose_design, design_patterns, echo_gain_db
 from hil.sensing.design.correlation import Correlations, descend, sub_regions
+from hil.sensing.measurement import Measurement
 from hil.sensing.prior import echo_chances
+from hil.sensing.wideband.reweighting import EchoModel
 from hil.studies.sensing_setting import paper_layout, paper_surface
 
 MODEL = SurfaceModel.ideal(16, 16, 0.05, 2)
@@ -162,3 +164,14 @@ def test_the_prior_favours_the_sides_that_face_the_surface_and_the_receiver():
 def test_refusals(count, method, message):
     with pytest.raises(InputError, match=message):
         design_patterns(MODEL, LAYOUT, TONE, count, method)
+
+
+@pytest.mark.parametrize("method", ["random", "graded"])
+def test_imaging_allows_for_how_a_design_lights_each_place(method):
+    reflection = MODEL.reflection(design_patterns(MODEL, LAYOUT, BAND, 96, method), 3e9)[..., 0]
+    model = EchoModel(Measurement(LAYOUT, BAND, reflection, np.zeros((96, len(BAND)), complex)))
+    points = np.eye(model.lattice.count, dtype=np.complex64)[:, ::40]
+    model.choose(abs(points))
+    power_db = 10 * np.log10(model.responses(points).var(axis=1).mean(axis=0))
+    assert abs(power_db).max() < 2
+    assert (model.levels.size == 1) == (method == "random")

@@ -26,11 +26,16 @@ def graded_patterns(
     frequencies_hz: np.ndarray,
     count: int,
     rng: np.random.Generator,
+    light: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Each pattern is a sum of beams with random phases, focused on points drawn from the prior."""
+    """Each pattern is a sum of beams with random phases, focused on points drawn from the prior.
+
+    `light` is a grid over the region, to draw them from instead.
+    """
     band = len(frequencies_hz) > 1
     region = layout.region.with_grid(BAND_GRID) if band else layout.region
-    chances = echo_chances(layout, region.centres_m)
+    region = region if light is None else region.with_grid(light.shape)
+    chances = echo_chances(layout, region.centres_m) if light is None else light.ravel()
     faded = chances * _fade(layout, region.centres_m, chances)
     faded_count = 0 if band else FADED_PATTERNS * region.count ** (2 / 3)
     states = model.state_reflections(frequencies_hz).astype(np.complex64)

@@ -17,6 +17,7 @@ from hil.sensing.check import fitted_rows
 from hil.sensing.limits import STORED_PATHS
 from hil.sensing.measurement import Measurement, unit_rms
 from hil.sensing.wideband.lattice import Lattice
+from hil.sensing.wideband.lighting import unevenness
 from hil.sensing.wideband.projector import Mixer, Projector
 from hil.sensing.wideband.surroundings import Surroundings
 
@@ -64,6 +65,9 @@ class EchoModel:
         self.norms: np.ndarray = alike.norms if alike else np.ones(self.lattice.count, np.float32)
         if not alike and self.lattice.count * len(layout.elements_m) < STORED_PATHS:
             self._rows, self.norms = self.projector.rows(self.lattice.points_m)
+        light = unevenness(measurement, self.mixer, self.lattice)
+        # Scales each point's response to unit power, however the patterns light it.
+        self.levels = np.ones((1, 1), np.float32) if light is None else light[:, None] ** -0.5
 
     def region_alone(self) -> "EchoModel":
         alone = copy(self)
@@ -74,13 +78,13 @@ class EchoModel:
     def survey(self, responses: np.ndarray) -> np.ndarray:
         """The adjoint, at every point."""
         if self._rows is not None:
-            return self._image(self._rows, responses)
+            return self.levels * self._image(self._rows, responses)
         images = []
         for view in responses.transpose(2, 0, 1):
             field = self.mixer.field(view)
             image, self.norms = self.projector.image_once(self.lattice.points_m, field)
             images.append(image)
-        return np.stack(images, axis=1)
+        return self.levels * np.stack(images, axis=1)
 
     def choose(self, variance: np.ndarray) -> None:
         """From now on, `responses` and `image` need serve only the points that have variance."""
@@ -92,13 +96,14 @@ class EchoModel:
         self._chosen = self.projector.rows(points_m)[0] if self._rows is None else self._rows[kept]
 
     def responses(self, strengths: np.ndarray) -> np.ndarray:
-        fields = (self.projector.field(self._chosen, view) for view in strengths[self._kept].T)
+        views = (self.levels * strengths)[self._kept].T
+        fields = (self.projector.field(self._chosen, view) for view in views)
         return np.stack([self.mixer.responses(field) for field in fields], axis=2)
 
     def image(self, responses: np.ndarray) -> np.ndarray:
         image = np.zeros((self.lattice.count, responses.shape[2]), np.complex64)
         image[self._kept] = self._image(self._chosen, responses)
-        return image
+        return self.levels * image
 
     def _image(self, rows: "csr_array", responses: np.ndarray) -> np.ndarray:
         fields = (self.mixer.field(view) for view in responses.transpose(2, 0, 1))
@@ -127,7 +132,7 @@ def reweight(model: EchoModel, responses: list[np.ndarray]) -> list[EchoImage]:
             power=restored[inside, view],
             fitted=fitted[inside, view],
             backprojected=backprojected[inside, view],
-            norms=model.norms,
+            norms=model.norms / model.levels[:, 0],
             noise=float(noise[view]),
             inside=float(fitted[inside, view].sum() / (fitted[:, view].sum() + 1e-30)),
             measured=measured[..., view],
