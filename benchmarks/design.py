@@ -1,15 +1,22 @@
-"""CPU time of the graded pattern design, beside correlation minimisation."""
+"""CPU time of the graded pattern design, beside correlation minimisation.
 
+With `--smooth N`, the designs' IoU on N smooth test shapes instead, at each `--snr`.
+"""
+
+import argparse
 import time
 
 import numpy as np
 from common import table
+from sensing_accuracy import SEED, mean, spread
 from threadpoolctl import threadpool_limits
 
 from hil.sensing.design import design_patterns
+from hil.studies.design.adaptive import Trials
 from hil.studies.sensing_setting import PAPER_HZ, WIDEBAND_HZ, paper_layout, paper_surface
 
 TONE = np.array([PAPER_HZ])
+DESIGNS = [("random", 200), ("random", 100), ("graded", 100), ("adaptive", 100)]
 
 
 def cpu_s(side, frequencies_hz, count, method):
@@ -28,9 +35,30 @@ def row(side, frequencies_hz, count, compared=True):
     return [*cells, f"{descent_s:.2f}", f"{descent_s / graded_s:.0f}x"]
 
 
-if __name__ == "__main__":
+def speed():
     header = ["Elements", "Frequencies", "Patterns", "Graded (s)", "Correlation (s)", "Ratio"]
     with threadpool_limits(1):
         rows = [row(32, TONE, 200), row(32, WIDEBAND_HZ, 200)]
         rows += [row(32, WIDEBAND_HZ, 2000, False), row(100, WIDEBAND_HZ, 200, False)]
     table(header, rows)
+
+
+def smooth(count, snrs_db):
+    trials, shapes = Trials(), list(enumerate(spread(count), SEED))
+    for snr_db in snrs_db:
+        ious = np.transpose([trials.ious(s.solid, DESIGNS, snr_db, seed) for seed, s in shapes])
+        table(
+            [f"At {snr_db:g} dB", "Patterns", "IoU", "Less the first row's", "No shape"],
+            [
+                [*design, mean(each), mean(each - ious[0]), np.sum(each == 0)]
+                for design, each in zip(DESIGNS, ious, strict=True)
+            ],
+        )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--smooth", type=int)
+    parser.add_argument("--snr", type=float, nargs="+", default=[0, -8], help="in dB")
+    given = parser.parse_args()
+    smooth(given.smooth, given.snr) if given.smooth else speed()

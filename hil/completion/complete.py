@@ -14,6 +14,7 @@ from hil.completion.model import CompletionModel, load_model
 from hil.errors import InputError
 
 MAX_SAMPLES = 256
+FINE_FOLD = 4  # release 0.1 trained diffusion to draw a finer shape, not the caller's voxels
 # The probability above which a voxel is filled: the least error on held-out training shapes.
 THRESHOLD = {"voxel": 0.55, "wideband": 0.5}
 
@@ -70,4 +71,7 @@ def _vote(network: CompletionModel, frame: CubeFrame, samples: int, seed: int) -
         lambda noisy, step: network.run(**told, noisy=noisy, step=np.full(samples, step)),
         np.random.default_rng(seed).standard_normal(size, np.float32),
     )
-    return (frame.to_grid(shapes) >= FILLED).mean(axis=0, dtype=np.float32)
+    shapes = frame.to_grid(shapes)
+    if network.fold == FINE_FOLD:
+        shapes = shapes >= FILLED
+    return shapes.mean(axis=0, dtype=np.float32).clip(0, 1)

@@ -13,6 +13,11 @@ from hil.files.text import check_readable
 FORMAT, IMAGE_FORMAT = "ris-hil completion 1", "ris-hil completion 2"
 KINDS = ("one-pass", "diffusion")
 SHIPPED = Path(__file__).parent / "models"
+# Each name's files: for the voxel solver, and for the wideband one, which has no diffusion model.
+NAMED = {
+    "one-pass": ("one-pass-voxel.onnx", "one-pass-wideband.onnx"),
+    "diffusion": ("diffusion.onnx", "one-pass-wideband.onnx"),
+}
 MAX_BYTES = 1_000_000_000
 
 
@@ -41,16 +46,15 @@ class CompletionModel:
 
 
 def load_model(model: str | Path, wideband: bool | None = False) -> CompletionModel:
-    """A shipped model by its kind, or a user's by its path. Each file is loaded once.
+    """A shipped model by its name, or a user's by its path. Each file is loaded once.
 
     It must suit the `wideband` solver or the voxel solver, unless that is None.
     """
     solver = "wideband" if wideband else "voxel"
-    shipped = {"one-pass": f"one-pass-{solver}.onnx", "diffusion": "diffusion.onnx"}
-    path = SHIPPED / shipped[str(model)] if model in KINDS else Path(model)
+    path = SHIPPED / NAMED[str(model)][bool(wideband)] if model in NAMED else Path(model)
     if not path.exists():
         raise InputError(
-            f"No completion model at {path}. Give {' or '.join(KINDS)}, "
+            f"No completion model at {path}. Give {', '.join(NAMED)}, "
             "or a file that `hil sense train` wrote."
         )
     check_readable(path, MAX_BYTES)

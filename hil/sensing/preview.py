@@ -27,8 +27,11 @@ SHAPE_POINTS = 3 * MIN_PATTERNS  # from so many, the picture is the shape itself
 class Preview:
     """With an `imager`, finished views are imaged here too, which leaves only the last to do."""
 
-    def __init__(self, session: Session, imager: Imager | None, model: str | Path) -> None:
+    def __init__(
+        self, session: Session, imager: Imager | None, model: str | Path, views: int
+    ) -> None:
         self._session, self._imager, self._model = session, imager, model
+        self._view, self._views = 1, views
         self._worker = ThreadPoolExecutor(1, "sense-preview")
         self._busy: Future[None] | None = None
         self._due_s = 0.0
@@ -47,6 +50,7 @@ class Preview:
             self._busy = self._worker.submit(self._draw, so_far)
 
     def view_finished(self, so_far: Callable[[], Measurement]) -> None:
+        self._view += 1
         if (imager := self._imager) is not None:
             self._worker.submit(lambda: imager.views(so_far()))
 
@@ -67,5 +71,7 @@ class Preview:
             picture = backprojection(replace(measurement, layout=replace(layout, region=region)))
             arrays = {"strength": picture.strength}
         body = {"points": len(measurement.response), **region.describe()}
+        if self._views > 1:
+            body |= {"view": self._view, "views": self._views}
         self._session.publish("sense.preview", body, arrays)
         self._due_s = time.monotonic() + max(rest * (time.thread_time() - began_s), MIN_REST_S)

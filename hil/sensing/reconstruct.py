@@ -22,6 +22,7 @@ from hil.sensing.wideband.thresholding import local_max
 
 FORMAT_VERSION = 1
 VAGUE, GOOD, ENOUGH_VIEWS = 0.4, 0.8, 8  # two levels of expected IoU, and views, for the advice
+NO_DIFFUSION = "The diffusion model is for one frequency, so one-pass completed this shape."
 GHOSTS = (
     "No shape: every echo lies where the model finds no object, as one does that came by way of a "
     "wall. Turn the object, or move it from the walls."
@@ -60,6 +61,8 @@ def reconstruct(
         )
         shape = whole_shape(measurement, sensed, model)
     views, notes = len(measurement.views()), [sensed.check.message]
+    if model == "diffusion" and sensed.image is not None:
+        model, notes = "one-pass", [*notes, NO_DIFFUSION]
     if sensed.check.trusted and sensed.method not in VOXEL_MODEL:
         notes += [
             doubt(layout, frequencies_hz) or "" for doubt in (limits.aliasing, limits.lacks_depth)

@@ -14,7 +14,7 @@ from hil.campaign.job import Job, Plan
 from hil.campaign.patterns import load_patterns
 from hil.campaign.session import Session
 from hil.campaign.store.runfile import Run
-from hil.completion.model import load_model
+from hil.completion.model import NAMED, load_model
 from hil.errors import InputError
 from hil.files.settings import InputPath, Place
 from hil.files.units import Metres, Position
@@ -48,7 +48,7 @@ Patterns = Annotated[
 ]
 Completion = Annotated[
     Annotated[str, Tag("str")] | Annotated[InputPath, Tag("[file]")],
-    Discriminator(lambda given: "str" if given in ("one-pass", "diffusion", "none") else "[file]"),
+    Discriminator(lambda given: "str" if given in (*NAMED, "none") else "[file]"),
 ]
 
 
@@ -221,7 +221,7 @@ class Sense(Job):
             layout = self._gridded(replace(layout, region=found or layout.region), frequencies_hz)
             session.save(SETUP, setup | layout.region.describe() | {"located": found is not None})
         imager = Imager() if solver is image_wideband else None
-        with Preview(session, imager, self.model) as preview:
+        with Preview(session, imager, self.model, len(moves)) as preview:
             for view, move in enumerate(moves):
                 if view:
                     preview.view_finished(partial(so_far, view * count, layout))

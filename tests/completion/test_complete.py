@@ -61,7 +61,6 @@ def test_diffusion_samples_differ_but_repeat_with_the_seed():
     evidence = seen(bench(), crate(bench()))
     first, again, other = (complete(evidence, "diffusion", 4, s).probability for s in (1, 1, 2))
     assert np.array_equal(first, again) and not np.array_equal(first, other)
-    assert set(np.unique(first)) == {0, 0.25, 0.5, 0.75, 1}
 
 
 def test_sampling_with_the_exact_denoiser_draws_from_the_prior():
@@ -83,7 +82,7 @@ def test_sampling_with_the_exact_denoiser_draws_from_the_prior():
 
 def test_unusable_models_are_refused(tmp_path):
     evidence = seen(bench(), crate(bench()))
-    with pytest.raises(InputError, match="one-pass or diffusion"):
+    with pytest.raises(InputError, match="one-pass, diffusion"):
         complete(evidence, "onepass")
     with pytest.raises(InputError, match="samples"):
         complete(evidence, samples=0)

@@ -104,7 +104,7 @@ def test_a_network_learns_and_its_onnx_file_agrees(kind, tmp_path):
     export(trainer.network, tmp_path / "model.onnx", {})
     inputs = {"fields": batch["fields"][:1] / 255, "view": batch["view"][:1]}
     if kind == "diffusion":
-        inputs |= {"noisy": torch.randn(batch["target"].shape), "step": torch.tensor([700.0, 900])}
+        inputs |= {"noisy": torch.randn(2, 10, 10, 10, 8), "step": torch.tensor([700.0, 900])}
     exported = load_model(tmp_path / "model.onnx").run(**{k: v.numpy() for k, v in inputs.items()})
     with torch.no_grad():
         odds = trainer.network.eval()(**inputs)

@@ -6,6 +6,7 @@ import pytest
 from hil.rf.propagation import wave
 from hil.rf.voxels import Region
 from hil.sim.scenes.room.optics import Material, Optics, Wall, speckle
+from hil.sim.scenes.room.scene import WALLS
 from hil.sim.scenes.room.shapes import built_in_fill
 from hil.sim.scenes.room.solid import Solid
 from hil.studies.sensing_setting import WIDEBAND_HZ, paper_layout
@@ -71,3 +72,16 @@ def test_an_object_shades_the_back_wall():
     optics = Optics(ELEMENTS, RX, WIDEBAND_HZ, [Wall(2, 5, METAL)])
     np.testing.assert_allclose(optics.room(), -wave(ELEMENTS, (0.3, 0, 10), WIDEBAND_HZ), atol=1e-4)
     assert not optics.room(ball(0.5, (0, 0, 2))).any()
+
+
+@pytest.mark.parametrize(
+    ("name", "least"), [("metal_room", 0.55), ("sionna_metal_s0_room_turned-15", 0.25)]
+)
+def test_an_armchair_echoes_like_one_that_others_computed(data, name, least):
+    """Theirs has sharp edges, and ours round ones."""
+    theirs = np.load(data / "echoes" / "computed" / f"armchair_{name}.npz")
+    solid = Solid.smoothed(built_in_fill("armchair"), 2.4 / 0.9, 0.7, 0.1)
+    solid, walls = solid.placed((0, -0.107, 2.5), -15), [Wall(*wall) for wall in WALLS]
+    optics = Optics(theirs["elements"][::9], theirs["rx"], theirs["frequencies"], walls)
+    ours = optics.echo(solid, METAL, speckle(solid, np.random.default_rng(0)))[0]
+    assert likeness(ours, theirs["echo"][::9]) > least

@@ -37,10 +37,9 @@ def moved(batch: Batch, device: torch.device) -> Batch:
 
 
 def _row(example: Example, kind: str) -> dict[str, np.ndarray]:
-    """The one-pass network learns the caller's voxels and the finer truth; diffusion, the finer."""
+    """A network learns the caller's voxels, and the finer truth."""
     frame = CubeFrame(example.evidence, NETWORKS[kind].cells, NETWORKS[kind].fold)
-    truths = (example.occupied, example.fine) if kind == "one-pass" else (example.fine,)
-    cubes = np.concatenate([frame.to_cube(truth[None]) for truth in truths])
+    cubes = np.concatenate([frame.to_cube(t[None]) for t in (example.occupied, example.fine)])
     inputs = frame.inputs()
     return {
         "fields": _bytes(inputs["fields"]),

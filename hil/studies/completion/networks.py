@@ -93,33 +93,28 @@ class OnePass(nn.Module):
 
     def loss(self, fields: Tensor, view: Tensor, target: Tensor) -> Tensor:
         """Cross-entropy, for each example."""
-        wrong = binary_cross_entropy_with_logits(
-            self(fields, view).float(), target, reduction="none"
-        )
-        voxels, fill = wrong.chunk(2, dim=-1)
-        return (voxels + FILL_WEIGHT * fill).mean(dim=(1, 2, 3, 4))
+        return _cross_entropy(self(fields, view), target)
 
 
 class Denoiser(nn.Module):
-    """The paper's two branches at 32³: log odds of the clean shape, from a noisy one.
+    """The paper's two branches: what `OnePass` gives, but told a noisy copy of the shape too.
 
     The control branch has the main encoder's structure and weights of its own. Its features are
     projected and added, voxel by voxel, to what the decoder receives.
     """
 
-    cells, fold = 8, 4
+    cells, fold = 10, 2
 
-    def __init__(self, fine: int = 48, coarse: int = 64) -> None:
+    def __init__(self, fine: int = 32, coarse: int = 64) -> None:
         super().__init__()
         points = self.fold**3
         self.view_context, self.step_context = _context(VIEW_NUMBERS), _context(16)
         self.control = Encoder(FIELDS * points, self.cells, fine, coarse, depth=3)
-        self.main = Encoder(points, self.cells, fine, coarse, depth=2)
+        self.main = Encoder(points, self.cells, fine, coarse, depth=1)
         self.project_fine = nn.Conv3d(fine, fine, 1)
         self.project_coarse = nn.Conv3d(coarse, coarse, 1)
         self.fused = Block(coarse)
-        self.decoder = Decoder(points, fine, coarse)
-        self.trust = nn.Linear(CONTEXT, 1)
+        self.decoder = Decoder(2 * points, fine, coarse)
 
     def forward(self, fields: Tensor, view: Tensor, noisy: Tensor, step: Tensor) -> Tensor:
         """One set of `fields` and `view` may serve a whole batch of noisy shapes."""
@@ -129,9 +124,7 @@ class Denoiser(nn.Module):
         control_fine, control_coarse = self.control(fields, seen)
         fine, coarse = self.main(noisy, context)
         coarse = self.fused(coarse + self.project_coarse(control_coarse), context)
-        odds = self.decoder(fine + self.project_fine(control_fine), coarse, context)
-        # A cell has more points than features, so each point's own value goes round the network.
-        return odds + self.trust(context)[:, :, None, None, None] * noisy
+        return self.decoder(fine + self.project_fine(control_fine), coarse, context)
 
     def loss(self, fields: Tensor, view: Tensor, target: Tensor) -> Tensor:
         """Cross-entropy for each example, after noise from a random step."""
@@ -142,9 +135,15 @@ class Denoiser(nn.Module):
             (first + torch.rand(count, device=device) * (STEPS - first)).long().clip(max=STEPS - 1)
         )
         signal = torch.from_numpy(SIGNAL).to(device)[step].view(-1, 1, 1, 1, 1)
-        odds = self(fields, view, add_noise(target, torch.randn_like(target), signal), step)
-        wrong = binary_cross_entropy_with_logits(odds.float(), target, reduction="none")
-        return wrong.mean(dim=(1, 2, 3, 4))
+        voxels = target.chunk(2, dim=-1)[0]
+        noisy = add_noise(voxels, torch.randn_like(voxels), signal)
+        return _cross_entropy(self(fields, view, noisy, step), target)
+
+
+def _cross_entropy(odds: Tensor, target: Tensor) -> Tensor:
+    wrong = binary_cross_entropy_with_logits(odds.float(), target, reduction="none")
+    voxels, fill = wrong.chunk(2, dim=-1)
+    return (voxels + FILL_WEIGHT * fill).mean(dim=(1, 2, 3, 4))
 
 
 NETWORKS: dict[str, type[OnePass | Denoiser]] = {"one-pass": OnePass, "diffusion": Denoiser}

@@ -139,4 +139,143 @@ def _heap(random: Random) -> list[Part]:
     return parts
 
 
-MAKERS = (_solid, _table, _seat, _shelves, _stand, _figure, _heap)
+def _base(random: Random, width: float, depth: float, top: float) -> list[Part]:
+    """A block that stands on the floor, or on short feet."""
+    foot = top * random.uniform(0.1, 0.45) * (random.random() < 0.45)
+    feet = _legs(random, width, depth, foot) if foot else []
+    return [*feet, _upright("box", 0, 0, foot, top, width, depth)]
+
+
+def _sofa(random: Random, width: float = 1.0) -> list[Part]:
+    depth, seat, back, thick = random.uniform((0.3, 0.3, 0.22, 0.07), (0.58, 0.52, 0.5, 0.15))
+    arm, rest = random.uniform((0.04, 0.35), (0.14, 1))
+    parts = [
+        *_base(random, width, depth, seat),
+        _upright("box", 0, depth - thick, seat, seat + back, width, thick),
+        _upright("box", 0, depth - 1.4 * thick, seat, seat + back * random.random(), width, thick),
+    ]
+    if random.random() < 0.85:
+        top = seat + rest * back
+        parts += [_upright("box", x * (width - arm), 0, seat, top, arm, depth) for x in (-1, 1)]
+    return parts
+
+
+def _armchair(random: Random) -> list[Part]:
+    return _sofa(random, random.uniform(0.35, 0.75))
+
+
+def _corner_sofa(random: Random) -> list[Part]:
+    width, depth, seat, back, thick = random.uniform(
+        (1.1, 0.35, 0.3, 0.25, 0.07), (1.7, 0.5, 0.5, 0.45, 0.14)
+    )
+    wing = random.uniform(1.5 * depth, width)
+    parts = [
+        _upright("box", 0, -depth, 0, seat, width, depth),
+        _upright("box", 0, -thick, seat, seat + back, width, thick),
+        _upright("box", width - depth, -wing, 0, seat, depth, wing),
+        _upright("box", thick - width, -depth, seat, seat + back / 2, thick, depth),
+    ]
+    side = random.choice([depth, wing])
+    return [*parts, _upright("box", width - thick, -side, seat, seat + back, thick, side)]
+
+
+def _bed(random: Random) -> list[Part]:
+    width, top, head, board = random.uniform((0.45, 0.25, 0.1, 0.03), (1, 0.65, 0.7, 0.08))
+    frame = width + random.choice([0, 0, random.uniform(0, 0.3)])
+    parts = [
+        *_base(random, width, 1, top),
+        _upright("box", 0, 1, 0, top + head, frame, board),
+        _upright("box", 0, 0.75, top, top + random.uniform(0.02, 0.18), 0.8 * width, 0.17),
+    ]
+    if random.random() < 0.4:
+        parts.append(_upright("box", 0, -1, 0, top + head * random.random(), width, board))
+    return parts
+
+
+def _cabinet(random: Random) -> list[Part]:
+    width, depth, height = random.uniform((0.35, 0.25, 0.8), (1, 0.6, 2))
+    if random.random() < 0.7:
+        parts = _base(random, width, depth, height * random.uniform(0.6, 1))
+    else:
+        under, lip = random.uniform((0.3, 0), (0.8, 0.1))
+        parts = [
+            *_legs(random, width, depth, under * height),
+            _upright("box", 0, 0, under * height, height, width + lip, depth + lip),
+            _upright("box", 0, 0, 0.1, 0.18, width * random.integers(2), depth),
+        ]
+    return parts
+
+
+def _desk(random: Random) -> list[Part]:
+    depth, height, top, wide = random.uniform((0.3, 0.7, 0.05, 0.15), (0.6, 1.15, 0.2, 0.35))
+    parts = [_upright("box", 0, 0, height - top, height, 1, depth)]
+    for x in (-1, 1):
+        side = random.choice([0.03, wide])
+        parts.append(_upright("box", x * (1 - side), 0, 0, height, side, depth))
+    if random.random() < 0.5:
+        low, high = random.uniform((0, 1), (0.6, 1.7)) * height
+        parts.append(_upright("box", 0, depth, low, random.choice([height, high]), 1, 0.03))
+    return parts
+
+
+def _screen(random: Random) -> list[Part]:
+    height, thick, neck, foot = random.uniform((1.1, 0.04, 0.05, 0.2), (1.7, 0.13, 0.45, 0.55))
+    bulge = random.choice([0, random.uniform(0, 0.2), random.uniform(0, 0.7)])
+    return [
+        _upright(str(random.choice(["box", "cylinder"])), 0, 0, 0, 0.08, foot, 0.7 * foot),
+        _upright("box", 0, thick, 0, neck + height / 2, random.uniform(0.06, 0.25), 0.07),
+        _upright("box", 0, 0, neck, neck + height, 1, thick),
+        _upright("box", 0, bulge, neck + 0.15 * height, neck + 0.85 * height, 0.7, bulge + 0.01),
+    ]
+
+
+def _tub(random: Random) -> list[Part]:
+    depth, height, wall, floor = random.uniform((0.35, 0.45, 0.04, 0.1), (0.8, 0.9, 0.12, 0.6))
+    return [
+        _upright("box", 0, 0, 0, floor * height, 1, depth),
+        *(_upright("box", x * (1 - wall), 0, 0, height, wall, depth) for x in (-1, 1)),
+        *(_upright("box", 0, z * (depth - wall), 0, height, 1, wall) for z in (-1, 1)),
+    ]
+
+
+def _pedestal(random: Random) -> list[Part]:
+    """A bowl on a foot, before a tank: a toilet or a basin."""
+    width, reach, rim, foot = random.uniform((0.4, 0.5, 0.85, 0.5), (0.55, 0.75, 1.2, 0.9))
+    tank, thick, height = random.uniform((0.4, 0.17, 0.4), (0.65, 0.3, 1.1))
+    return [
+        _upright("cylinder", 0, 0.2, 0, rim, foot * width, reach),
+        _upright("ball", 0, 0, 0.2 * rim, 1.15 * rim, width, reach),
+        _upright("cylinder", 0, 0, 0.75 * rim, rim, width, reach),
+        _upright("box", 0, reach + thick / 2, rim * random.random(), rim + height, tank, thick),
+    ]
+
+
+def _vehicle(random: Random) -> list[Part]:
+    """On wheels, on legs or with wings."""
+    width, height, clear, at = random.uniform((0.12, 0.25, 0.05, -0.3), (0.45, 0.5, 0.15, 0.3))
+    style = random.integers(3)
+    if style == 0:
+        roof = clear + height * random.uniform(1.3, 1.9)
+        return [
+            *_legs(random, 0.4, 0.7, clear),
+            _upright("box", 0, 0, clear, clear + height, 0.4, 1),
+            _upright("box", 0, at, clear, roof, 0.34, random.uniform(0.3, 0.6)),
+        ]
+    if style == 1:
+        return [
+            *_legs(random, 0.8 * width, 0.5, 6 * clear + height),
+            _upright("ball", 0, 0, 6 * clear, 6 * clear + 2 * height, width, 0.8),
+            _upright("ball", 0, 0.8, 6 * clear + height, 6 * clear + 3 * height, width / 2, 0.25),
+        ]
+    return [
+        _upright("ball", 0, 0, 0, 0.8 * height, 0.4 * height, 1),
+        _upright("cylinder", 0, at, 0.1, 0.17, random.uniform(0.6, 1.1), 0.8 * width),
+        _upright("box", 0, 0.85, 0.1, 0.17, 0.35, 0.1),
+        _upright("box", 0, 0.85, 0.1, 0.5, 0.03, 0.1),
+    ]
+
+
+MAKERS = (
+    *(_solid, _table, _seat, _shelves, _stand, _figure, _heap, _sofa, _armchair, _corner_sofa),
+    *(_bed, _cabinet, _desk, _screen, _tub, _pedestal, _vehicle),
+)

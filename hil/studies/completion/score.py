@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from hil.completion.complete import complete
-from hil.completion.model import KINDS, load_model
+from hil.completion.model import NAMED, load_model
 from hil.errors import InputError
 from hil.files.shapes import Up
 from hil.studies.completion.examples import Example
@@ -45,7 +45,7 @@ def score(
     wideband model implies it. With no `grid`, benches vary at random. `held_out` scores only the
     shapes that training on the same file leaves out, and `every` only each so many.
     """
-    wideband = wideband or (model not in KINDS and load_model(model, None).solver == "wideband")
+    wideband = wideband or (model not in NAMED and load_model(model, None).solver == "wideband")
     path = load_model(model, wideband).path
     chosen = gather_shapes(shapes, up)
     if held_out:

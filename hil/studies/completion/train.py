@@ -99,7 +99,8 @@ def train(
     if imaging:
         progress(f"simulating and imaging {solved} objects")
         with open_executor(cluster, workers) as executor:
-            seen, held = images.gather(own, solved, seed, work / "imaged", executor)
+            solids = own or list(procedural_shapes(solved))
+            seen, held = images.gather(solids, solved, seed, work / "imaged", executor)
         images.teach(trainer, seen, steps, batch, half, progress)
         card["calibration"] = images.calibrate(trainer.network, held)
     else:

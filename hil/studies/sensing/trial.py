@@ -63,16 +63,14 @@ class Trial:
         }
 
 
-def run_trial(
-    folder: Path,
+def trial_tables(
     scene: dict[str, Any],
     surface: str = "pin-32x32-2bit",
     patterns: int = 200,
     seed: int = 0,
-    overwrite: bool = False,
     views: int = 1,
-) -> Trial:
-    """Leaves sense-bench.toml, sense.toml and sense.h5. `scene` has the simulated room's keys."""
+) -> tuple[Tables, Tables]:
+    """The bench's and the campaign's."""
     if surface not in BENCHES:
         raise InputError(
             f"No simulated room is laid out for this surface. {suggest(surface, BENCHES)}"
@@ -87,13 +85,24 @@ def run_trial(
         size_m *= TURNING
     room = {"kind": "room", "center": region["roi_center"], "size": size_m} | scene
     simulation = {"seed": seed, **_FLAWS, "scene": room}
+    return {"surface": {"profile": surface}, **tables, "simulation": simulation}, {"sense": sense}
+
+
+def run_trial(
+    folder: Path,
+    scene: dict[str, Any],
+    surface: str = "pin-32x32-2bit",
+    patterns: int = 200,
+    seed: int = 0,
+    overwrite: bool = False,
+    views: int = 1,
+) -> Trial:
+    """Leaves sense-bench.toml, sense.toml and sense.h5. `scene` has the simulated room's keys."""
     bench_path, campaign_path, out = (
         folder / n for n in ("sense-bench.toml", "sense.toml", "sense.h5")
     )
-    files = {
-        bench_path: {"surface": {"profile": surface}, **tables, "simulation": simulation},
-        campaign_path: {"sense": sense},
-    }
+    bench_tables, campaign_tables = trial_tables(scene, surface, patterns, seed, views)
+    files = {bench_path: bench_tables, campaign_path: campaign_tables}
     for path in (*files, out):
         check_new(path, overwrite)
     for path, contents in files.items():
