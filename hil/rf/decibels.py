@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 FLOOR_DB = -300.0  # stands for nothing at all, which JSON and plots cannot hold as -inf
+LEVEL_UNITS = {"1": "dB", "sqrt(mW)": "dBm", "full scale": "dBFS"}  # by the amplitude's unit
 
 
 def power_db(power: ArrayLike) -> Any:

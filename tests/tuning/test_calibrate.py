@@ -199,6 +199,15 @@ def test_positions_in_centimetres_give_no_cable_delay(tmp_path):
     assert "which are in metres" in findings(results)
 
 
+@pytest.mark.parametrize("tx", [[-0.7, 0, 0.7], [-1, 0, 5]])
+def test_one_position_in_centimetres_gives_no_cable_delay_either(tmp_path, tx):
+    typed = {"tx": [100 * metres for metres in tx], "rx": [1.5, 0.3, 2.5]}
+    results, _ = calibrate(
+        tmp_path, profile=SMALL, geometry=typed, simulation={"scene": {"tx": tx}}
+    )
+    assert results["calibration"]["cable_delay_s"] is None
+
+
 def test_sound_benches_with_rough_positions_are_left_alone():
     scores = score_orders(range(12), workers=1)
     assert all(

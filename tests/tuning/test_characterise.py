@@ -237,6 +237,7 @@ def test_what_cannot_work_is_refused(keys, cause):
     [
         "run,left,angle,right,remark\n1,-3.5,-10,-9,ok\n1,-6,0,-7\n1,-8,10,-2",
         "Chamber, May\nAngle (deg);left;right\n-10;-3,5;-9\n0;-6;-7\n10;-8;-2",
+        "angle,left,right,Mean\n-10,-3.5,-9,-6\n0,-6,-7,-6.5\n10,-8,-2,-5\nTotal,-17.5,-18,-17.5",
         "beam,azimuth,S21 (dB)\nleft,10,-8\nleft,0,-6\nleft,-10,-3.5\n"
         "right,-10,-9\nright,0,-7\nright,10,-2",
         "id,angle_deg,beam,freq_mhz,db,phase_deg\n"
@@ -254,6 +255,26 @@ def test_tables_as_labs_keep_them(tmp_path, text):
     np.testing.assert_allclose(
         20 * np.log10(abs(scan.values[..., 0].T)), [[-3.5, -6, -8], [-9, -7, -2]]
     )
+
+
+def test_totals_references_phases_and_aims_are_no_beams_or_axes(tmp_path):
+    def scan(text):
+        (tmp_path / "t.csv").write_text(text)
+        return scan_of_table(tmp_path / "t.csv")
+
+    rows = scan(
+        "beam,-2,-1,0,1,2\n"
+        + "".join(f"{n},-1,-2,-3,-4,-5\n" for n in ("a", "Total", "Metal plate"))
+    )
+    assert (rows.names, rows.notes, rows.plate.shape) == (
+        ["a"],
+        ["Not read as beams: Total."],
+        (5, 1),
+    )
+    wide = scan("angle_deg,a_db,b_db,b_phase_deg,a_deg\n0,0,-20,180,90\n1,0,-20,180,90")
+    np.testing.assert_allclose(wide.values[..., 0], [[1j, -0.1]] * 2, atol=1e-9)
+    long = scan("angle_deg,steering_deg,db\n0,-30,-1\n1,-30,-2\n0,30,-3\n1,30,-4")
+    assert (long.names, len(long.axes)) == (["-30", "30"], 1)
 
 
 @pytest.mark.parametrize(

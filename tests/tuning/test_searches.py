@@ -139,6 +139,7 @@ def test_the_reference_is_the_best_of_all_patterns(tmp_path, users):
 def test_near_the_best(rooms, keys, most_db):
     score = rooms.score(1, keys)
     assert -0.05 < score["loss_db"] < most_db and score["above_noise"]
+    assert not (rooms.receiver and "rich_scattering" in score)  # a modem cannot tell
 
 
 def test_objectives_of_two_users():

@@ -95,7 +95,10 @@ def limits(inspection: Inspection, settling: Settling, model: SurfaceModel) -> l
             "keeps its drawn gain, and a dead one may pass for a fade. Reduce echoes or noise."
         )
     if inspection.cable_delay_s is None:
-        notes.append("The cable delay needs phase, a sweep, and a clear wave that fits [geometry].")
+        notes.append(
+            "The cable delay needs phase, a sweep whose step is fine enough for the whole path, "
+            "and a clear wave that fits [geometry], which is in metres."
+        )
     if settling.bounds_s is None:
         notes.append("The signal was too weak to follow the settling.")
     return notes

@@ -19,6 +19,7 @@ from hil.tuning.wavefronts.probes import KnownField
 
 _MOST_WAVEFRONTS = 6
 _KNOT_SPAN = 0.04  # share of the frequency over which an element's error is taken as constant
+_FAR_M, _ROUGH_M = 20.0, 1.0  # beyond which no curvature shows; and a typed path's error
 _CLEAR = 0.8  # share of the field that wavefronts must explain, for the rest to be the surface's
 
 
@@ -84,8 +85,11 @@ class Inspection:
         self.delay_s = self._delay_s(fit) if coherent and fit and len(frequencies_hz) > 1 else None
         self.cable_delay_s = None
         if self.delay_s is not None and antennas_m is not None and self.order.fits_geometry:
-            air_m = np.linalg.norm(antennas_m - model.positions_m.mean(axis=0), axis=1).sum()
-            self.cable_delay_s = self._wrapped_s(self.delay_s - air_m / LIGHT_M_S)
+            legs_m = np.linalg.norm(antennas_m - model.positions_m.mean(axis=0), axis=1)
+            cables_s = self.delay_s - legs_m.sum() / LIGHT_M_S
+            # A far antenna's distance shows only in the delay, which must then be long enough.
+            if legs_m.max() < _FAR_M or cables_s > -_ROUGH_M / LIGHT_M_S:
+                self.cable_delay_s = self._wrapped_s(cables_s)
 
     def _separate(self) -> None:
         self.states = elements.typical_states(self.link.contributions, self.drawn)

@@ -199,7 +199,7 @@ class Order:
                 }
                 better = [way for way in ways if offs[way] < min(_AIM, off - _AIM)]
                 bends = [np.linalg.norm(each.bends) for each in (wave, expected)]
-                bent = np.ptp(bends) > _BEND_RAD + _BEND_SHARE * max(bends)
+                bent = np.ptp(bends) > _BEND_RAD + _BEND_SHARE * min(bends)
                 if better or off > 2 * _AIM or bent:
                     self.fits_geometry = False
                     self.suspected += [way for way in better if way not in self.suspected]

@@ -11,12 +11,12 @@ from hil.campaign.schema import Field
 from hil.campaign.store.runfile import Run
 from hil.errors import InputError
 from hil.files.settings import suggest
+from hil.rf.decibels import LEVEL_UNITS
 from hil.tuning.characterise.prediction import AntennaRange
 from hil.tuning.characterise.scan import Scan, ScanAxis, amplitudes_of, check_size
 
 PLATE, NOTHING, UNIFORM, STATE = "plate", "nothing", "uniform", "state"  # tags
 STEERED = "beam_azimuth_deg", "beam_elevation_deg"  # labels
-_LEVEL_UNITS = {"1": "dB", "sqrt(mW)": "dBm", "full scale": "dBFS"}
 _SAME_DEG = 0.05  # angles that were only read back count as one stop within this
 _BLOCK_ROWS = 4096
 Predictor = Callable[
@@ -78,7 +78,7 @@ def scan_of_run(
         coherent,
         described.unit
         if described.unit.startswith("dB")
-        else _LEVEL_UNITS.get(described.unit, "dB"),
+        else LEVEL_UNITS.get(described.unit, "dB"),
         reference(PLATE),
         reference(NOTHING),
         reference(UNIFORM),

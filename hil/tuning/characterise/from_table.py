@@ -15,12 +15,22 @@ from hil.rf.decibels import amplitude_of
 from hil.tuning.characterise.scan import Scan, ScanAxis, check_size
 
 _ANGLE = re.compile(
-    r"(angle|azimuth|elevation|theta|phi|pan|tilt|az|el)(_?[\[(]?(deg\w*|°)[\])]?)?|(?!phase).+_deg"
+    r"(angle|azimuth|elevation|theta|phi|pan|tilt|az|el)(_?[\[(]?(deg\w*|°)[\])]?)?|.+_deg"
 )
 _LENGTH = re.compile(r"[xyz](_?[\[(]?m[\])]?)")
 _LEVEL = re.compile(r"(.*[_\[(])?db[mi]?[\])]?")
 _FREQUENCY = re.compile(r"(?:f(?:req\w*?)?_?[\[(]?)?([kmg]?)hz[\])]?")
-_BEAM = ("beam", "pattern", "name")
+_BEAM = re.compile(
+    r"(beam|pattern|name|aim|steer(ing|ed)?|target)(_(id|name|number|angle|azimuth))?"
+    r"(_?[\[(]?(deg\w*|°)[\])]?)?"
+)
+# Rows and columns that are no beams, by their whole name.
+_IN_DB = r"(_?[\[(]?db[mi]?[\])]?)?:?"
+_SUMMARY = re.compile(rf"((grand_|sub)?totals?|sum|mean|average|avg|median|std_?(dev)?){_IN_DB}")
+_REFERENCES = {
+    "plate": re.compile(rf"(metal_)?plate{_IN_DB}"),
+    "nothing": re.compile(rf"(nothing|no_surface|no_ris|empty(_room)?){_IN_DB}"),
+}
 _HERTZ = {"": 1.0, "k": 1e3, "m": 1e6, "g": 1e9}
 _NUMBER = re.compile(r"[-+−]?\d+(?:[.,]\d+)?(?:[eE][-+]?\d+)?")
 _ONE_NUMBER = re.compile(rf"[^\d+\-−]*({_NUMBER.pattern})\D*")
@@ -33,9 +43,48 @@ _FORMS = (
 
 
 def scan_of_table(path: Path) -> Scan:
+    """A "plate" and a "nothing" among the beams are the references, and a "total" is left out."""
+    scan = _every_curve(path)
+    names = list(map(column_name, scan.names))
+    found = {
+        key: beam
+        for key, pattern in _REFERENCES.items()
+        for beam, name in enumerate(names)
+        if pattern.fullmatch(name)
+    }
+    sums = [beam for beam, name in enumerate(names) if _SUMMARY.fullmatch(name)]
+    if not (beams := sorted({*range(len(names))} - {*sums, *found.values()})):
+        return scan
+    plate, nothing = (scan.values[:, found[key]] if key in found else None for key in _REFERENCES)
+    return replace(
+        scan,
+        values=scan.values[:, beams],
+        names=[scan.names[beam] for beam in beams],
+        plate=plate,
+        nothing=nothing,
+        notes=scan.notes + _passed_over([scan.names[beam] for beam in sums]),
+    )
+
+
+def _passed_over(headings: list[str]) -> list[str]:
+    return [f"Not read as beams: {'; '.join(headings[:6])}."] if headings else []
+
+
+def _is_phase(name: str, names: list[str]) -> bool:
+    return "phase" in name or (name.endswith("_deg") and f"{name[:-4]}_db" in names)
+
+
+def _axes(names: list[str]) -> list[str]:
+    """An angle that was steered to names the beam, unless nothing else moves."""
+    placed = [n for n in names if _ANGLE.fullmatch(n) or _LENGTH.fullmatch(n)]
+    placed = [name for name in placed if not _is_phase(name, names)]
+    return [name for name in placed if not _BEAM.fullmatch(name)] or placed
+
+
+def _every_curve(path: Path) -> Scan:
     for _, cells in islice(read_rows(path), 100):
         names = [column_name(cell) for cell in cells]
-        if axes := [name for name in names if _ANGLE.fullmatch(name) or _LENGTH.fullmatch(name)]:
+        if axes := _axes(names):
             return _by_stop(read_table(path, axes), dict(zip(names, cells, strict=True)), axes)
         if len(cells) > _LEAST_HEADED_ANGLES:
             numbers = [match[1] for cell in cells[1:] if (match := _ONE_NUMBER.fullmatch(cell))]
@@ -79,6 +128,8 @@ def _by_beam(path: Path, heading: list[str], angles_deg: np.ndarray) -> Scan:
 
 def _by_stop(table: TextTable, headings: dict[str, str], axes: list[str]) -> Scan:
     """A row for each stop with a column for each beam, or a row for each value."""
+    kept = [n for n, row in enumerate(table.rows) if not _sums_up(row, table.names.index(axes[0]))]
+    table = replace(table, lines=[table.lines[n] for n in kept], rows=[table.rows[n] for n in kept])
     if not (count := len(table.rows)):
         raise InputError(f"{table.path} has no rows.")
     path = table.path
@@ -95,22 +146,22 @@ def _by_stop(table: TextTable, headings: dict[str, str], axes: list[str]) -> Sca
             used.add(name)
         elif name in ("f", "freq", "frequency"):
             raise InputError(f"{path}: give the column {name} its unit, as in frequency_mhz.")
-    rest = [name for name in table.names if name and name not in {*used, *_BEAM}]
-    beam = next((name for name in _BEAM if name in table.names), None)
-    phase = next((name for name in rest if name.startswith("phase")), None)
+    naming = [name for name in table.names if _BEAM.fullmatch(name) and name not in axes]
+    phases = [name for name in table.names if _is_phase(name, table.names)]
+    rest = [name for name in table.names if name and name not in {*used, *naming, *phases}]
     levels = [name for name in rest if _LEVEL.fullmatch(name)]
     if {"re", "im"} <= set(rest):
         given, levels = table.matrix(["re", "im"], allow_missing=True) @ [[1], [1j]], ["re"]
     else:
         # Unless headings say dB, a level is told from a count or a remark by being negative.
-        levels = levels or [n for n in rest if n != phase and _has_negatives(table.texts(n))]
-        if not levels or ((beam or phase) and len(levels) > 1):
+        levels = levels or [n for n in rest if _has_negatives(table.texts(n))]
+        if not levels or (naming and len(levels) > 1):
             raise InputError(f"{path}: it is not clear which column holds the level. {_FORMS}")
         given = _amplitudes(path, table.matrix(levels, allow_missing=True), levels)
-        if phase:
-            given = given * np.exp(1j * np.radians(table.matrix([phase], allow_missing=True)))
+        if phases := _phases_of(levels, phases):
+            given = given * np.exp(1j * np.radians(table.matrix(phases, allow_missing=True)))
     numbers: dict[str, int] = {}
-    texts = table.texts(beam) if beam else []
+    texts = [", ".join(cells) for cells in zip(*map(table.texts, naming), strict=True)]
     beam_of = np.array(
         [[numbers.setdefault(text, len(numbers))] for text in texts] or [list(range(len(levels)))]
     )
@@ -123,9 +174,28 @@ def _by_stop(table: TextTable, headings: dict[str, str], axes: list[str]) -> Sca
         raise table.error(again, axes[0], "this beam has been at this position in an earlier row.")
     values.flat[cells] = given
     scan_axes = [_axis(name) for name in axes]
+    notes = _passed_over([headings[n] for n in rest if n not in levels and len(levels) > 1])
+    coherent = np.iscomplexobj(given)
     return Scan(
-        scan_axes, stops, values, frequencies_hz, names, np.iscomplexobj(given), _unit(levels)
+        scan_axes, stops, values, frequencies_hz, names, coherent, _unit(levels), notes=notes
     )
+
+
+def _sums_up(cells: list[str], angle: int) -> bool:
+    """A spreadsheet's last row, which has a word or nothing for its angle."""
+    if _NUMBER.fullmatch("".join(cells[angle : angle + 1])):
+        return False
+    return any(_SUMMARY.fullmatch(column_name(cell)) for cell in cells)
+
+
+def _phases_of(levels: list[str], phases: list[str]) -> list[str]:
+    """The column of each level's phase in degrees, or none unless all are certain."""
+    phases = [name for name in phases if "rad" not in name]
+    if len(levels) == len(phases) == 1:
+        return phases
+    stems = {re.sub(r"phase|deg\w*|[\W_]", "", name): name for name in phases}
+    own = [stems.get(re.sub(r"db[mi]?\W*$|[\W_]", "", name), "") for name in levels]
+    return own if all(own) else []
 
 
 def _has_negatives(texts: list[str]) -> bool:

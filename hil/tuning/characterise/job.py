@@ -70,7 +70,15 @@ class Characterise(PatternKeys):
             labels = {key: np.array([*own, LABELS[key]]) for key, own in labels.items()}
             tags.append(UNIFORM)
         visits = partial(
-            _Visits, surface, reading, coherent, list(grid.positions), patterns, tags, labels
+            _Visits,
+            surface,
+            reading,
+            column,
+            coherent,
+            list(grid.positions),
+            patterns,
+            tags,
+            labels,
         )
         stops = int(grid.size * adaptive.SHARE) if self.adapt else grid.size
         return Plan(
@@ -146,6 +154,7 @@ class _Visits:
 
     surface: str
     reading: Reading
+    column: int  # of the frequency that the cuts are for
     coherent: bool
     axes: list[str]
     patterns: np.ndarray
@@ -172,7 +181,7 @@ class _Visits:
                 self._publish()
 
     def _publish(self) -> None:
-        column, stops = len(self._frequencies_hz) // 2, sorted(self.traces)
+        column, stops = min(self.column, len(self._frequencies_hz) - 1), sorted(self.traces)
         heard = [
             self.traces[stop][: min(self.tags.count("point"), _LIVE_BEAMS), column]
             for stop in stops

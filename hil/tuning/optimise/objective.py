@@ -11,7 +11,7 @@ from hil.bench.readings import is_decibels
 from hil.files.plugins import find_plugin, is_reference
 from hil.files.settings import Place, Settings, suggest
 from hil.files.units import Decibels, Hertz
-from hil.rf.decibels import power_db, power_of
+from hil.rf.decibels import LEVEL_UNITS, power_db, power_of
 from hil.tuning.spectrum import Spectrum
 
 _GIVE_A_TARGET = 'give either frequency = "5.53 GHz" or band = ["5.5 GHz", "5.6 GHz"]'
@@ -88,6 +88,14 @@ class Objective:
         """The frequency that counts in the first reading, or the ends of its band."""
         return np.unique(self.spectra[0].frequencies_hz[self.targets[0][[0, -1]]]).tolist()
 
+    @property
+    def reads_true_levels(self) -> bool:
+        """Whether every reading is a field or a power, and none is rounded."""
+        return not any(
+            each.reading.step or (_is_linear(each) and not each.reading.unit.endswith("W"))
+            for each in self.spectra
+        )
+
     def values(self, read: Mapping[str, np.ndarray]) -> list[np.ndarray]:
         """(K, F) amplitudes of each reading."""
         return [spectrum.values(read[spectrum.reading.name]) for spectrum in self.spectra]
@@ -129,7 +137,7 @@ def _is_linear(spectrum: Spectrum) -> bool:
 
 def _level_unit(spectrum: Spectrum) -> str:
     unit = spectrum.reading.unit
-    return {"1": "dB", "sqrt(mW)": "dBm", "full scale": "dBFS"}.get(unit, unit)
+    return LEVEL_UNITS.get(unit, unit)
 
 
 def _function(name: str | None, place: Place) -> Callable[[dict[str, float]], float] | None:

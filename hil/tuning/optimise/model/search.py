@@ -64,12 +64,14 @@ class ModelSearch:
                 posterior.add(values)
         if any(posterior.wavefronts is None for posterior in self.posteriors):
             self._refit()
-        session.facts |= {
-            "used_phase": self._coherent,
-            "wavefronts": max(len(posterior.wavefronts or ()) for posterior in self.posteriors),
-            "explained": self._explained,
-            "rich_scattering": self._explained < tuned.RICH_BELOW,
-        }
+        session.facts["used_phase"] = self._coherent
+        # Rounding, or a rate's curve against power, spoils the fit as echoes would.
+        if history.objective.reads_true_levels:
+            session.facts |= {
+                "wavefronts": max(len(posterior.wavefronts or ()) for posterior in self.posteriors),
+                "explained": self._explained,
+                "rich_scattering": self._explained < tuned.RICH_BELOW,
+            }
         session.adjust = None if self._null else self._adjust
         return history.answer(session.remember(lambda: {"choices": self._final()})["choices"])
 
