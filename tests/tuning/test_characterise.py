@@ -33,6 +33,11 @@ def test_beams_of_known_form_beside_an_echo(seed):
     assert stops <= len(GRID_DEG) / (3 if len(LineArray(seed).waves) < 32 else 2.5)
 
 
+@pytest.mark.parametrize("seed", [1, 2, 5])
+def test_an_echo_too_near_to_gate_is_subtracted(seed):
+    assert (abs(LineArray(seed, apart_ns=(2, 4)).errors()[0]) < LIMITS).all()
+
+
 def test_uncertainties_are_the_size_of_the_errors():
     found = [LineArray(seed, phase=False, snr_db=35).errors()[:2] for seed in range(8)]
     errors, stated = (np.concatenate(part) for part in zip(*found, strict=True))
@@ -309,8 +314,17 @@ def test_glasgows_real_beams_point_where_they_were_aimed(data):
     found = characterise_file(
         path, 3.58e9, array="s21", dimensions=["rx_deg", "beam=aim_deg", "frequencies"]
     )
-    assert found.gate.span_s[0] > 16.6 / 3e8  # the way there and back, and then the cables
+    assert found.gate.delay_s > 16.6 / 3e8  # the way there and back, and then the cables
     assert all(abs(beam["pointing_error_deg"]) < 4 for beam in found.beams[2:10])
+
+
+@pytest.mark.parametrize("name", ["tx90", "tx120"])
+def test_the_gate_keeps_a_real_surfaces_prompt_reflection_and_ringing(data, name):
+    path = data / "ris-measured" / "glasgow" / f"{name}.npz"
+    scan = scan_of_arrays(path, "s21", ["rx_deg", "beam", "frequencies"])
+    gated, raw = (analyse(scan, 3.58e9, gate).levels_db for gate in (True, False))
+    strong = np.fmax(gated, raw) > np.nanmax(raw) - 4  # where the site's echoes matter little
+    assert abs(np.mean((gated - raw)[strong])) < 1 and np.max((gated - raw)[strong]) < 3
 
 
 @pytest.mark.parametrize(("name", "share"), [("tx90", 0.6), ("tx120", 0.81)])

@@ -117,8 +117,13 @@ def analyse(
     if found:
         notes.append(
             f"An echo whose path is within {_RESOLVED_CELLS * found.cell_s * LIGHT_M_S:.2g} m "
-            "of the surface's stays in the figures. A wider sweep parts them."
+            "of the surface's may stay in the figures. A wider sweep parts them."
         )
+        if found.near:
+            notes.append(
+                "An arrival close to the surface's has another pattern, so it was subtracted as an "
+                "echo. If it is part of your surface, switch the gate off."
+            )
     else:
         notes.append(f"Echoes stay in the figures and are not in their uncertainties: {why_not}.")
     states = None
@@ -131,7 +136,7 @@ def analyse(
     step = len(scan.frequencies_hz) // _MOST_FREQUENCIES + 1
     few = np.arange(column % step, len(scan.frequencies_hz), step)
     scan, column = scan.at(few), column // step
-    rival = found.widened(1).apply(raw).at(few) if found else None
+    rival = found.rival().apply(raw).at(few) if found else None
     predicted = _predicted(scan, column, predictor)
     cuts = [
         [BeamCut.of(scan, beam, axis, column) for axis in range(len(scan.axes))]
@@ -168,7 +173,8 @@ def _beam(
     for axis, cut in enumerate(cuts):
         along.append({})
         if cut:
-            figures, errors = cut.measured(BeamCut.of(rival, beam, axis, column) if rival else None)
+            other = BeamCut.of(rival, beam, axis, column) if rival else None
+            figures, errors = cut.measured(other, len(scan.names))
             model = predicted and BeamCut.of(predicted, beam, axis, column)
             expected = model.figures(model.main_lobe()) if model else None
             along[-1] = figures | {"uncertainty": errors, "predicted": expected}

@@ -11,7 +11,9 @@ from hil.tuning.characterise.lobes import HALF_POWER_DB, climb, edges, fitted_to
 from hil.tuning.characterise.scan import Scan
 
 Figures = dict[str, float]  # NaN for one that the data does not give
-_DRAWS = 10
+_DRAWS, _FEW_DRAWS, _MANY_BEAMS = 24, 8, 64  # of the bootstrap; and for more beams than that
+# Errors of reading figures off the finely drawn curve, as beams without noise show them.
+_READING_STEPS, _READING_DB = 0.03, 0.01
 _TWIN_DB = 3.0  # the lobe that was aimed at is the main one, unless another is stronger by more
 _SQUINT_SHARE, _SQUINT_POINTS = 0.05, 7  # of the frequency to each side, in which peaks are found
 
@@ -136,15 +138,16 @@ class BeamCut:
             slope = np.polyfit((band_hz[near] - band_hz[column]) / 1e9, peaks, 1)[0]
         return figures | {f"squint_{self.unit}_per_ghz": slope}
 
-    def measured(self, rival: "BeamCut | None" = None) -> tuple[Figures, Figures]:
+    def measured(self, rival: "BeamCut | None", beams: int) -> tuple[Figures, Figures]:
         """The figures and their uncertainties. `rival` is the same beam through another gate."""
         main_lobe = self.main_lobe()
         figures = self.figures(main_lobe)
         if not self.cut.stands_out:
             unknown = dict.fromkeys(figures, math.nan)
             return unknown | {"peak_db": figures["peak_db"]}, unknown
-        plates = self.plate.resampled(_DRAWS) if self.plate else [None] * _DRAWS
-        drawn = zip(self.cut.resampled(_DRAWS), plates, strict=True)
+        draws = _FEW_DRAWS if beams > _MANY_BEAMS else _DRAWS
+        plates = self.plate.resampled(draws) if self.plate else [None] * draws
+        drawn = zip(self.cut.resampled(draws), plates, strict=True)
         table = np.array(
             [
                 [each.get(key, math.nan) for key in figures]
@@ -154,6 +157,8 @@ class BeamCut:
         own = np.array(list(figures.values()))
         counts = np.isfinite(table).sum(axis=0)
         variances = np.nansum((table - own) ** 2, axis=0) / np.where(counts, counts, np.nan)
+        least = {"db": _READING_DB, self.unit: _READING_STEPS * np.diff(self.cut.fine[:2])[0]}
+        variances += np.square([least.get(key.rpartition("_")[2], 0) for key in figures])
         if rival:
             other = rival.figures(main_lobe)
             variances += np.nan_to_num(own - [other.get(key, math.nan) for key in figures]) ** 2

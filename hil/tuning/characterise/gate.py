@@ -2,13 +2,19 @@
 
 Leakage and the room's own echoes are the same under every pattern, so the surface is where the
 delay profile differs most between patterns. The gate ends midway to the nearest other arrivals.
+
+A real surface is itself several arrivals: a prompt reflection, and then its elements' ringing. To
+cut between them would make a mirror lobe that is not there. They are told from echoes by having
+the surface's own radiation pattern.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from hil.rf.decibels import power_db
+from hil.tuning.characterise.near_echoes import NearArrivals
 from hil.tuning.characterise.scan import Scan
 
 # A cell is one over the span of the sweep. Set on closed-form beams with echoes, which the tests
@@ -24,6 +30,10 @@ _LEAST_CELLS, _MARGIN_CELLS = 1.0, 2.5  # to each side; and beyond that spread
 _OWN_SHARE = 0.1  # of what arrives by way of the surface, at least, changes with the pattern
 _SHOULDER = 0.5  # of the steepest fall so far
 _CELLS_PER_DB = 0.02  # by which the gate's end moves from midway towards a weaker arrival
+# Set on those beams, and on the two Glasgow tiles' sweeps.
+_RINGING_PERIODS, _OWN_LIKENESS = 20, 0.2  # of the carrier; least share that follows the surface
+_SLOPE_CELLS = 2.5  # a gate that is narrower on a side needs the near echoes taken off first
+_RIVAL_CELLS = 1.0, 0.5  # without near echoes, and with them
 _SAMPLED_TRACES, _BLOCK_VALUES = 4000, 1_000_000
 
 
@@ -36,6 +46,7 @@ class Gate:
     delays_s: np.ndarray  # of the profiles, with the surface in the middle
     everything: np.ndarray  # mean power
     changing: np.ndarray  # and the part of it that changes with the pattern
+    near: NearArrivals | None  # where an echo is so near that it must be subtracted
 
     @property
     def cell_s(self) -> float:
@@ -45,7 +56,9 @@ class Gate:
     def span_s(self) -> tuple[float, float]:
         return self.delay_s - self.before * self.cell_s, self.delay_s + self.after * self.cell_s
 
-    def widened(self, cells: float) -> "Gate":
+    def rival(self) -> "Gate":
+        """A wider one that might as well have been chosen."""
+        cells = _RIVAL_CELLS[self.near is not None]
         return replace(self, before=self.before + cells, after=self.after + cells)
 
     def apply(self, scan: Scan) -> Scan:
@@ -59,16 +72,21 @@ class Gate:
         size = _PADDING * count
         padded_hz = np.arange(size) / (count * self.cell_s)
         impulse = Network(f=padded_hz, f_unit="Hz", s=np.eye(1, size)[0])
-        start_s, stop_s = -self.before * self.cell_s, self.after * self.cell_s
+        start_s, stop_s = (
+            self.cell_s * np.maximum([self.before, self.after], _SLOPE_CELLS) * [-1, 1]
+        )
         kernel = time_gate(impulse, start_s, stop_s, window="boxcar", fft_window=None, t_unit="s")
         passed = fft.fft(kernel.s[:, 0, 0]).astype(np.complex64)
-        turned = np.exp(2j * np.pi * self.delay_s * self.frequencies_hz) * _window(count)
+        turned = np.exp(2j * np.pi * self.delay_s * self.frequencies_hz).astype(np.complex64)
         weights = fft.ifft(fft.fft(_window(count), size) * passed)[:count][kept].astype(
             np.complex64
         )
 
         def gated(traces: np.ndarray) -> np.ndarray:
-            rows = traces.reshape(-1, count) * turned.astype(np.complex64)
+            rows = traces.reshape(-1, count) * turned
+            if self.near:
+                rows -= self.near.outside(self.before, self.after, rows)
+            rows *= _window(count).astype(np.float32)
             blocks = np.array_split(rows, rows.size // _BLOCK_VALUES + 1)
             done = [fft.ifft(fft.fft(block, size) * passed)[:, :count][:, kept] for block in blocks]
             return (np.concatenate(done) / weights).reshape(*traces.shape[:-1], -1)
@@ -120,27 +138,41 @@ def find_gate(scan: Scan) -> Gate:
     own = changing * np.minimum(changing / (_OWN_SHARE * everything + 1e-37), 1)
     middle, first = len(own) // 2, int(own.argmax())
     if by_pattern:
-        near = np.roll(own, middle - first)
-        strong = [n for n in _peaks(near) if near[n] > near[middle] * 10 ** (-_FIRST_DB / 10)]
+        own = np.roll(own, middle - first)
+        strong = [n for n in _peaks(own) if own[n] > own[middle] * 10 ** (-_FIRST_DB / 10)]
         first += min((n for n in strong if n > middle // 2), default=middle) - middle
     everything, changing = (np.roll(each, middle - first) for each in (everything, changing))
     cell_s = _cell_s(scan.frequencies_hz)
     delay_s = first % len(changing) * cell_s / _PADDING
+    traces = some * np.exp(2j * np.pi * delay_s * scan.frequencies_hz).astype(np.complex64)
+    arrivals = NearArrivals.of(traces.reshape(-1, count))
+
+    def is_own(cells: float) -> bool:
+        periods = abs(cells) * cell_s * scan.frequencies_hz.mean()
+        return periods < _RINGING_PERIODS and arrivals.likeness(cells, traces) > _OWN_LIKENESS
+
     before, after = (
-        _reach(everything[middle::step], changing[middle::step], count) for step in (-1, 1)
+        _reach(everything[middle::step], changing[middle::step], count, step, is_own)
+        for step in (-1, 1)
     )
     delays_s = delay_s + (np.arange(len(changing)) - middle) * cell_s / _PADDING
-    return Gate(scan.frequencies_hz, delay_s, before, after, delays_s, everything, changing)
+    near = arrivals if min(before, after) < _SLOPE_CELLS else None
+    return Gate(scan.frequencies_hz, delay_s, before, after, delays_s, everything, changing, near)
 
 
 def _peaks(profile: np.ndarray) -> np.ndarray:
     return np.flatnonzero((profile[1:-1] > profile[:-2]) & (profile[1:-1] >= profile[2:])) + 1
 
 
-def _reach(everything: np.ndarray, changing: np.ndarray, count: int) -> float:
+def _reach(
+    everything: np.ndarray,
+    changing: np.ndarray,
+    count: int,
+    side: int,
+    is_own: Callable[[float], bool],
+) -> float:
     """Cells to keep on one side, from profiles that start at the surface's peak."""
     spread = int(np.argmax(changing < changing[0] * 10 ** (-_SPREAD_DB / 10))) or len(changing)
-    reach = spread / _PADDING + _MARGIN_CELLS
     least = max(changing[0] * 10 ** (-_ARRIVAL_DB / 10), 4 * np.median(everything))
     others = [n for n in _peaks(everything) if n > _PADDING and everything[n] > least]
     # One that is too near to make a peak makes a shoulder, where the fall slackens.
@@ -148,7 +180,12 @@ def _reach(everything: np.ndarray, changing: np.ndarray, count: int) -> float:
     slack = slope > _SHOULDER * np.minimum.accumulate(slope)
     shoulders = (n for n in _peaks(slope) if slack[n] and slope[n] < 0 and everything[n] > least)
     others += [n + _PADDING // 2 for n in shoulders if n > _PADDING]
-    if others:
-        weaker_db = power_db(changing[0]) - power_db(everything[min(others)])
-        reach = min(reach, min(others) / _PADDING / 2 + _CELLS_PER_DB * weaker_db)
+    last, reach = 0, np.inf  # the surface's own last arrival
+    for n in sorted(others):
+        if not is_own(side * n / _PADDING):
+            weaker_db = power_db(changing[0]) - power_db(everything[n])
+            reach = (last + n) / _PADDING / 2 + _CELLS_PER_DB * weaker_db
+            break
+        last = n
+    reach = min(reach, max(spread, last) / _PADDING + _MARGIN_CELLS)
     return round(_PADDING * min(max(reach, _LEAST_CELLS), count / 2 - 2)) / _PADDING

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 HALF_POWER_DB = 10 * math.log10(2)
-_TOP_DB = 2.0  # of a lobe, to which a cubic is fitted, so that noise averages out
+_TOP_DB = 2.0  # of a lobe, to which a quartic is fitted, so that noise averages out
 _DIP_DB = 1.0  # by which the level must rise again for a lobe to have ended
 
 
@@ -48,8 +48,8 @@ def fitted_top(x: np.ndarray, levels_db: np.ndarray, top: int) -> tuple[float, f
     own = levels_db[low:high]
     if high - low < 8 or top in (0, len(x) - 1) or own.max() > levels_db[top]:
         return float(x[top]), float(levels_db[top])
-    cubic = np.polyfit(np.linspace(-1, 1, len(own)), own, 3)
-    fitted = np.polyval(cubic, np.linspace(-1, 1, 1001))
+    quartic = np.polyfit(np.linspace(-1, 1, len(own)), own, 4)
+    fitted = np.polyval(quartic, np.linspace(-1, 1, 1001))
     return float(x[low] + (x[high - 1] - x[low]) * fitted.argmax() / 1000), float(fitted.max())
 
 

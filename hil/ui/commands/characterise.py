@@ -8,6 +8,8 @@ import typer
 import hil
 from hil.ui.commands.common import AsJson, Overwrite, show
 
+_PRINTED_BEAMS = 32
+
 commands = typer.Typer()
 
 
@@ -38,6 +40,7 @@ def characterise(
     from hil.tuning.characterise.analysis import characterise_file
     from hil.ui.progress import watching
     from hil.ui.report.characterise import write_figures
+    from hil.ui.report.characterise_charts import shown_beams
 
     try:
         frequency_hz = TypeAdapter(RadioHertz).validate_python(frequency) if frequency else None
@@ -65,4 +68,9 @@ def characterise(
     summary: dict[str, Any] = found.summary()
     if out:
         summary["files"] = write_figures(found, out, title, overwrite)
+    if not as_json and len(found.beams) > _PRINTED_BEAMS:
+        summary["beams"] = [summary["beams"][n] for n in shown_beams(found, _PRINTED_BEAMS)]
+        summary["notes"].append(
+            f"These are the best at some stops. beams.csv and --json have all {len(found.beams):,}."
+        )
     show(summary, as_json)
