@@ -54,6 +54,7 @@ def doctor(bench_file: FileOrDict | Bench) -> dict[str, Any]:
             link.attempt(partial(check_link, bench, link.problems))
     return {
         "ok": not any(finding.problems for finding in findings.values()),
+        "data": bench.stand_in.describe()["kind"] if bench.stand_in else "devices",
         "devices": {
             name: finding.facts | {"problems": list(dict.fromkeys(finding.problems))}
             for name, finding in findings.items()

@@ -22,6 +22,7 @@ def summary_of(run: Run) -> dict[str, Any]:
         "job": run.job,
         "status": run.status,
         "points": len(run),
+        "data": (run.header["stand_in"] or {"kind": "devices"})["kind"],
         "faults": Counter(event["kind"] for event in events)["fault"],
         "results": run.summaries,
     }
@@ -50,7 +51,6 @@ def run_info(run: str | os.PathLike[str]) -> dict[str, Any]:
             "cause": opened.cause or None,
             "points_planned": header["total"] if opened.status != "finished" else None,
             "duration_s": float(opened.time_s[-1] - opened.time_s[0]) if len(opened) else None,
-            "data": (header["stand_in"] or {"kind": "devices"})["kind"],
             "software": header["software"],
             "devices": {name: device["identity"] for name, device in header["devices"].items()},
             "arrays": {name: opened.file[name].shape for name in opened.names},

@@ -63,6 +63,8 @@ def doctor(
             for problem in problems:
                 print(f"  problem: {problem}")
         print("The bench is ready." if report["ok"] else "Fix the problems above, then try again.")
+        if (data := report["data"]) != "devices":
+            print(f"No real device was used. For the lab, remove [{data}] from {bench}.")
         show({"bundle": report.get("bundle")}, as_json)
     raise typer.Exit(0 if report["ok"] else 1)
 
