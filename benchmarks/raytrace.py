@@ -9,10 +9,10 @@ from common import scratch, table
 import hil
 from hil.rf.propagation import direction
 from hil.sim.world import THERMAL_DBM_HZ
+from hil.studies.tuning.optimum import best_level, true_terms
 
 BUDGETS = (24, 48, 300)
 PLACEMENTS, HZ, SNR_DB, BANDWIDTH_HZ = 12, 5.55e9, 30, 1e3
-BOARD = f"rows = 16\ncolumns = 16\npitch = [0.02, 0.013]\nfrequency = {HZ}"
 VNA = {"profile": "keysight-pna", "start": 5.5e9, "stop": 5.6e9, "points": 11, "power": 0}
 ROOM = """<scene version="2.1.0">
 <bsdf type="itu-radio-material" id="walls">
@@ -32,12 +32,9 @@ def shortfall_db(bench, folder, keys):
     world, at_hz = bench.stand_in.world, np.array([HZ])
     world.scene.static = lambda pair, wavenumbers: np.zeros(len(wavenumbers))
     world.scene.changed()
-    waves = world.scene.channel(at_hz, 0.0, 0.0).elements
-    terms = np.hstack([waves * world.flaws.reflection(np.full(256, s), at_hz) for s in (0, 1)])
+    terms, best = true_terms(world, HZ)[1], best_level(world, HZ)
     floor_db = THERMAL_DBM_HZ + 10 * np.log10(BANDWIDTH_HZ)
     world.noise_figure_db = 10 * np.log10(terms.var(axis=1).sum()) - SNR_DB - floor_db
-    aims = np.exp(2j * np.pi * np.arange(3600) / 3600)[:, None, None]
-    best = (terms * aims).real.max(axis=2).sum(axis=1).max()
     campaign = {"optimise": {"frequency": HZ} | keys}
     hil.run_campaign(campaign, bench, folder / "run.h5", overwrite=True)
     reached = abs(world.s21_of(world.pattern(np.inf), at_hz, 0.0)[0])
@@ -50,7 +47,6 @@ def main():
 
     rows = []
     with scratch() as folder:
-        (folder / "board.toml").write_text(BOARD)
         (folder / "room.xml").write_text(ROOM)
         trimesh.creation.box(bounds=[[-5, -5, 0], [5, 5, 3]]).export(folder / "room.obj")
         for name, (file, origin, facing, range_m) in SCENES.items():
@@ -63,7 +59,7 @@ def main():
                 towards = direction(rng.uniform(-60, 60, 2), rng.uniform(-15, 15, 2))
                 tx_m, rx_m = rng.uniform(*range_m, (2, 1)) * towards
                 tables = {
-                    "surface": {"profile": folder / "board.toml"},
+                    "surface": {"profile": "open-source-ris"},
                     "receiver": VNA | {"if_bandwidth": BANDWIDTH_HZ},
                     "geometry": {"tx": tx_m, "rx": rx_m},
                     "simulation": {"seed": seed, "scene": scene | {"cache": folder / "rays"}},

@@ -9,7 +9,9 @@ from hil.bench.bench import load_bench
 from hil.errors import InputError
 from hil.rf.antennas import horn
 from hil.rf.drift import interleave, remove_drift
-from hil.rf.propagation import LIGHT_M_S
+from hil.rf.propagation import LIGHT_M_S, direction
+from hil.studies.tuning.chamber import read_levels
+from hil.studies.tuning.optimum import best_level
 from hil.ui.cli import build
 
 FREE_SPACE = {"echoes": 0, "static": -300}
@@ -107,3 +109,21 @@ def test_the_search_reaches_the_levels_measured_in_the_bochum_chamber(data, tmp_
     assert all(abs(r["simulated_db"] - r["measured_db"]) < 1 for r in summary["geometries"])
     assert summary["turntable_within_60_degrees"]["rms_db"] < 1
     assert "Turntable" in (tmp_path / "report.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize(("on_db", "short_db"), [(0, 5.7), (-20, 0.6)])
+def test_bochums_searches_fall_short_of_the_free_space_optimum(data, tmp_path, on_db, short_db):
+    """The figures are those of a separate script, with the same formula and nothing fitted."""
+    profile = {"rows": 16, "columns": 16, "pitch": [0.025, 0.02]}
+    profile["states"] = {"gains": [0, on_db], "phases": [0, 180]}
+    levels = read_levels(data / "ris-measured" / "rub-s21" / "s21_magnitude.csv")
+    shorts_db, over_plate_db = [], []
+    for place, traces in levels.items():
+        if place[0] != -place[2] and "max_elementwise" in traces:
+            tx, rx = ((place[n + 1] * direction(place[n])).tolist() for n in (0, 2))
+            scene = FREE_SPACE | {"tx": tx, "rx": rx, "antenna_gain": 16.8}
+            world = world_of(tmp_path, profile, scene=scene, state_spread=0, cable_gain=16.8)
+            shorts_db.append(20 * np.log10(best_level(world, 5375e6)) - traces["max_elementwise"])
+            over_plate_db.append(traces["max_elementwise"] - traces["metal_plate"])
+    assert [np.mean(shorts_db), np.std(shorts_db)] == pytest.approx([short_db, 0.35], abs=0.15)
+    assert np.median(over_plate_db) == pytest.approx(20.5, abs=0.05)

@@ -50,6 +50,23 @@ def test_noise_is_never_maximised(tmp_path, flaw, keys, receiver):
     assert not hil.open_run(tmp_path / "run.h5").summaries["optimise"]["above_noise"]
 
 
+def test_a_clear_signal_stands_out_though_the_search_repeats_nothing(tmp_path):
+    def search(session, budget):
+        patterns = session.bench.model.random_patterns(budget, np.random.default_rng(0))
+        power = 10 ** (session.score(patterns) / 10)
+        return np.tensordot(power - power.mean(), patterns, 1) > 0
+
+    bench = {
+        "surface": {"profile": "open-source-ris"},
+        "receiver": {"profile": "keysight-pna", "frequency": "5.53 GHz"},
+        "simulation": {"scene": {"distance": [1, 5]}},
+    }
+    summary = hil.run_campaign(
+        {"optimise": {"method": search, "budget": 48}}, bench, tmp_path / "r.h5"
+    )
+    assert summary["results"]["optimise"]["above_noise"]
+
+
 def test_too_few_measurements_claim_nothing(tmp_path):
     summary = optimise(tmp_path, AT | {"budget": 3}, simulation={"dead_share": 1})[0]
     assert not summary["above_noise"]

@@ -36,7 +36,7 @@ def compare_with_chamber(data: Path, out: Path, overwrite: bool = False) -> dict
 
     `data` holds s21_magnitude.csv and turntable_5375mhz.csv.
     """
-    levels = _read_levels(data / "s21_magnitude.csv")
+    levels = read_levels(data / "s21_magnitude.csv")
     turned = read_table(
         data / "turntable_5375mhz.csv", ["surface_deg", "all_off", "max_elementwise"]
     )
@@ -108,7 +108,7 @@ def summarise(comparison: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _read_levels(path: Path) -> dict[Place, dict[str, float]]:
+def read_levels(path: Path) -> dict[Place, dict[str, float]]:
     table = read_table(path, [*_PLACE, "trace", str(MHZ)])
     levels: dict[Place, dict[str, float]] = {}
     places = np.array([table.numbers(name) for name in _PLACE]).T.tolist()

@@ -23,6 +23,9 @@ from hil.tuning.optimise.session import SearchSession
 SHOWN = 3e-4  # a chance of noise below this shows the result to be real
 NOISE = 5e-3  # and one above this, with so many unlike patterns, that there is no signal
 ENOUGH_PATTERNS = 6
+# The pairing check's own test of two patterns is further evidence. With phases, noise passes it
+# about a tenth as often as this, but the tests here use its repeats again.
+_SEEN_BEFORE = 0.05
 _FEW = 4  # values in a trace, below which one repeat does not show the noise
 _STEADY = 0.003  # rms share of its amplitude, by which even a good bench drifts during a search
 
@@ -30,7 +33,7 @@ _STEADY = 0.003  # rms share of its amplitude, by which even a good bench drifts
 def chance_of_noise(session: SearchSession, baseline: int, noise: Mapping[str, Any]) -> float:
     """`baseline` is a point's number, and the last point is the check.
 
-    `noise` has the variance of three repeats of each reading, where the session has taken them.
+    `noise` has the variance of three repeats of each reading, if the pairing check saw it change.
     """
     objective = session.objective
     served = session.sizes[: objective.served]
@@ -42,7 +45,8 @@ def chance_of_noise(session: SearchSession, baseline: int, noise: Mapping[str, A
     levels = amplitude_of(objective.served_db(np.array(session.levels_db)))
     # A sum is served by any one of its readings, and the weakest only by them all.
     together = min if objective.keys.combine == "sum" else max
-    return min(
+    seen_before = all(r.name in noise and r.phase == "coherent" for r in readings[: len(served)])
+    return (_SEEN_BEFORE if seen_before else 1) * min(
         together(by_repeats),
         _beyond_the_start(levels, readings[0]),
         _beyond_the_baseline(levels, baseline, readings[0]),
