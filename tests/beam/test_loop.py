@@ -13,6 +13,7 @@ from hil.beam.detectors.boxes import Detections, no_boxes
 from hil.beam.files import fit_file
 from hil.beam.pipeline import watch as watch_module
 from hil.beam.predictor.model import load_model
+from hil.beam.predictor.samples import Samples
 from hil.beam.probing.readings import strengths
 from hil.campaign.runner import resume, run_campaign
 from hil.control import Control
@@ -52,7 +53,7 @@ def campaign(trial, folder, text):
 
 def test_few_probes_keep_nearly_the_exhaustive_rate(trial, usual):
     assert usual.share > 0.98
-    assert usual.probes_each < 4
+    assert usual.probes_each < 2.5
     assert max(share for _, share in usual.baselines((12,))["Most frequent beams"]) < 0.8
 
 
@@ -87,13 +88,17 @@ def test_a_knocked_camera_costs_nothing_and_is_followed(trial):
     truth = trial.run(300, "knock", {"simulation": {"scene": {"knock": knock}}})
     assert truth.achieved[21:75].sum() > 0.97 * truth.rates[21:75].max(axis=2).sum()
     assert re.search(r"has moved by about \+[456]% ", events(trial.folder / "knock.h5"))
-    misses = [  # 5 beams if the model has not followed; a model from 20 sweeps has its own errors
-        abs(track["beams"][0] % 64 - truth.rates[frame, 0].argmax() % 64)
-        for frame, decision in enumerate(decisions(trial.folder / "knock.h5")[45:105], 45)
+    followed = [  # from 2 s after the knock: the carrier's box, its first beam, and the best beam
+        (track["box"], track["beams"][0], truth.rates[frame, 0].argmax())
+        for frame, decision in enumerate(decisions(trial.folder / "knock.h5")[81:], 81)
         for track in decision["tracks"]
-        if track["id"] == decision["users"][0]["track"]
+        if track["id"] == decision["users"][0]["track"] and truth.powers[frame].max() > 0.3
     ]
-    assert len(misses) > 40 and np.mean(misses) < 2
+    boxes, first, best = map(np.array, zip(*followed, strict=True))
+    unshifted = load_model(trial.folder / "beam-calibration.h5").rank(Samples(boxes), 1)[:, 0]
+    assert len(best) > 100 and np.median(abs(unshifted % 64 - best % 64)) >= 3
+    misses = first % 64 - best % 64
+    assert abs(misses.mean()) < 0.5 and np.mean(abs(misses) <= 1) > 0.9
 
 
 def test_the_radio_is_followed_while_the_camera_is_dead(trial):

@@ -96,5 +96,6 @@ def test_the_loop_keeps_most_of_the_power_on_real_data(data):
     assert (len(train), len(test)) == (1543, 453)
     assert (train.powers.argmax(axis=1) == train.beams).all()
     share, probes = beam_real.power_and_probes(test, *replay(fit_model(train), test))
-    assert share > 0.98
-    assert probes < 2.4
+    assert share > 0.97 and probes < 1.7
+    share, probes = beam_real.power_and_probes(test, *replay(fit_model(train), test, 0.003))
+    assert share > 0.985 and probes < 3.2

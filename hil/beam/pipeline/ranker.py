@@ -2,6 +2,7 @@
 
 from collections import deque
 from concurrent.futures import Executor
+from dataclasses import replace
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from hil.beam.tracking.tracks import Tracker
 
 # Tuned with the constants of `hil.beam.tracking`.
 _BLIND_S = 0.2  # how long tracks outlive their camera or detector
+_EMPTY_S = 5.0  # a view that has no tracks for longer may be a covered one
 _OVERHANG = 0.02  # of the image, past which a coasting track has left it
 _COAST_ERROR = 0.3  # share of the way that a track has coasted
 _CUT_WIDTHS, _CUT_ROWS = 0.3, 0.5  # error of a box at the picture's edge: across, and in beams up
@@ -44,7 +46,7 @@ class Ranker:
         self._response = response
         self._recent: deque[Ranking] = deque(maxlen=8)
         self._relearned: list[dict[int, np.ndarray]] = [{} for _ in range(cameras)]
-        self._count = 0
+        self._count, self._tracked_s = 0, -np.inf
 
     @property
     def views(self) -> dict[int, CameraModel]:
@@ -57,6 +59,10 @@ class Ranker:
             self.trackers[camera].forget(time_s - _BLIND_S)
         parts = [self._columns(camera, time_s) for camera in range(len(self.trackers))]
         ranking = Ranking(self._count, time_s, *map(np.concatenate, zip(*parts, strict=True)))
+        if (ranking.beams >= 0).any():
+            self._tracked_s = time_s
+        if time_s - self._tracked_s < _EMPTY_S and len(dead) < len(self.trackers):
+            ranking = replace(ranking, watching=True)
         self._recent.append(ranking)
         self._count += 1
         return ranking

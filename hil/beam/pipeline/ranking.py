@@ -30,6 +30,7 @@ class Ranking:
     spreads: np.ndarray  # (T, 2) expected error of the place
     relearned: np.ndarray  # (T, 2) how far learning has moved its place since the track began
     beams: np.ndarray  # (T, RANKED), best first
+    watching: bool = False  # a camera that the model knows has had tracks lately
 
     def row_of(self, key: Key | None) -> int | None:
         if key is None:
@@ -53,12 +54,14 @@ class Ranking:
         return np.where(np.isnan(apart), np.inf, apart + slip + stale)
 
     def to_message(self, body: dict[str, Any]) -> Message:
-        arrays = {field.name: getattr(self, field.name) for field in fields(self)[2:]}
-        return Message("beam.ranked", body | {"number": self.number, "time_s": self.time_s}, arrays)
+        arrays = {field.name: getattr(self, field.name) for field in fields(self)[2:-1]}
+        about = {"number": self.number, "time_s": self.time_s, "watching": self.watching}
+        return Message("beam.ranked", body | about, arrays)
 
     @classmethod
     def from_message(cls, message: Message) -> "Ranking":
-        return cls(message.body["number"], message.body["time_s"], **message.arrays)
+        body = message.body
+        return cls(body["number"], body["time_s"], **message.arrays, watching=body["watching"])
 
     def described(self) -> list[dict[str, Any]]:
         columns = self.keys, self.features[:, :4].round(4), self.classes, self.beams

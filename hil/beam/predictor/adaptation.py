@@ -18,13 +18,18 @@ from hil.beam.predictor.association import carriers
 from hil.beam.predictor.interface import Observation, Prediction, PredictorSetup
 from hil.beam.predictor.view import CameraModel, fit_view
 
+# Tuned on seeds of the simulated street that are not scored.
 _AHEAD_S = 0.05  # step over which a velocity is mapped
 _REMEMBERED, _BORNE_OUT = 100, 0.4  # sightings, and the share of them that must be explained
 _EXPLAINED = 12.0  # squared deviations
 _SHARED_ERROR = 4.0  # sightings of one object repeat its error, so each counts for less
 _DRIFT = 1e-5  # of a knock, allowed at each sighting
 _KNOCK_SIGHTINGS = 4
-_LARGEST_KNOCK, _NOTABLE_KNOCK = 0.12, 0.025  # of the image's width
+# Shares of the image's width: the largest, usual and least shifts, and the least that is reported.
+_LARGEST_KNOCK, _USUAL_KNOCK, _LEAST_KNOCK, _NOTABLE_KNOCK = 0.12, 0.06, 0.012, 0.025
+_KNOCK_SLACK = (0.15, 0.5)  # beams of misfit: a knock may tilt the camera, so rows count for less
+_KNOCK_MISFIT = 2.0  # squared deviations, within which a shift puts a track on the radio
+_STALE_SHARE = 0.5  # of stored sightings: with fewer explained, the camera is fitted afresh
 _LASTING = 60  # explained sightings, after which a shift is reported
 _KEPT, _REVIEW = 150, 40  # sightings stored for a fresh fit, and how often one is considered
 _APART = 1.0  # beams that a radio must move before it is stored again
@@ -107,12 +112,11 @@ class AdaptivePredictor:
             shifted = np.tile(self.view.completed(features), (len(shifts), 1, 1))
             shifted[..., 0] -= shifts[:, None]
             misses = mapping.places(shifted.reshape(-1, 6)).reshape(-1, len(strays), 2) - places
-            # A knock may tilt the camera too, so the row is held to less.
-            costs = ((misses / np.add(mapping.scatter, (0.15, 0.5))) ** 2).sum(axis=2).mean(axis=1)
-            cost = costs.min() + (shifts[costs.argmin()] / 0.06) ** 2
-            if costs.min() < 2 and (best is None or cost < best[0]):
+            costs = ((misses / np.add(mapping.scatter, _KNOCK_SLACK)) ** 2).sum(axis=2).mean(axis=1)
+            cost = costs.min() + (shifts[costs.argmin()] / _USUAL_KNOCK) ** 2
+            if costs.min() < _KNOCK_MISFIT and (best is None or cost < best[0]):
                 best = cost, shifts[costs.argmin()], features
-        if best is None or abs(best[1]) < 0.012:
+        if best is None or abs(best[1]) < _LEAST_KNOCK:
             return False
         if self._unshifted is None:
             self._unshifted = mapping.weights.copy()
@@ -147,7 +151,7 @@ class AdaptivePredictor:
             self._until_review -= 1
         if self._until_review <= 0 and self._fitting is None:
             recent = list(self._stored)[-self._patience :]
-            if np.mean([seen.explained for seen in recent]) < 0.5:
+            if np.mean([seen.explained for seen in recent]) < _STALE_SHARE:
                 self._fitting = self._submit(recent if self.view else list(self._stored))
                 self._patience = min(2 * self._patience, _KEPT)
             else:

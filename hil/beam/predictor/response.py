@@ -35,6 +35,7 @@ class BeamResponse:
     sine: tuple[float, float] = (0.0, 0.0)
     # With few states, neighbouring beams can be the very same pattern. One probe does for all.
     distinct: np.ndarray | bool = True
+    rise: float = 0.0  # of the elevation's sine from one row to the next, where it is known
 
     @cached_property
     def places(self) -> np.ndarray:
@@ -106,12 +107,12 @@ def drawn_response(
         phase = (wavenumber(frequency_hz) * further_m).astype(np.float32)
         rows.append(abs((np.cos(phase) - 1j * np.sin(phase)) @ apertures))
     amplitudes = np.concatenate(rows)
-    first, second = codebook.directions(np.array([[0.0, 0.0], [1.0, 0.0]]))[:, 0].tolist()
-    sine = first, second - first
+    first, next_one = codebook.directions(np.array([[0.0, 0.0], [1.0, 1.0]])).tolist()
+    sine, rise = (first[0], next_one[0] - first[0]), next_one[1] - first[1]
     firsts = np.unique(codebook.patterns, axis=0, return_index=True)[1]
     distinct = np.isin(np.arange(len(codebook)), firsts)
     return BeamResponse(
-        codebook.shape, amplitudes / amplitudes.max(), _DRAWN_MISFIT, sine, distinct
+        codebook.shape, amplitudes / amplitudes.max(), _DRAWN_MISFIT, sine, distinct, rise
     )
 
 

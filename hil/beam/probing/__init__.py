@@ -6,5 +6,6 @@ response. The next probe is the one that most raises E[max over beams of the pos
 Probing stops once the expected regret is under the tolerance.
 
 The constants at the top of each module were tuned on seeds of the simulated street that are not
-scored, and on the training passes of DeepSense 6G scenario 5. Amplitudes are shares of the usual.
+scored, on the first 350 frames of the PETS 2009 clip, and on the training passes of
+DeepSense 6G scenario 5. Amplitudes are shares of the usual.
 """

@@ -13,6 +13,9 @@ import numpy as np
 from hil.beam.predictor.response import BeamResponse
 
 _CANDIDATES = 8  # beams compared at each step
+_RUNNER_UP = 0.2  # share of a point's vote for one beam that goes to its next best
+_NEGLIGIBLE = 1e-4  # of the likeliest point's weight
+_LIKELY_SILENT = 0.5  # from this chance of silence, probes go to the loudest beams
 _OFF_PEAK_MISFIT = 0.1  # of the gain: side lobes and other paths are poorly known
 _SLOPE = 0.15  # rms change of amplitude within a lattice cell one beam wide
 # A probe this long must win back all the power that the user loses during it. The cost goes with
@@ -46,6 +49,7 @@ class Hypothesis(NamedTuple):
     gain_spread: float
     columns: int  # of its lattice
     measured: bool = False  # the gain comes from readings of this place's best beam
+    gain_per_row: float = 0.0  # share by which it is higher for a place one row further on
 
 
 @cache
@@ -93,7 +97,7 @@ class GridPosterior:
         lattices = [_lattice(g.columns, 5 if response.free[1] else 1) for g in guesses]
         sizes = [len(lattice[0]) for lattice in lattices]
         self.guess_of = np.repeat(np.arange(len(guesses)), sizes)
-        chance, place, spread, velocity, gain, gain_spread, _, measured = (
+        chance, place, spread, velocity, gain, gain_spread, _, measured, gain_per_row = (
             np.array(column)[self.guess_of] for column in zip(*guesses, strict=True)
         )
         points, weights = (np.concatenate([each[n] for each in lattices]) for n in range(2))
@@ -106,7 +110,8 @@ class GridPosterior:
             shifted = response.entries(np.column_stack([place[:, 0], self.places[:, 1]]))
             here, there = response.amplitudes[[centre, shifted], response.ranked[centre, 0]]
             gain = gain * np.where(measured, np.minimum(here / (there + 1e-6), 2), 1)
-        self.gains, self._gain_variances = gain, gain_spread**2
+        self._tilts = np.exp(gain_per_row * spread[:, 1] * points[:, 1])
+        self.gains, self._gain_variances = gain * self._tilts, gain_spread**2
         total = chance @ weights + silence
         self.weights, self.silence = chance * weights / total, silence / total
         self.readings: list[ProbeReading] = []
@@ -146,10 +151,10 @@ class GridPosterior:
     def advise(self, time_s: float) -> ProbeAdvice:
         """For a beam applied at that moment."""
         response = self._response
-        live = np.flatnonzero(self.weights > 1e-4 * self.weights.max())
+        live = np.flatnonzero(self.weights > _NEGLIGIBLE * self.weights.max())
         entries, weights, gains = self._entries(time_s)[live], self.weights[live], self.gains[live]
         ranked = response.ranked[entries]
-        votes = (weights * gains**2)[:, None] * 0.2 ** np.arange(ranked.shape[1]) + 1e-300
+        votes = (weights * gains**2)[:, None] * _RUNNER_UP ** np.arange(ranked.shape[1]) + 1e-300
         support = np.bincount(ranked.ravel(), votes.ravel(), response.amplitudes.shape[1])
         beams = np.argsort(-support)[: min(_CANDIDATES, np.count_nonzero(support))]
         values = gains[:, None] * response.amplitudes[entries[:, None], beams]
@@ -169,7 +174,9 @@ class GridPosterior:
         unlisted = (gains * response.amplitudes[entries, ranked[:, 0]]) ** 2
         unlisted[(ranked[:, :1] == beams).any(axis=1)] = 0
         regret = weights @ (np.maximum(drawn.max(axis=1), unlisted) - drawn[:, best])
-        if self.silence > 0.5:  # no beam is worth anything until the radio has been heard
+        if (
+            self.silence > _LIKELY_SILENT
+        ):  # no beam is worth anything until the radio has been heard
             regret, worth = regret + powers[best], powers
         else:
             worth = 2 * np.sqrt(powers[best]) * self._worth(values, misfit_sd, weights, live)
@@ -204,13 +211,15 @@ class GridPosterior:
     def chances(self) -> np.ndarray:
         return np.bincount(self.guess_of, self.weights)
 
-    def estimate(self, guesses: list[int]) -> tuple[np.ndarray, np.ndarray, float]:
-        """Place, its variance, and gain, supposing that one of those guesses is right."""
+    def estimate(self, guesses: list[int]) -> tuple[np.ndarray, np.ndarray, float, float]:
+        """Place and gain, each with its variance, supposing that one of those guesses is right."""
         weights = (self.weights + 1e-300) * np.isin(self.guess_of, guesses)
         weights /= weights.sum()
         place = weights @ self.places
         variance = weights @ ((self.places - place) ** 2 + self._cells**2 / 12)
-        return place, variance, float(weights @ self.gains)
+        gains = self.gains / self._tilts
+        gain = float(weights @ gains)
+        return place, variance, gain, float(weights @ ((gains - gain) ** 2 + self._gain_variances))
 
 
 def _likelihood(miss: np.ndarray | float, variance: np.ndarray | float) -> np.ndarray:

@@ -11,14 +11,15 @@ import numpy as np
 from hil.beam.pipeline.ranking import Ranking, Sighting
 from hil.beam.predictor.response import BeamResponse
 from hil.beam.probing.grid_posterior import ProbeReading
-from hil.beam.probing.radio import BeamRadio
+from hil.beam.probing.radio import BeamRadio, Probe
 from hil.beam.probing.recovery_sweep import RecoverySweep, floor_of
 from hil.beam.probing.user import BeamChoice, User
 from hil.rf.decibels import amplitude_db
 
-TOLERANCE = 0.003
+TOLERANCE = 0.025
 MAX_PROBES = 8
 _FRAME_SHARE = 0.95  # of a frame's time, for probes
+_SLOW_S = 0.06  # with quicker probes a user may always have two, to tell a move from a fade
 _SIGHTING_S = 0.1  # between two lessons for the predictor
 _SIGHTING_VARIANCE = 0.3  # beams^2: a place that is less sure teaches nothing
 
@@ -45,6 +46,7 @@ class Prober:
         self._period_s, self._max_probes = period_s, max_probes
         self._sighted_s = [-math.inf] * users
         self._turn = 0
+        self._made: list[tuple[int, Probe]] = []  # every user hears each of a frame's probes
         self.spent = FrameProbes([], [])  # in the latest frame
 
     def expect(self, sweep_powers: np.ndarray) -> None:
@@ -70,17 +72,18 @@ class Prober:
         count, radio = len(self.users), self._radio
         free = {n: user for n, user in enumerate(self.users) if listening and n not in steered}
         # Probes that overran the frame would leave every user on a stale beam for the next.
-        room = max(int(_FRAME_SHARE * self._period_s / max(radio.probe_s, 1e-4)), 2 * count)
-        likely = [beam for beam in ranking.beams[:, 0].tolist() if beam >= 0]
+        least = count * (1 if radio.probe_s > _SLOW_S else 2)
+        room = max(int(_FRAME_SHARE * self._period_s / max(radio.probe_s, 1e-4)), least)
         swept = self._search.go_on(
-            free, likely, max(room - 2 * count, 1), recorded.swept if recorded else None
+            free, ranking, max(room - 2 * count, 1), recorded.swept if recorded else None
         )
         room -= len(swept)
+        self._made = [*swept]
         outcomes: list[dict[str, Any]] = [{}] * count
         self._turn += 1
         for waiting in reversed(range(count)):
             number = (self._turn - waiting) % count
-            probes = [[beam, _decibels(heard[number])] for beam, heard in swept]
+            probes = [[beam, _decibels(heard.amplitudes[number])] for beam, heard in swept]
             probe, choice = partial(self._probe, number, probes), BeamChoice("silent")
             given = dict(enumerate(recorded.by_user)).get(number, []) if recorded else None
             if (row := steered.get(number)) is not None:
@@ -89,7 +92,8 @@ class Prober:
                     choice = replace(choice, amplitude=probe(int(ranking.beams[row, 0])).amplitude)
             elif listening:
                 most = min(max(room - 3 * waiting // 2, 1), self._max_probes)
-                choice = free[number].serve(ranking, probe, radio, most, given)
+                overheard = [_reading(*made, number) for made in self._made]
+                choice = free[number].serve(ranking, probe, radio, most, given, overheard)
             room -= len(probes) - len(swept)
             if swept and choice.state in ("search", "silent"):
                 choice = replace(choice, state="sweep")
@@ -118,9 +122,13 @@ class Prober:
         return found
 
     def _probe(self, user: int, record: list[list[float]], beam: int) -> ProbeReading:
-        amplitudes, noise, time_s = self._radio.probe(beam, "probe")
-        record.append([beam, _decibels(amplitudes[user])])
-        return ProbeReading(beam, float(amplitudes[user]), float(noise[user]), time_s)
+        self._made.append((beam, heard := self._radio.probe(beam, "probe")))
+        record.append([beam, _decibels(heard.amplitudes[user])])
+        return _reading(beam, heard, user)
+
+
+def _reading(beam: int, heard: Probe, user: int) -> ProbeReading:
+    return ProbeReading(beam, float(heard.amplitudes[user]), float(heard.noise[user]), heard.time_s)
 
 
 def _outcome(choice: BeamChoice, held_s: float, probes: list[list[float]]) -> dict[str, Any]:

@@ -51,6 +51,8 @@ class BenchRadio:
         self.commanded_s: float | None = None  # the first use of the board since this was cleared
         self._session, self._patterns, self._link = session, codebook.patterns, link
         self.probe_s = probe_time_s(session.bench)
+        receivers = [session.bench.receivers[reading.receiver] for reading in link.readings]
+        self._lag_s = max((getattr(each, "lag_s", 0.0) for each in receivers), default=0.0)
         self._ended_s = self.now()
         self._shown: int | None = None
 
@@ -83,7 +85,8 @@ class BenchRadio:
         # After a fault or a pause, the trace is from the end of the wait, which was no usual one.
         longest_s = 3 * self.probe_s + 1e-3
         self.probe_s += 0.2 * (min(ended_s - chosen_s, longest_s) - self.probe_s)
-        time_s = ended_s - min(ended_s - began_s, longest_s) / 2
+        # A modem's reading tells of the moment one lag before it came.
+        time_s = ended_s - (min(ended_s - began_s, longest_s) + self._lag_s) / 2
         each = self._link.users // len(values)
         heard = [
             strengths_of(*pair, each) for pair in zip(self._link.readings, values, strict=True)

@@ -15,14 +15,17 @@ _ACCELERATION = np.array([2.0, 0.04])  # variance that the velocity gains: (beam
 # The angle to a passing vehicle changes its pace with the square of that pace. The share of the
 # speed that a second may add unforeseen: where the beams' angles are known, where not, and up.
 _TURN_KNOWN, _TURN_UNKNOWN, _TURN_UP = 0.15, 0.35, 0.06
-_ROW_DRIFT = 0.1  # beams^2 a second: a reflection off the ground shifts the best row
-_JITTER = 0.5  # share of a track's error that changes from frame to frame
+_ROW_DRIFT = 0.06  # beams^2 a second: a reflection off the ground shifts the best row
+_OFFSET_S = 1.0  # in which the antenna's offset wanders by the track's whole error
+_JITTER = 0.7  # share of a track's error that changes from frame to frame
 _UNKNOWN_SPEED = np.array([15.0, 1.0])  # beams per second
 _SPEED_ERROR = 0.3  # share of a track's speed, once that has been measured
+_LEAST_SPEED_ERROR = 0.1 * _UNKNOWN_SPEED
 _VOUCHED_SIGMAS, _VOUCHED_BEAMS = 3, 0.3  # within whose sum a track is where the radio is
 _MATCH = 16.0  # squared deviations within which a track may be the radio's
 _RIVAL_MARGIN, _RIVAL_FRAMES = 5.0, 4  # squared deviations, and for how long, to change track
 _JUMP = 6.0  # squared deviations past which a box has jumped
+_STRAYED = np.array([[1, 0, 1], [0, 9, 0], [1, 0, 1]])  # covariance for a squared beam of a jump
 _SEEN = np.array([1.0, 0.0, -1.0])  # the camera sees the place less the offset
 
 
@@ -71,7 +74,7 @@ class RadioKalmanFilter:
         growth = _ACCELERATION + (np.array(unforeseen) * self.velocity[0]) ** 2
         shape = np.array([[span_s**2 / 3, step_s / 2], [step_s / 2, 1]])
         self.covariance[:, :2, :2] += (growth * span_s)[:, None, None] * shape
-        self.covariance[:, 2, 2] += self._spread**2 * span_s
+        self.covariance[:, 2, 2] += self._spread**2 * span_s / _OFFSET_S
         self.covariance[1, ::2, ::2] += _ROW_DRIFT * self._response.free[1] * span_s
 
     def watch(self, ranking: Ranking, heard: bool) -> None:
@@ -102,7 +105,7 @@ class RadioKalmanFilter:
         self.covariance[:, :, 2] = self.covariance[:, :, 0]
         self.covariance[:, 2, 2] += (_JITTER * self._spread) ** 2
         known = np.isfinite(ranking.features[row, 4])
-        sd = (_SPEED_ERROR if known else 1.0) * abs(ranking.velocities[row]) + 0.1 * _UNKNOWN_SPEED
+        sd = (_SPEED_ERROR if known else 1.0) * abs(ranking.velocities[row]) + _LEAST_SPEED_ERROR
         self._measure(np.array([0, 1.0, 0]), ranking.velocities[row], sd**2)
 
     def _remember(self, ranking: Ranking, row: int) -> None:
@@ -114,7 +117,7 @@ class RadioKalmanFilter:
         miss = place - self.state @ _SEEN
         # Objects do not jump, but boxes do: when one is cut off, or when the camera is knocked.
         jumped = miss**2 > _JUMP * (self.covariance @ _SEEN @ _SEEN + jitter)
-        self.covariance[:, 2, 2] += jumped * 4 * miss**2
+        self.covariance[:, 2, 2] += jumped * (2 * miss) ** 2
         self._measure(_SEEN, place, jitter)
 
     def _measure(self, row: np.ndarray, value: np.ndarray, variance: np.ndarray) -> None:
@@ -130,5 +133,5 @@ class RadioKalmanFilter:
     def jump(self, place: np.ndarray, variance: np.ndarray) -> None:
         """The probes found the radio well away from where it should be."""
         miss = place - self.place
-        self.covariance += (miss**2)[:, None, None] * np.array([[1, 0, 1], [0, 9, 0], [1, 0, 1]])
+        self.covariance += (miss**2)[:, None, None] * _STRAYED
         self._measure(np.array([1.0, 0, 0]), place, variance)

@@ -22,7 +22,8 @@ def compare_with_covered(
     trials: Iterable[LoopTrial], lags_ms: Sequence[int], **keys: Any
 ) -> dict[str, Any]:
     """Each trial has been calibrated. It runs with the analyser, and with a modem for each lag."""
-    receivers = {"analyser": {}} | {f"modem_{lag}_ms": modem(lag / 1e3) for lag in lags_ms}
+    receivers: dict[str, dict[str, Any]] = {"analyser": {}}
+    receivers |= {f"modem_{lag}_ms": modem(lag / 1e3) for lag in lags_ms}
     runs: dict[str, list[dict[str, float]]] = {}
     for trial in trials:
         for receiver, changes in receivers.items():

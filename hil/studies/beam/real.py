@@ -74,6 +74,7 @@ def _closed_loop(train: Samples, test: Samples) -> dict[str, str]:
     starts = np.diff(np.asarray(test.tracks), prepend=-1) != 0
     choices: dict[str, baselines.Choices] = {
         "loop": replay(fit_model(boxed(train)), test),
+        "loop, tolerance 0.003": replay(fit_model(boxed(train)), test, 0.003),
         "most frequent": baselines.most_frequent(powers, np.asarray(train.beams), 3),
         "local search": baselines.local_search(powers, shape, 3, starts),
         "hierarchical sweep": baselines.hierarchical(powers, shape),

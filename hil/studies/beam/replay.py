@@ -8,7 +8,7 @@ from hil.beam.pipeline.ranker import Ranker
 from hil.beam.predictor.model import BeamModel
 from hil.beam.predictor.response import measured_response
 from hil.beam.predictor.samples import Samples
-from hil.beam.probing.prober import Prober
+from hil.beam.probing.prober import TOLERANCE, Prober
 from hil.beam.probing.radio import Probe
 
 
@@ -36,12 +36,12 @@ class _Recording:
         self.held = beam
 
 
-def replay(model: BeamModel, frames: Samples) -> Replayed:
+def replay(model: BeamModel, frames: Samples, tolerance: float = TOLERANCE) -> Replayed:
     """One camera and one user. The model goes on learning, as it does in the loop."""
     assert frames.times_s is not None and frames.powers is not None
     response = measured_response(model.shape, model.sweep_places, model.sweep_powers)
     radio, ranker = _Recording(), Ranker(1, model.views, response)
-    prober = Prober(radio, response, float(np.median(np.diff(frames.times_s))))
+    prober = Prober(radio, response, float(np.median(np.diff(frames.times_s))), 1, tolerance)
     prober.expect(model.sweep_powers)
     beams, probes = np.zeros((2, len(frames)), int)
     for frame, box in enumerate(frames.boxes):
