@@ -375,6 +375,6 @@ def test_two_modems_are_served_by_a_named_surface(tmp_path):
     assert "warning" not in run_campaign({"beam": job}, bench, tmp_path / "r.h5")["results"]["beam"]
     held = [user["beam"] for user in decisions(tmp_path / "r.h5")[-1]["users"]]
     sines = [x / np.hypot(x, z) for x, _, z in places_m.values()]
-    np.testing.assert_allclose(np.linspace(-0.866, 0.866, 64)[held], sines, atol=0.06)
+    np.testing.assert_allclose(np.linspace(-0.866, 0.866, 64)[held], sines, atol=0.04)
     with open_run(tmp_path / "r.h5") as run:
         assert run.states_wall[:].any() and not run.states_door[:].any()

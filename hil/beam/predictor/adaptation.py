@@ -30,7 +30,7 @@ _LARGEST_KNOCK, _USUAL_KNOCK, _LEAST_KNOCK, _NOTABLE_KNOCK = 0.12, 0.06, 0.012, 
 _KNOCK_SLACK = (0.15, 0.5)  # beams of misfit: a knock may tilt the camera, so rows count for less
 _KNOCK_MISFIT = 2.0  # squared deviations, within which a shift puts a track on the radio
 _STALE_SHARE = 0.5  # of stored sightings: with fewer explained, the camera is fitted afresh
-_LASTING = 60  # explained sightings, after which a shift is reported
+_LASTING = 35  # explained sightings, after which a shift is reported
 _KEPT, _REVIEW = 150, 40  # sightings stored for a fresh fit, and how often one is considered
 _APART = 1.0  # beams that a radio must move before it is stored again
 

@@ -80,6 +80,17 @@ class BeamResponse:
             serves = serves[~serves[:, beams[-1]]]
         return np.sort(beams)
 
+    def lobe(self, beam: int) -> tuple[np.ndarray, np.ndarray]:
+        """The middle and deviation of the places around a beam's own that it serves passably."""
+        from scipy.ndimage import label
+
+        serves = self.amplitudes[:, beam] >= _COVERED * self.amplitudes.max(axis=1)
+        lobes = label(serves.reshape(table_places(self.shape).shape[:2]))[0].ravel()
+        place = beam_places(self.shape)[beam]
+        own = lobes[self.entries(place)]
+        places = self.places[lobes == own] if own else place[None]
+        return places.mean(axis=0), places.std(axis=0)
+
     def locate(self, amplitudes: np.ndarray) -> np.ndarray:
         """The place that best explains the lobe around the peak of a whole sweep."""
         grid = beam_places(self.shape)[: len(amplitudes)]

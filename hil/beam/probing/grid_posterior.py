@@ -188,6 +188,13 @@ class GridPosterior:
             int(beams[best]), float(powers[best]), float(regret), float(worth.max()), probe
         )
 
+    def contrast(self, beam: int) -> int:
+        """The beam whose reading, beside that one's, would tell most about the place."""
+        shapes = self._response.amplitudes[self._entries(self._time_s)]
+        own = self.weights * shapes[:, beam]
+        apart = shapes - np.outer(shapes[:, beam], own @ shapes / (own @ shapes[:, beam] + 1e-12))
+        return int(((self.weights @ apart**2) * (self.weights @ shapes)).argmax())
+
     def _correct(self, values: np.ndarray, reading: ProbeReading, live: np.ndarray) -> None:
         """Trust a beam's own reading over the table, as far as its noise allows."""
         gains, floor = self.gains[live], self._floor.amplitude

@@ -81,7 +81,7 @@ class RecoverySweep:
             probes.append((beam, heard))
             for number in [n for n in self._enough if n in lost]:
                 if amplitudes[number] > max(self._enough[number], _LOUDER * lost[number].amplitude):
-                    lost[number].found(self._grid[beam], amplitudes[number], time_s)
+                    lost[number].found(beam, amplitudes[number], time_s)
                     if not self._first:
                         del self._enough[number]
                     elif given is None:  # the radio is served at once, and the sweep goes on later

@@ -1,8 +1,9 @@
 """Serve one radio: guess where it is, probe until sure enough, and choose its beam."""
 
 import math
+from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -54,6 +55,7 @@ _HEARD_SILENCE = 0.1  # a radio is heard once silence is less likely than this,
 _HEARD_SPREADS = (5.5, 3.0)  # and a probe was so far above the floor: if it was lost, and if not
 _SEARCH_REGRET = 0.003  # takes the place of the tolerance while a radio is lost
 _LEAST_WORTH = (0.5, 0.3)  # share of those that a probe must be expected to win back
+_STUCK_PROBES = 4  # of one beam in a row, after which another is tried
 _LEAST_STAKE = 0.67  # of the usual power: a weak signal is not worth more probes than this
 # While a track vouches for a radio, it may go unheard for so long, or for so many probes' time.
 _UNHEARD_S, _UNHEARD_PROBES = 0.35, 6
@@ -87,6 +89,7 @@ class User:
         self._wobble = _FIRST_WOBBLE_BEAMS**2 * response.free + 1e-6
         self._suspects = Reacquisition(response)
         self._served_s = -math.inf
+        self._probed: deque[int] = deque(maxlen=_STUCK_PROBES)
 
     @property
     def amplitude(self) -> float:
@@ -109,12 +112,12 @@ class User:
             self.level, self.kalman, self._heard, self._gain = None, None, False, 1.0
         self.floor = floor
 
-    def found(self, place: np.ndarray, amplitude: float, time_s: float) -> None:
-        """A sweep heard the radio near that place."""
+    def found(self, beam: int, amplitude: float, time_s: float) -> None:
+        """A sweep heard the radio somewhere in that beam's lobe."""
         assert self.level is not None
-        self.kalman = RadioKalmanFilter(
-            place, _STRAY_SPREAD**2 * self._response.free + 1e-6, time_s, self._response
-        )
+        place, spread = self._response.lobe(beam)
+        variance = np.maximum(spread, _STRAY_SPREAD) ** 2 * self._response.free + 1e-6
+        self.kalman = RadioKalmanFilter(place, variance, time_s, self._response)
         self._gain, self._heard = amplitude / self.level, False
         self.heard_s, self._missed = time_s, 0
 
@@ -145,13 +148,22 @@ class User:
         posterior = GridPosterior(self._response, guesses, silence, floor, time_s, radio.probe_s)
         for beam, amplitude, noise, read_s in () if self._heard else overheard:
             posterior.update(ProbeReading(beam, amplitude / level, noise / level, read_s))
-        advice, unasked = posterior.advise(time_s), len(posterior.readings)
+        advice, unasked = (
+            posterior.advise(
+                time_s,
+            ),
+            len(posterior.readings),
+        )
         if not given and self._is_sure(advice, time_s, radio.probe_s, given is not None):
             return self._choice(advice, posterior, level)
+        # Readings of one beam alone cannot tell a user on its peak from a stronger one beside it.
+        if self._heard and list(self._probed) == [advice.probe] * _STUCK_PROBES:
+            advice = replace(advice, probe=posterior.contrast(self._probed[0]))
         while (
             wanted := self._next_probe(advice, len(posterior.readings) - unasked, most, given)
         ) is not None:
             beam, amplitude, noise, read_s = probe(wanted)
+            self._probed.append(beam)
             posterior.update(ProbeReading(beam, amplitude / level, noise / level, read_s))
             advice = posterior.advise(radio.now())
         self._suspects.update(dict(zip(suspects, posterior.chances()[followed:], strict=True)))

@@ -104,8 +104,9 @@ class RadioKalmanFilter:
         self.covariance[:, 2] = self.covariance[:, 0]
         self.covariance[:, :, 2] = self.covariance[:, :, 0]
         self.covariance[:, 2, 2] += (_JITTER * self._spread) ** 2
-        known = np.isfinite(ranking.features[row, 4])
-        sd = (_SPEED_ERROR if known else 1.0) * abs(ranking.velocities[row]) + _LEAST_SPEED_ERROR
+        sd = _SPEED_ERROR * abs(ranking.velocities[row]) + _LEAST_SPEED_ERROR
+        if np.isnan(ranking.features[row, 4]):  # a first sight, whose speed is a guess
+            sd = np.maximum(abs(ranking.velocities[row]), _UNKNOWN_SPEED / 2)
         self._measure(np.array([0, 1.0, 0]), ranking.velocities[row], sd**2)
 
     def _remember(self, ranking: Ranking, row: int) -> None:
