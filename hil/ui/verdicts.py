@@ -180,7 +180,7 @@ def shape(run: Run, summary: Mapping[str, Any] | None = None) -> Verdict:
     if targets := summary.get("targets"):
         part = f"The strongest of {len(targets)} parts" if len(targets) > 1 else "The object"
         found += (
-            " {} measures {:.2f} × {:.2f} × {:.2f} m, around [{:z.2f}, {:z.2f}, {:z.2f}].".format(
+            " {} is about {:.2f} × {:.2f} × {:.2f} m, around [{:z.2f}, {:z.2f}, {:z.2f}].".format(
                 part, *targets[0]["size_m"], *targets[0]["position_m"]
             )
         )

@@ -74,7 +74,7 @@ function newView(camera) {
     image: null,
     frame: null,
     decision: null,
-    dead: false,
+    outage: null,
   };
   view.box.style.order = camera;
   view.redraw = painter(canvas, (context, width, height) => {
@@ -85,9 +85,7 @@ function newView(camera) {
     context.rect(x, y, w, h);
     context.clip();
     drawTracks(context, camera, view);
-    if (view.dead) {
-      tag(context, "No new frames from this camera", x, y, "#d92d3a", "white", view.frame);
-    }
+    if (view.outage) tag(context, view.outage, x, y, "#d92d3a", "white", view.frame);
   });
   canvas.onclick = async (event) => {
     const at = steerable && latest && within(view.frame, event);
@@ -137,10 +135,11 @@ function showState() {
 export function showDecision(fresh) {
   latest = fresh;
   showState();
-  for (const { camera, alive } of fresh?.cameras ?? []) {
-    const view = views.get(camera);
-    if (view?.dead === alive) {
-      view.dead = !alive;
+  for (const { camera, alive, blind } of fresh?.cameras ?? []) {
+    const view = views.get(camera),
+      outage = !alive ? "No new frames from this camera" : blind && "No boxes from its detector";
+    if (view && view.outage !== outage) {
+      view.outage = outage;
       view.redraw();
     }
   }

@@ -107,7 +107,7 @@ export function showShape(fresh) {
   }));
   const view = facts.view ? `view ${facts.view} of ${facts.views}  ·  ` : "";
   if (!fresh.final) say("shape-note", `${view}from ${facts.points} points so far`);
-  else if (facts.trusted === false) say("shape-note", facts.message, "warn");
+  else if (facts.trusted === false) say("shape-note", "No shape", "warn");
   else {
     const parts = [
       facts.views > 1 && `${facts.views} views`,
