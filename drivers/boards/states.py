@@ -12,6 +12,7 @@ from hil.files.units import Decibels, Degrees
 from hil.rf.elements import StateTable
 
 MAX_LISTED_BITS = 8
+MAX_GAIN_DB = 60
 # Beyond this step between two measured codes, the way round that the phase took is in doubt.
 MAX_STEP_DEG = 150.0
 
@@ -25,7 +26,7 @@ class StateSettings(Settings):
     # For each state, the outputs of one element in the order they are sent; 1 conducts.
     diodes: list[Annotated[str, Field(pattern="^[01]{1,16}$")]] | None = None
     phases: list[Degrees] | None = None
-    gains: list[Annotated[Decibels, Field(ge=-200, le=60)]] | None = None
+    gains: list[Annotated[Decibels, Field(ge=-200, le=MAX_GAIN_DB)]] | None = None
     table: str | None = None  # each state's measured reflection against frequency
     max_diodes_on: int | None = Field(default=None, ge=0)
     curve: str | None = None  # the measured reflection at some of the codes
@@ -70,6 +71,8 @@ def read_states(settings: StateSettings, count: int, measured: Path | None) -> S
 
 
 def _reflections(gains_db: np.ndarray, phases_deg: np.ndarray, source: object) -> np.ndarray:
+    if gains_db.max() > MAX_GAIN_DB:
+        raise ValueError(f"{source} has a gain of {gains_db.max():g} dB. Check its columns")
     if 1 < np.ptp(phases_deg) <= 4 * np.pi and np.ptp(gains_db) < 6:
         raise ValueError(f"the phases in {source} look like radians. Give them in degrees")
     if gains_db.min() > 0 and gains_db.max() <= 1:

@@ -44,6 +44,11 @@ def export(
         elif suffix in _TOUCHSTONE:
             written = list(touchstone_export.placed_traces(points, suffix).values())
             out = touchstone_export.write_folder(points, out, overwrite)
+        elif suffix == ".csv" and (results := points.results_json()):
+            beside = out.with_suffix(".results.json")
+            with new_file(out, overwrite) as table, new_file(beside, overwrite) as summaries:
+                write_csv(points, table)
+                summaries.write_bytes(results)
         else:
             with new_file(out, overwrite) as scratch:
                 if suffix == ".sigmf":

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from hil.campaign.pairing.proof import RESULT as PAIRING
 from hil.campaign.schema import Field
 from hil.campaign.store.runfile import Run, as_text
 from hil.errors import InputError
@@ -51,6 +52,12 @@ class Points:
                     name = f"{stem[:-8]}_{len(results)}"
                 results[name] = readable(np.asarray(array))
         return self.arrays | results
+
+    def results_json(self) -> bytes | None:
+        """For formats that have no place for a job's summaries. A plain sweep has none."""
+        if not (summaries := self.run.summaries).keys() - {PAIRING}:
+            return None
+        return to_json({"run": self.run.path.name, "job": self.run.job, "results": summaries})
 
     @cached_property
     def fields(self) -> list[Field]:

@@ -15,7 +15,7 @@ from hil.exchange.points import Points
 from hil.files.output import check_new
 
 MAX_FILES = 100_000
-_LIST_NAME = "patterns.csv"
+_LIST_NAME, _RESULTS_NAME = "patterns.csv", "results.json"
 
 
 def placed_traces(points: Points, suffix: str) -> dict[str, Field]:
@@ -56,15 +56,19 @@ def write_folder(points: Points, out: Path, overwrite: bool) -> Path:
         )
     digits, folder = max(4, len(str(len(points)))), out.with_suffix("")
     names = [f"{out.stem}_{index:0{digits}}{out.suffix}" for index in range(len(points))]
+    results = points.results_json()
+    every = [*names, _LIST_NAME, *([_RESULTS_NAME] if results else [])]
     if merging := folder.exists():
-        for name in sorted({*names, _LIST_NAME}.intersection(os.listdir(folder))):
+        for name in sorted(set(every).intersection(os.listdir(folder))):
             check_new(folder / name, overwrite)
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder if merging else folder.parent) as scratch:
         (written := Path(scratch, "files")).mkdir()
         _write_files(points, written, names, out.suffix.lower())
+        if results:
+            (written / _RESULTS_NAME).write_bytes(results)
         if merging:
-            for name in (*names, _LIST_NAME):
+            for name in every:
                 (written / name).replace(folder / name)
         else:
             written.rename(folder)

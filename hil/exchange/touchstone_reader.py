@@ -18,6 +18,7 @@ from hil.files.text import read_text
 MAX_FILE_BYTES = 100_000_000
 SUFFIX = re.compile(r"\.(?:[syzgh](\d+)p|ts)", re.IGNORECASE)
 _UNITS_HZ = {"hz": 1.0, "khz": 1e3, "mhz": 1e6, "ghz": 1e9}
+_HIGHEST_HZ = 1e13
 _NOISE_VALUES = 5  # in a row of noise parameters
 _COMMENT = re.compile(r"![^\r\n]*")
 Rows = list[tuple[int, list[str]]]  # line number, words
@@ -77,8 +78,11 @@ def _trace(path: Path, parameter: str | None) -> Trace:
         values = convert(np.moveaxis(matrix, 2, 0), system_ohms)[:, row, column]
     if not (np.abs(values) < 1e30).all():
         raise ValueError(f"{parameter} holds values that no instrument measured")
-    frequencies_hz = table.column(0) * _UNITS_HZ[options.unit]
-    return Trace(frequencies_hz, values, parameter, ohms[row % len(ohms)])
+    listed, hertz = table.column(0), _UNITS_HZ[options.unit]
+    if (bad := (listed < 0) | (listed > _HIGHEST_HZ / hertz)).any():
+        cause = f"{listed[bad][0]:g} {options.unit} is no radio frequency. Check the option line"
+        raise table.error(int(bad.argmax()) * table.width, cause)
+    return Trace(listed * hertz, values, parameter, ohms[row % len(ohms)])
 
 
 def _sections(text: str) -> tuple[_Options, dict[str, list[str]], Rows]:
@@ -166,25 +170,25 @@ class _NetworkData:
     def __init__(self, rows: Rows, width: int) -> None:
         if not rows:
             raise ValueError("it holds no data")
-        self._rows, self._width = rows, width
+        self._rows, self.width = rows, width
         self._words = list(chain.from_iterable(words for _, words in rows))
         self._ends = np.cumsum([len(words) for _, words in rows])
         self.count = -(-len(self._words) // width)
         # A frequency may run over several lines, but the next one starts a line.
         whole = np.isin(np.arange(1, self.count + 1) * width, self._ends)
         if not whole.all():
-            raise self._error(
+            raise self.error(
                 int(whole.argmin()) * width,
                 f"this frequency does not have its {width - 1} values. The file is cut short, or "
                 "is for another number of ports",
             )
 
-    def _error(self, word: int, cause: str) -> ValueError:
+    def error(self, word: int, cause: str) -> ValueError:
         line = self._rows[int(np.searchsorted(self._ends, word, side="right"))][0]
         return ValueError(f"line {line}: {cause}")
 
     def column(self, start: int) -> np.ndarray:
-        words = self._words[start :: self._width]
+        words = self._words[start :: self.width]
         try:
             values = np.array(list(map(float, words)))
         except ValueError:
@@ -192,8 +196,8 @@ class _NetworkData:
         if (bad := np.isnan(values) | (values == np.inf)).any():  # -inf dB is a true zero
             word = words[bad.argmax()][:20]
             hint = ". Save it with decimal points" if "," in word else ""
-            place = start + int(bad.argmax()) * self._width
-            raise self._error(place, f"{word!r} is not a number{hint}")
+            place = start + int(bad.argmax()) * self.width
+            raise self.error(place, f"{word!r} is not a number{hint}")
         return values
 
     def pairs(self, number: int, form: str) -> np.ndarray:

@@ -109,11 +109,11 @@ def triangulate(vertices: np.ndarray, faces: Sequence[Sequence[int]]) -> np.ndar
     """(triangles, 3, 3): a fan over each convex face, and ears clipped from the others."""
     triangles = [np.zeros((0, 3, 3))]
     for size in sorted(set(map(len, faces)) - {0, 1, 2}):
-        corners = np.array([face for face in faces if len(face) == size], int)
+        corners = np.array([face for face in faces if len(face) == size], float)
         if corners.min() < 0 or corners.max() >= len(vertices):
             raise ValueError("a face names a vertex that the file does not have")
-        points = vertices[corners]
-        if not np.isfinite(points).all():
+        points = vertices[corners.astype(int)]
+        if not (abs(points) < 1e30).all():
             raise ValueError("a vertex is not a number")
         edges = np.roll(points, -1, axis=1) - points
         normals = np.cross(points - points[:, :1], edges).sum(axis=1)

@@ -149,6 +149,12 @@ def parse_toml(place: Place) -> dict[str, Any]:
     try:
         return fold_keys(tomllib.loads(place.text))
     except (ValueError, RecursionError) as error:
+        for number, line in enumerate(place.text.split("\n"), 1):
+            if "\xa0" in line and f"at line {number}," in str(error):
+                raise InputError(
+                    f"{place.path}, line {number}: it has a no-break space, as text copied from a "
+                    "web page or PDF may. Type its spaces again."
+                ) from None
         raise place.error(
             f"not valid TOML: {error}. Text and values with units need straight quotes, as in "
             "start = \"5.5 GHz\"; a Windows path needs single quotes, as in 'C:\\lab\\a.csv'."

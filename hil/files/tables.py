@@ -18,6 +18,7 @@ from hil.files.text import read_text
 
 MAX_TABLE_BYTES = 600_000_000
 _BLOCK_CELLS = 200_000
+_LARGEST = 1e30  # SCPI instruments print 9.9e37 for overload, and 9.91e37 for no reading
 _MISSING = ("", "nan", "na", "n/a", "#n/a", "null", "none")
 
 
@@ -92,7 +93,7 @@ class TextTable:
         place = {name: column for column, name in enumerate(self.names)}
         cells = itemgetter(*(place[name] for name in names))
         with suppress(ValueError, IndexError):
-            if np.isfinite(values := np.array(list(map(cells, self.rows)), float)).all():
+            if (abs(values := np.array(list(map(cells, self.rows)), float)) < _LARGEST).all():
                 return values.reshape(-1, len(names))
         return np.column_stack([self.numbers(name, allow_missing) for name in names])
 
@@ -100,7 +101,7 @@ class TextTable:
         """A column of finite numbers, with NaN for empty cells where those are allowed."""
         texts = self.texts(name)
         with suppress(ValueError):
-            if np.isfinite(values := np.array(texts, float)).all():
+            if (abs(values := np.array(texts, float)) < _LARGEST).all():
                 return values
         values = np.empty(len(texts))
         for row, text in enumerate(texts):
@@ -114,7 +115,11 @@ class TextTable:
             except ValueError:
                 value = math.nan
             if not math.isfinite(value):
-                raise self.error(row, name, f"{text[:40]!r} is not a number.")
+                wordy = row == 0 and not any(map(str.isdigit, "".join(self.rows[0])))
+                hint = " If this is a row of units, delete it." * wordy
+                raise self.error(row, name, f"{text[:40]!r} is not a number.{hint}")
+            if abs(value) >= _LARGEST:
+                raise self.error(row, name, f"{text[:40]} is an instrument's mark for no reading.")
         return values
 
 

@@ -10,9 +10,8 @@ from typing import Any
 
 from hil.campaign.store.records import DAMAGE
 from hil.campaign.store.runfile import Run
-from hil.rf.decibels import FLOOR_DB
+from hil.rf.decibels import FLOOR_DB, LEVEL_UNITS, power_of
 
-LEVEL_UNITS = {"1": "dB", "sqrt(mW)": "dBm", "full scale": "dBFS"}  # by the receiver's unit
 _ENDINGS = {"stopped": "was stopped", "failed": "failed", "unfinished": "is going on or was killed"}
 _NO_GAIN_DB = 0.05
 _SELDOM_HEARD = 0.5  # of a beam run's frames
@@ -58,13 +57,15 @@ def with_standing(run: Run, job: Verdict) -> Verdict:
         if run.header["campaign_path"] is None:
             carry_on = "run its script again with resume=True."
         next_step = f"{'Put that right, then' if run.cause else 'To finish it,'} {carry_on}"
+        if run.status == "stopped" and not total and job.next:  # it may have had no other end
+            next_step = f"{job.next}\nOr {carry_on}"
     trust = [
         stand_in and f"The data are from a {stand_in['kind']}, and not from real devices.",
         whole,
         job.trust,
         *doubts,
         faults and f"It met {counted(faults, 'fault')}: see the events at the end.",
-        pairing and f"Pairing of traces with patterns: {pairing[0].lower()}{pairing[1:]}",
+        pairing and pairing.replace("Not checked,", "No trace was checked against its pattern,"),
     ]
     troubled = job.needs_attention or bool(doubts) or run.status != "finished"
     return Verdict(job.found, _joined(trust), next_step, troubled)
@@ -84,6 +85,8 @@ def calibration(run: Run) -> Verdict:
     if len(run.models) > 1:
         where = f"in the bench file's [[surface]] table of {kept.summary['surface']}"
     next_step = f'To use it, put calibration = "{run.path.name}" {where}.'
+    if found["findings"]:
+        next_step = f"Deal with the findings first. {next_step}"
     if kept.arrays["order_is_open"]:
         next_step = "A bench refuses this calibration. Do as the findings say, and calibrate again."
     text = _joined(found["findings"]) or "No fault was found, among those that it could check."
@@ -103,7 +106,7 @@ def optimised_text(level_db: float, unit: str) -> str:
     """A search keeps every reading in decibels, even a throughput."""
     if is_level(unit):
         return f"{level_db:.1f} {unit}"
-    return f"{10 ** (level_db / 10) if level_db > FLOOR_DB else 0:.4g} {unit}"
+    return f"{float(power_of(level_db)) if level_db > FLOOR_DB else 0:.4g} {unit}"
 
 
 def optimisation(run: Run) -> Verdict:

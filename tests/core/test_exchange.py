@@ -1,7 +1,9 @@
 """Run files and exports, read back by other people's libraries."""
 
 import csv
+import json
 import shutil
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -180,6 +182,13 @@ def test_import_orders_by_number_and_refuses_to_guess(tmp_path):
     (tmp_path / "run2_9.s1p").rename(tmp_path / "first.s1p")
     with pytest.raises(InputError, match="which file comes first"):
         hil.import_touchstone(tmp_path, listing, bench, tmp_path / "other.h5")
+
+
+@pytest.mark.parametrize(("out", "to"), [("a.csv", "a.results.json"), ("a.s2p", "a/results.json")])
+def test_plain_formats_have_the_jobs_results_beside_them(tmp_path, out, to):
+    hil.export(Path(__file__).parents[1] / "released/optimise.h5", tmp_path / out)
+    results = json.loads((tmp_path / to).read_bytes())["results"]
+    assert results["optimise"]["change_db"] == pytest.approx(10.728, abs=0.001)
 
 
 def test_report_keeps_text_as_text(recorded, tmp_path):

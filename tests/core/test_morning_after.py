@@ -12,6 +12,7 @@ from support.core import write, write_bench, write_sweep
 
 import hil
 from hil.errors import Stopped
+from hil.sim.serve import emulated
 
 
 @pytest.fixture(scope="module")
@@ -67,6 +68,15 @@ def test_two_runs_are_overlaid_and_their_difference_named(folder):
     assert "The campaigns are the same" in body and html.escape("<b>cable") in body
     median_db = re.search(r"B less A, median</dt><dd>(\S+) dB", body)[1]
     assert float(median_db) == pytest.approx(-6, abs=0.05)
+
+
+def test_a_simulation_beside_real_devices_is_one_difference(folder, tmp_path):
+    with emulated(folder / "bench.toml") as served:
+        real = write(tmp_path / "real.toml", served.bench_text.replace("10 kHz", "1 kHz"))
+        hil.run_campaign(folder / "sweep.toml", real, tmp_path / "real.h5")
+    body = body_of(hil.write_comparison(tmp_path / "real.h5", folder / "a.h5"))
+    differences = re.search(r"The benches differ in: (.*?)\. ", body)[1].split(", ")
+    assert len(differences) == 2 and "if_bandwidth" in "".join(differences)
 
 
 def test_a_stopped_runs_report_says_that_it_is_partial(folder):

@@ -65,6 +65,7 @@ def test_forms_that_the_specification_allows(tmp_path, name, text, ghz, s21):
         ("# RI\n1 0 0 1 0 0 0 0 0\n2 0 0 1 0", "line 3: .* cut short"),
         ("# RI\n1 0 0 1 0 0 0 0\n2 0 0 1 0 0 0 0 0 0", "line 2: .* 8 values"),
         ("# RI\n1 0 0 0,5 0 0 0 0 0", "line 2: '0,5' .* decimal points"),
+        ("# RI\n5.5e9 0 0 1 0 0 0 0 0", "line 2: .* ghz is no radio frequency"),
     ],
 )
 def test_what_cannot_be_read_for_sure_is_refused(tmp_path, text, cause):

@@ -77,6 +77,20 @@ def test_campaign_mistakes(tmp_path, keys, words):
         hil.dry_run(write_sweep(tmp_path, keys), write_bench(tmp_path))
 
 
+@pytest.mark.parametrize(
+    ("row", "cause"), [("deg,dB", "a row of units"), ("0,9.91E+37", "mark for no reading")]
+)
+def test_what_a_lab_leaves_in_a_table_is_named(tmp_path, row, cause):
+    table = read_table(write(tmp_path / "a.csv", f"angle,level\n{row}\n1,-3"), ["level"])
+    with pytest.raises(InputError, match=f"line 2, .*{cause}"):
+        table.matrix(["angle", "level"], allow_missing=True)
+
+
+def test_a_no_break_space_is_named(tmp_path):
+    with pytest.raises(InputError, match="line 2: it has a no-break space"):
+        hil.load_bench(write(tmp_path / "bench.toml", '[surface]\nprofile\xa0= "x"'))
+
+
 def test_a_bench_from_notepad_in_capitals(tmp_path):
     path = write_bench(tmp_path)
     text = path.read_text().replace("[receiver]", "[Receiver]").replace("points", "POINTS")

@@ -12,8 +12,7 @@ from numpy.typing import DTypeLike
 from hil.campaign.schema import Schema
 from hil.files.jsontext import to_json
 from hil.net.messages import Message
-from hil.rf.decibels import amplitude_db, power_db
-from hil.ui.verdicts import LEVEL_UNITS
+from hil.rf.decibels import LEVEL_UNITS, amplitude_db, power_db
 
 MAX_TRACE_POINTS = 400
 MAX_CURVES = 8  # one of each colour

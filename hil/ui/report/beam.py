@@ -182,7 +182,8 @@ def draw(image: np.ndarray, decision: dict[str, Any], camera: int, shape: list[i
     for beam in range(rows * columns):
         cv2.rectangle(image, *cell(beam), (80, 74, 68), cv2.FILLED)
     for track in tracks.values():
-        cv2.rectangle(image, *corners(track), _OTHER, 1)
+        cv2.rectangle(image, *corners(track), _DARK, 4)  # so that it shows on any background
+        cv2.rectangle(image, *corners(track), _OTHER, 2)
     for user in decision["users"]:
         for beam, _ in user["probes"]:
             cv2.rectangle(image, *cell(beam), _PROBED, cv2.FILLED)

@@ -6,7 +6,7 @@ import numpy as np
 import plotly.graph_objects as go
 
 from hil.campaign.store.runfile import Result, Run
-from hil.rf.decibels import amplitude_db
+from hil.rf.decibels import LEVEL_UNITS, amplitude_db
 from hil.ui import verdicts
 from hil.ui.report.page import COLOURS, Section, Table
 from hil.ui.report.plots import figure, surface_map
@@ -14,7 +14,7 @@ from hil.ui.report.plots import figure, surface_map
 
 def sections(run: Run) -> list[Section]:
     fit, verdict = run.result("fit"), run.result("verdict")
-    fitted = [_fit(fit, verdicts.LEVEL_UNITS.get(run.header["unit"], "dB"))] if fit else []
+    fitted = [_fit(fit, LEVEL_UNITS.get(run.header["unit"], "dB"))] if fit else []
     if not (fit and verdict):
         text = f"The {'checks have' if fit else 'fit has'} yet to be made."
         return [Section("Calibration", text, verdict=verdicts.calibration(run)), *fitted]

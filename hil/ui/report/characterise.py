@@ -15,6 +15,7 @@ from hil.campaign.store.runfile import Run
 from hil.errors import InputError
 from hil.exchange.csv_file import cell
 from hil.files.output import copy_folder
+from hil.rf.decibels import amplitude_db
 from hil.tuning.characterise.analysis import Characterisation, characterise_run
 from hil.tuning.characterise.states import profile_table
 from hil.ui import verdicts
@@ -114,8 +115,11 @@ def _tables(found: Characterisation) -> Iterator[tuple[str, Sequence[str], Rows]
     yield "beams", keys, ([beam.get(key) for key in keys] for beam in beams)
     axes, unit = [f"{axis.name}_{axis.unit}" for axis in scan.axes], scan.level_unit
     # As `hil characterise` reads it again.
-    names = [f"{name} ({unit})" for name in scan.names]
-    yield "cuts", [*axes, *names], np.hstack([scan.stops, levels_db]).tolist()
+    names, columns = [f"{name} ({unit})" for name in scan.names], [scan.stops, levels_db]
+    if scan.plate is not None:
+        names.append(f"plate ({unit})")
+        columns.append(amplitude_db(scan.plate[:, found.column, None]).round(3))
+    yield "cuts", [*axes, *names], np.hstack(columns).tolist()
     rows = (
         [
             *stop,

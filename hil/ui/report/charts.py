@@ -118,7 +118,7 @@ class Chart:
                 axes.set_xlim(*np.radians([first, last]))
                 ticks = np.arange(*axes.get_ylim()[::-1], -10)
                 unit = self.y_title.partition("(")[2].rstrip(")")
-                texts = [f"{tick:g} {unit}" if tick == high else f"{tick:g}" for tick in ticks]
+                texts = [f"{tick:g}\n{unit}" if tick == high else f"{tick:g}" for tick in ticks]
                 axes.set_yticks(ticks, [text.replace("-", "−") for text in texts], fontsize=6)
             else:
                 axes.set(xlabel=self.x_title, ylabel=self.y_title)

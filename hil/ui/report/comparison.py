@@ -80,6 +80,10 @@ def _differences(a: Run, b: Run, overlays: list[Section]) -> Section:
         )
     )
     jobs = _unlike(*({"job": run.job} | _flat(run.header["settings"], "") for run in (a, b)))
+    # Where one is simulated, or is another job, every key of that differs and hides the rest.
+    if any(row[0] == "the stand-in" for row in benches):
+        benches = [row for row in benches if not row[0].startswith("stand-in ")]
+    jobs = jobs[:1] if a.job != b.job else jobs
     results = [_flat(run.summaries | {"pairing": {}}, "") for run in (a, b)]  # that is in `about`
     about = [
         ("Started", *(run.header["started"] for run in (a, b))),
@@ -89,7 +93,7 @@ def _differences(a: Run, b: Run, overlays: list[Section]) -> Section:
     parts: dict[str, list[Any]] = {
         "What differs between the benches": benches,
         "What differs between the campaigns": jobs,
-        "Results that differ": _unlike(*results),
+        "Results that differ": _unlike(*results) if a.job == b.job else [],
         "The runs": about,
     }
     tables = [Table(("", "A", "B"), rows, caption) for caption, rows in parts.items() if rows]

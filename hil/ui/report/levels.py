@@ -8,8 +8,7 @@ import numpy as np
 from hil.campaign.schema import Field
 from hil.campaign.store.runfile import Run
 from hil.exchange.points import blocks
-from hil.rf.decibels import amplitude_db, power_db
-from hil.ui.verdicts import LEVEL_UNITS
+from hil.rf.decibels import LEVEL_UNITS, amplitude_db, power_db
 
 _MAX_VALUES = 1000  # of a trace
 

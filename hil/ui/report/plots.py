@@ -4,6 +4,10 @@ from typing import Any
 
 import numpy as np
 import plotly.graph_objects as go
+from plotly.colors import sample_colorscale
+
+_STATE_COLOURS = ["rgb(213, 227, 245)", "rgb(11, 61, 145)"]
+_STEPPED_STATES = 16  # more get a smooth scale
 
 
 def figure(title: str, x_title: str, y_title: str) -> go.Figure:
@@ -29,4 +33,8 @@ def pattern_map(title: str, pattern: np.ndarray, state_count: int) -> go.Figure:
         )
     top = state_count - 1
     bar = {"title": "State", "dtick": 1 + top // 8}
-    return surface_map(title, pattern, bar, zmin=0, zmax=top, colorscale=["#d5e3f5", "#0b3d91"])
+    if state_count > _STEPPED_STATES:
+        return surface_map(title, pattern, bar, zmin=0, zmax=top, colorscale=_STATE_COLOURS)
+    colours = sample_colorscale(_STATE_COLOURS, state_count)
+    steps = [((n + end) / state_count, colours[n]) for n in range(state_count) for end in (0, 1)]
+    return surface_map(title, pattern, bar, zmin=-0.5, zmax=top + 0.5, colorscale=steps)
