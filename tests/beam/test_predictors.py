@@ -6,6 +6,7 @@ import tomllib
 
 import cv2
 import numpy as np
+import onnx
 import pytest
 import torch
 from support.beam import accuracy, camera_site
@@ -15,14 +16,17 @@ from typer.testing import CliRunner
 from hil import load_bench, open_run
 from hil.beam.dataset import BeamDataset, export_dataset
 from hil.beam.detectors.boxes import iou
+from hil.beam.detectors.create import STREET_MODEL
 from hil.beam.files import fit_file, predict_file, write_samples
 from hil.beam.predictor.interface import PredictorSetup
 from hil.beam.predictor.model import load_model
 from hil.beam.predictor.onnx_file import OnnxFile
 from hil.beam.predictor.samples import Samples
 from hil.beam.predictor.whole_picture import WholePicture
+from hil.campaign.job import Campaign
 from hil.errors import InputError
 from hil.files.onnx_models import to_onnx
+from hil.files.settings import Place
 from hil.studies.beam.street import StreetTrial
 from hil.ui.cli import build
 
@@ -107,13 +111,30 @@ def test_an_onnx_file_is_fed_as_its_shape_asks(tmp_path):
         path = tmp_path / f"{name}.onnx"
         onnx_of(path, lambda x, axes=axes: x.mean(dim=axes), torch.ones(example))
         assert predictor_of(path).predict_picture(image, np.zeros((0, 6))).tolist() == [[1, 0, 0]]
+    path = tmp_path / "bytes.onnx"
+    onnx_of(path, lambda x: x.float().mean(dim=(1, 2)), torch.ones(1, 8, 6, 3, dtype=torch.uint8))
+    assert predictor_of(path).predict_picture(image, np.zeros((0, 6))).tolist() == [[255, 0, 0]]
     assert predictor_of(path, camera=1).predict_picture(image, np.zeros((0, 6))) is None
     boxes = np.array([[0.25, 0.5, 0.125, 0.75, 0.9, 1], [0.5, 0.5, 0.5, 0.5, 0.9, 7]])
     path = onnx_of(tmp_path / "set.onnx", lambda x: x.flatten(1), torch.ones(1, 2, 6))
     fed = predictor_of(path).predict_picture(image, boxes)
     assert fed.tolist() == [[0, 1, 0.25, 0.5, 0.125, 0.75] + [0] * 6]
-    path = onnx_of(tmp_path / "one.onnx", lambda x: 8 * x[:, :1], torch.ones(1, 4))
+    path = onnx_of(tmp_path / "one.onnx", lambda x: 8 * x[:, :1], torch.ones(1, 4).double())
     assert predictor_of(path).predict(boxes).tolist() == [2, 4]
+
+
+def test_a_run_keeps_no_copy_of_a_model_whose_weights_are_in_a_second_file(trial, tmp_path):
+    """The copy would not find them, and so the run could not resume."""
+    for name, source in ("p.onnx", trial.folder / "net.onnx"), ("d.onnx", STREET_MODEL):
+        split = {"save_as_external_data": True, "location": f"{name}.data"}
+        onnx.save(onnx.load(source), tmp_path / name, **split)
+    keys = "codebook = {elevation = [-22, -7], elevations = 4}\ndetector = 'd.onnx'\npredictor = "
+    whole = (trial.folder / "net.onnx").as_posix()
+    with load_bench(trial.bench_file) as bench:
+        for name, kept in ("p.onnx", []), (whole, [whole]):
+            campaign = Campaign.parse(Place(tmp_path / "c.toml", f"[beam]\n{keys}'{name}'"))
+            campaign.job.prepare(bench, campaign.place)
+            assert list(campaign.place.inputs) == kept
 
 
 def test_peaks_of_a_pictures_scores_come_back_as_their_places():

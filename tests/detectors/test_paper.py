@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 import torch
 
-from hil.beam.predictor.covering import covering_order
-from hil.files.onnx_models import open_session
-from hil.studies.vision.demand import train_mixture
-from hil.studies.vision.networks import BeamSetNetwork, train_variant
-from hil.studies.vision.paper import score_ours
+from hil.beam.predictor.interface import PredictorSetup
+from hil.beam.predictor.onnx_file import OnnxFile
+from hil.studies.vision.covering import covering_order
+from hil.studies.vision.networks import BeamSetNetwork, scores_of, write_network
+from hil.studies.vision.paper import score_methods
 from hil.studies.vision.scenes import FEATURES, Scenes
-from hil.studies.vision.scores import score_baselines, score_ranking, set_scores
+from hil.studies.vision.scores import set_scores
 from hil.ui.commands.beam_paper import paper
 
 
@@ -18,11 +18,12 @@ def toy_scenes(count=600, split=500):
     """One user a scene, whose best of 8 beams is the eighth of the picture that it is in."""
     best = np.random.default_rng(0).integers(8, size=count)
     inputs = np.zeros((count, 2, FEATURES), np.float32)
-    inputs[:, 0, 0], inputs[:, 0, 4] = 1, (best + 0.5) / 8
+    inputs[:, 0, 0], inputs[:, 0, 4] = 0.5 + best / 16, (best + 0.5) / 8
     rates = 1 / (1 + abs(np.arange(8) - best[split:, None]))
     users = np.arange(count - split)
     earlier = np.arange(split), 1 / (1 + abs(np.arange(8) - best[:split, None]))
-    return Scenes(inputs, np.eye(8, dtype=bool)[best], split, *earlier, users, rates, rates, (1, 8))
+    targets = np.eye(8, dtype=bool)[best]
+    return Scenes(inputs, targets, split, *earlier, users, rates, rates, (1, 8), inputs)
 
 
 def test_accuracy_and_recall_are_averaged_over_images():
@@ -42,20 +43,21 @@ def test_only_the_sum_ignores_the_order_of_the_boxes(variant, same):
     assert torch.allclose(network(boxes), network(boxes.flip(1)), atol=1e-5) == same
 
 
-def test_the_exported_network_has_learned_the_beams(tmp_path):
+def test_every_method_learns_the_beams_and_the_loop_feeds_a_network_as_it_was_taught(tmp_path):
     scenes = toy_scenes()
-    curves = train_variant("summed", scenes, tmp_path / "m.onnx", 30, 0)
-    assert curves["test"][-1] < curves["test"][0] / 5
-    scores = open_session(tmp_path / "m.onnx").run(None, {"boxes": scenes.inputs[500:]})[0]
-    found = score_ranking(scores, scenes)
-    assert (found["accuracy"], found["recall"], found["rate"][0]) == (1, 1, 1)
-    assert score_baselines(scenes)["most frequent beams"]["rate"][0] < 0.6
-
-
-def test_the_bells_learn_the_beams(tmp_path):
-    scenes = toy_scenes()
-    train_mixture(scenes, tmp_path / "m.onnx", 10, 0)
-    assert score_ours(tmp_path / "m.onnx", scenes)["sum of bells"]["rate"][0] == 1
+    methods, networks = score_methods(scenes, 15, 0, lambda *_: lambda: None)
+    first = {name: found["rate"][0] for name, found in methods.items()}
+    assert first.pop("most frequent beams") < 0.6
+    del first["local search"], first["hierarchical sweep"]
+    assert first == pytest.approx(dict.fromkeys(first, 1))
+    summed = methods["shared layers and sum"]
+    assert summed["curves"]["test"][-1] < summed["curves"]["test"][0] / 5
+    box = np.array([[*scenes.inputs[500, 0, 4:], scenes.inputs[500, 0, 0], 0]])
+    for variant in "summed", "soft":
+        network, taught = networks[variant]
+        write_network(network, taught, tmp_path / "m.onnx", taught is scenes)
+        found = OnnxFile(tmp_path / "m.onnx")(PredictorSetup(0, None)).predict_picture(None, box)
+        assert found[0] == pytest.approx(scores_of(network, taught)[0], abs=1e-4)
 
 
 def test_a_set_spends_no_second_probe_on_a_user_who_is_served():
@@ -70,8 +72,8 @@ def test_a_set_spends_no_second_probe_on_a_user_who_is_served():
 def test_one_command_gives_the_table_with_every_baseline(tmp_path, capsys):
     paper(tmp_path, scenes=20, epochs=2, as_json=True)
     table = json.loads(capsys.readouterr().out)["table"]
-    assert len(table) == 18
-    assert [row["paper_recall"] for row in table[9:]] == [0.255, 0.713, 0.864] + [None] * 6
+    assert len(table) == 26
+    assert [row["paper_recall"] for row in table[13:]] == [0.255, 0.713, 0.864] + [None] * 10
     methods = json.loads((tmp_path / "results.json").read_text())["cameras"]["camera 5"]["methods"]
     rates = methods["shared layers and sum"]["rate"]
     assert rates == sorted(rates) and rates[0] < rates[-1] == pytest.approx(1)

@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import Field, StrictInt, model_validator
+from pydantic import AfterValidator, Field, StrictInt, model_validator
 
 from hil.errors import InputError
-from hil.files.settings import InputPath, Settings, fold_keys, read_toml, suggest, validate
+from hil.files.settings import InputPath, Place, Settings, fold_keys, read_toml, suggest, validate
 
 Kind = Literal["motion", "onnx", "street", "aruco", "zmq", "remote"]
 LayoutName = Literal[
@@ -26,6 +26,20 @@ _OWN_KEYS = {
 _NEEDED_KEYS = {"onnx": "model", "zmq": "address", "remote": "remote"}
 
 
+def kept_if_whole(model: Path, place: Place | None) -> Path:
+    """A run resumes from its copy of a model, unless the weights are in a second file.
+
+    torch exports so by default, and the copy would not find them. Such a model is read in place.
+    """
+    if place and Path(f"{model}.data").is_file():
+        for name in [name for name, path in place.inputs.items() if path == model]:
+            del place.inputs[name]
+    return model
+
+
+ModelPath = Annotated[InputPath, AfterValidator(lambda p, info: kept_if_whole(p, info.context))]
+
+
 class DetectorSettings(Settings):
     """Bare text also serves: a kind, an ONNX file, or a "tcp://" address."""
 
@@ -34,7 +48,7 @@ class DetectorSettings(Settings):
     classes: list[StrictInt | str] | None = Field(None, min_length=1)  # to keep
     max_boxes: int = Field(64, ge=1, le=1000)
 
-    model: InputPath | None = None
+    model: ModelPath | None = None
     layout: LayoutName = "auto"
     size: tuple[Side, Side] | None = None  # width and height, for a model that takes any
     colours: Literal["rgb", "bgr"] | None = None  # where the model differs from its family

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from hil.beam.detectors.settings import kept_if_whole
 from hil.beam.predictor.interface import (
     BeamPredictor,
     PicturePredictor,
@@ -40,8 +41,8 @@ def find_predictor(
 
     try:
         if is_onnx(name):
-            # As an input, it is copied into the run, which can then resume without it.
-            made = OnnxFile(place.inputs.setdefault(name, place.resolve(name)))
+            path = place.inputs.setdefault(name, place.resolve(name))
+            made = OnnxFile(kept_if_whole(path, place))
             if made.codebook not in (None, codebook):
                 raise InputError(
                     "this network was trained with another codebook. Use the codebook table, "

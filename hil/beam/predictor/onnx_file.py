@@ -4,15 +4,17 @@
 (1, rows, classes + 4)  all boxes at once, as in equation 9 of arXiv:2211.07563
 (1, 3, H, W)            the picture, as RGB in 0..1; or (1, H, W, 3)
 
+An input of any float type is fed so; a picture of bytes, in 0..255. The answer is the first output.
 A file that serves several cameras has a second input, `camera`. Any other serves camera 0.
 """
 
+from collections.abc import Iterable
 from pathlib import Path
 
 import cv2
 import numpy as np
 
-from hil.beam.detectors.boxes import CLASS
+from hil.beam.detectors.boxes import CLASS, SCORE
 from hil.beam.predictor.interface import BeamPredictor, PicturePredictor, PredictorSetup
 from hil.beam.predictor.model import best_beams
 from hil.beam.predictor.samples import Samples
@@ -23,11 +25,23 @@ from hil.files.versions import check_version
 # Keys of the metadata that our own files carry.
 VERSION_KEY, VERSION = "ris-hil beam network", 1
 CODEBOOK_KEY, CAMERAS_KEY = "codebook", "cameras"
+SCORED_KEY = "scored classes"  # present where a box's score stands in place of its class's 1
 _BLOCK_ROWS = 2000
+_TYPES = {
+    "tensor(float)": np.float32,
+    "tensor(double)": np.float64,
+    "tensor(float16)": np.float16,
+    "tensor(uint8)": np.uint8,
+}
 
 
 def is_onnx(name: str | Path) -> bool:
     return Path(name).suffix.lower() == ".onnx"
+
+
+def own_metadata(codebook: str | None, cameras: Iterable[int]) -> dict[str, object]:
+    numbers = " ".join(map(str, cameras))
+    return {VERSION_KEY: VERSION, CODEBOOK_KEY: codebook or "", CAMERAS_KEY: numbers}
 
 
 class OnnxFile:
@@ -38,7 +52,7 @@ class OnnxFile:
         metadata = self._session.get_modelmeta().custom_metadata_map
         check_version(self.name, int(metadata.get(VERSION_KEY, VERSION)), VERSION)
         self.codebook: str | None = metadata.get(CODEBOOK_KEY) or None
-        self._cameras = metadata.get(CAMERAS_KEY, "").split()
+        self._cameras, self.scored = metadata.get(CAMERAS_KEY, "").split(), SCORED_KEY in metadata
         shapes: dict[str, list] = {each.name: each.shape for each in self._session.get_inputs()}
         self._by_camera = shapes.pop("camera", None) is not None
         self._input, sizes = next(iter(shapes.items()), ("", []))
@@ -53,6 +67,10 @@ class OnnxFile:
                     f"{self.name} takes {shapes}. A predictor takes boxes as (N, 4) or (N, 6), a "
                     "set of them as (1, rows, classes + 4), or a picture as (1, 3, H, W)."
                 )
+        kind = next(each.type for each in self._session.get_inputs() if each.name == self._input)
+        if kind not in _TYPES or (_TYPES[kind] is np.uint8 and len(self.sizes) < 4):
+            raise InputError(f"{self.name} takes a {kind}. Export it with an input of floats.")
+        self._type = _TYPES[kind]
 
     def __call__(self, setup: PredictorSetup) -> BeamPredictor | PicturePredictor:
         return (EachBox if len(self.sizes) == 2 else AllAtOnce)(self, setup.camera)
@@ -85,13 +103,14 @@ class OnnxFile:
         return ranked
 
     def run(self, values: np.ndarray, camera: int) -> np.ndarray:
-        feed = {self._input: values.astype(np.float32)}
+        values = np.rint(255 * values) if self._type is np.uint8 else values
+        feed = {self._input: values.astype(self._type)}
         feed |= {"camera": np.array(camera, np.int64)} if self._by_camera else {}
         try:
-            return self._session.run(None, feed)[0]
+            return np.asarray(self._session.run(None, feed)[0], float)
         except Exception as error:  # onnxruntime's errors share no narrower base
             raise InputError(
-                f"{self.name} fails on float32 of shape {values.shape}: {reason_of(error)}."
+                f"{self.name} fails on an input of shape {values.shape}: {reason_of(error)}."
             ) from None
 
 
@@ -123,7 +142,7 @@ class AllAtOnce:
 
     def _set(self, boxes: np.ndarray) -> np.ndarray:
         _, rows, width = self._file.sizes
-        return box_set(boxes, width - 4, rows or max(len(boxes), 1))
+        return box_set(boxes, width - 4, rows or max(len(boxes), 1), self._file.scored)
 
     def _pixels(self, image: np.ndarray) -> np.ndarray:
         planar = self._file.sizes[1] == 3
@@ -133,8 +152,9 @@ class AllAtOnce:
         return pixels.transpose(2, 0, 1) if planar else pixels
 
 
-def box_set(boxes: np.ndarray, classes: int, rows: int) -> np.ndarray:
+def box_set(boxes: np.ndarray, classes: int, rows: int, scored: bool = False) -> np.ndarray:
     """(rows, classes + 4): the best boxes of the known classes, one-hot first, then zeros."""
     boxes = boxes[boxes[:, CLASS] < classes][:rows] if classes else boxes[:rows]
-    found = np.hstack([boxes[:, CLASS, None] == np.arange(classes), boxes[:, :4]])
+    kinds = boxes[:, CLASS, None] == np.arange(classes)
+    found = np.hstack([kinds * boxes[:, SCORE, None] if scored else kinds, boxes[:, :4]])
     return np.pad(found, ((0, rows - len(found)), (0, 0))).astype(np.float32)

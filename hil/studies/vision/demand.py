@@ -1,7 +1,4 @@
-"""For each test scene, the rate that users are expected to have in each beam as their best."""
-
-from collections.abc import Callable
-from pathlib import Path
+"""The rate that a scene's users have in each beam as their best: as taught, and as predicted."""
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -10,15 +7,16 @@ from hil.beam.predictor.association import carriers
 from hil.beam.predictor.codebook_grid import peak_places
 from hil.beam.predictor.model import fit_model
 from hil.beam.predictor.samples import Samples
-from hil.files.onnx_models import to_onnx
-from hil.studies.vision.scenes import Scenes
+from hil.beam.predictor.view import MIN_SAMPLES
+from hil.studies.vision.scenes import SURE_SCORE, Scenes
 
 # Tuned on seed 1.
 _SHARPNESS = 20  # a beam with 96.6% of the best rate gets half of the best one's share
-_MOST_EPOCHS = 30
-_SWEEPS = 8000  # users that the regression learns from
-_NEIGHBOURS = 20  # boxes that tell how much rate a box like them has
-_BOX_SCALE = np.array([1, 3, 0.5, 0.5])
+_SWEEPS = 12_000  # users that the regression learns from
+_REFITS = 3
+_LEAST_MATCH = 0.01  # of a user and a box, below which the user counts as hidden
+_NEIGHBOURS = 30  # boxes that tell how much rate a box like them has
+_BOX_SCALE = np.array([1, 3, 0.5, 0.5, 0.3])  # of cx, cy, w, h and the score, in that likeness
 
 
 def soft_targets(scenes: Scenes) -> np.ndarray:
@@ -31,45 +29,38 @@ def soft_targets(scenes: Scenes) -> np.ndarray:
     return targets
 
 
-def mixture_epochs(epochs: int) -> int:
-    return min(epochs, _MOST_EPOCHS)
-
-
-def train_mixture(
-    scenes: Scenes, out: Path, epochs: int, seed: int, advance: Callable[[], object] = lambda: None
-) -> None:
-    """Write the set network with bells as ONNX."""
-    import torch
-
-    from hil.beam.predictor.set_network.network import train_set_network
-
-    inputs, targets = scenes.inputs[: scenes.split], soft_targets(scenes)
-    network = train_set_network(inputs, targets, scenes.codebook_shape, epochs, seed, advance)
-    examples, free = {"boxes": torch.tensor(inputs[:2])}, {"boxes": {0: "scenes"}}
-    out.write_bytes(to_onnx(network, examples, ["scores"], free_axes=free).SerializeToString())
-
-
 def regression_demand(scenes: Scenes) -> np.ndarray:
-    """By the loop's own predictor. As in a calibration, it is not told which box is which user."""
-    present, shape = np.asarray(scenes.inputs.any(axis=2)), scenes.codebook_shape
+    """(test scenes, beams) by the loop's own predictor, which is not told whose box is whose.
+
+    Users are first paired with boxes as in a calibration. That finds few whose vehicle is cut off
+    by the picture's edge, so each is then given to the box whose predicted beams serve it best.
+    """
+    scores, shape = scenes.inputs[..., :-4].max(axis=2), scenes.codebook_shape
     boxes = scenes.inputs[..., -4:].astype(float)
     features = np.pad(boxes, ((0, 0), (0, 0), (0, 2)), constant_values=np.nan)
     rates, owners = scenes.earlier_rates[:_SWEEPS], scenes.earlier_scenes[:_SWEEPS]
     beams, best, seen = rates.argmax(axis=1), rates.max(axis=1), owners[-1] + 1
-    rows = carriers(peak_places(beams, rates, shape), [features[n, present[n]] for n in owners])
-    found = rows >= 0
-    # Users that no box explains are hidden, and may be in any scene.
-    hidden = np.bincount(beams[~found], best[~found], rates.shape[1]) / seen
-    demand = np.tile(hidden, (len(boxes) - scenes.split, 1))
-    if found.any():
+    sure = [features[n, scores[n] >= SURE_SCORE] for n in owners]
+    rows, known = carriers(peak_places(beams, rates, shape), sure), np.nonzero(scores[:seen])
+    demand = np.zeros((len(boxes) - scenes.split, rates.shape[1]))
+    for refit in range(_REFITS + 1):
+        if (found := rows >= 0).sum() < MIN_SAMPLES:
+            return demand + np.bincount(beams, best, rates.shape[1]) / seen / best.mean()
         samples = Samples(boxes[owners[found], rows[found]], beams[found], rates[found])
         view = fit_model(samples, rates.shape[1], shape[1]).views[0]
-        worth = np.zeros((seen, boxes.shape[1]))
-        np.maximum.at(worth, (owners[found], rows[found]), best[found])
-        scene, row = np.nonzero(present[scenes.split :])
-        asked, known = features[scenes.split + scene, row], boxes[:seen][present[:seen]]
-        ranks = list(range(1, min(_NEIGHBOURS, len(known)) + 1))
-        near = KDTree(known * _BOX_SCALE).query(asked[:, :4] * _BOX_SCALE, ranks)[1]
-        expected = worth[present[:seen]][near].mean(axis=1, keepdims=True)
-        np.add.at(demand, scene, expected * view.chances(asked))
+        if refit < _REFITS:
+            chances = np.zeros((*scores[:seen].shape, rates.shape[1]), np.float32)
+            chances[known] = view.chances(features[known]) * scores[known][:, None]
+            served = (rates / best[:, None]) ** 2
+            match = np.array([chances[n] @ each for n, each in zip(owners, served, strict=True)])
+            rows = np.where(match.max(axis=1) > _LEAST_MATCH, match.argmax(axis=1), -1)
+    # Users that no box explains are hidden, and may be in any scene.
+    demand += np.bincount(beams[~found], best[~found], rates.shape[1]) / seen
+    worth = np.zeros(scores.shape)
+    np.add.at(worth, (owners[found], rows[found]), best[found])
+    scene, row = np.nonzero(scores[scenes.split :])
+    asked, likeness = (scenes.split + scene, row), np.dstack([boxes, scores]) * _BOX_SCALE
+    ranks = list(range(1, min(_NEIGHBOURS, len(known[0])) + 1))
+    expected = worth[known][KDTree(likeness[known]).query(likeness[asked], ranks)[1]].mean(axis=1)
+    np.add.at(demand, scene, expected[:, None] * view.chances(features[asked]))
     return demand / best.mean()

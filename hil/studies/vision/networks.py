@@ -1,5 +1,6 @@
 """The beam paper's network and its two ablations (sections IV-B and VI-A). Needs torch."""
 
+import math
 from collections.abc import Callable
 from pathlib import Path
 
@@ -8,10 +9,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
+from hil.beam.predictor.onnx_file import SCORED_KEY, own_metadata
 from hil.files.onnx_models import to_onnx
 from hil.studies.vision.scenes import FEATURES, Scenes
 
-_WIDTH, _BATCH, _RATE = 128, 32, 2e-3
+_WIDTH = 128
+# Tuned on seed 1, for the summing network.
+_BATCH, _RATE, _DECAY = 128, 1e-2, 0.03
 # The spread that each input is scaled to: the class, then cx, cy, w, h. Telling 64 azimuths apart
 # takes steep functions of cx, which inputs in 0..1 reach only after very long training.
 _INPUT_GAINS = [0.125] * (FEATURES - 4) + [4, 1, 0.25, 0.25]
@@ -54,43 +58,59 @@ class BeamSetNetwork(nn.Module):
         boxes = (inputs - self.centre) / self.spread * present
         if self.variant == "plain":
             return self.last(self.stack(boxes.flatten(1)))
-        features = self.stack(boxes) * present
+        if self.training:  # padding would double the work, but a mask does not export
+            rows = present[..., 0]
+            features = torch.zeros(*rows.shape, _WIDTH).index_put((rows,), self.stack(boxes[rows]))
+        else:
+            features = self.stack(boxes) * present
         return self.last(features.flatten(1) if self.variant == "joined" else features.sum(dim=1))
 
 
 def train_variant(
     variant: str,
     scenes: Scenes,
-    out: Path,
     epochs: int,
     seed: int,
     advance: Callable[[], object] = lambda: None,
-) -> dict[str, list[float]]:
-    """Write the network as ONNX, with its sigmoid; returns its learning curves."""
+    soft: np.ndarray | None = None,
+) -> tuple[nn.Module, dict[str, list[float]]]:
+    """The network with its sigmoid, and its learning curves. `soft` replaces the hard labels."""
     torch.manual_seed(seed)
-    inputs, targets = torch.from_numpy(scenes.inputs), torch.from_numpy(scenes.targets).float()
+    inputs, targets = torch.tensor(scenes.inputs).float(), torch.tensor(scenes.targets).float()
     split = scenes.split
+    taught = targets[:split] if soft is None else torch.from_numpy(soft)
     network = BeamSetNetwork(variant, inputs[:split], targets.shape[1])
-    network.last.bias.data = targets[:split].mean(dim=0).logit(1e-4)
-    optimiser = torch.optim.Adam(network.parameters(), _RATE, fused=True)
-    # The released schedule, in proportion: a tenth of the rate at epochs 400 and 500 of 550.
-    drops = [round(epochs * share / 550) for share in (400, 500)]
-    schedule = torch.optim.lr_scheduler.MultiStepLR(optimiser, drops)
+    network.last.weight.data *= 0.1
+    network.last.bias.data = taught.mean(dim=0).logit(1e-4)
+    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=_DECAY, fused=True)
+    steps = max(epochs * math.ceil(split / _BATCH), 20)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, _RATE, steps, pct_start=0.1)
     parts = {"train": slice(min(split, _CURVE_SCENES)), "test": slice(split, None)}
     curves: dict[str, list[float]] = {"epoch": [], "train": [], "test": []}
     for epoch in range(1, epochs + 1):
         for batch in torch.randperm(split).split(_BATCH):
             optimiser.zero_grad()
-            cross_entropy(network(inputs[batch]), targets[batch]).backward()
+            cross_entropy(network(inputs[batch]), taught[batch]).backward()
             optimiser.step()
-        schedule.step()
+            schedule.step()
         advance()
         if epoch in np.linspace(1, epochs, _CURVE_POINTS).round():
             curves["epoch"].append(epoch)
             with torch.no_grad():
                 for name, part in parts.items():
                     curves[name].append(cross_entropy(network(inputs[part]), targets[part]).item())
-    scored = nn.Sequential(network, nn.Sigmoid())
-    model = to_onnx(scored, {"boxes": inputs[:2]}, ["scores"], free_axes={"boxes": {0: "scenes"}})
+    return nn.Sequential(network, nn.Sigmoid()).eval(), curves
+
+
+def write_network(network: nn.Module, scenes: Scenes, out: Path, scored: bool) -> None:
+    """As ONNX, which the loop takes as a predictor for this camera and codebook."""
+    metadata = own_metadata(scenes.codebook, [scenes.camera]) | ({SCORED_KEY: 1} if scored else {})
+    examples = {"boxes": torch.tensor(scenes.inputs[:2]).float()}
+    model = to_onnx(network, examples, ["scores"], metadata, {"boxes": {0: "scenes"}})
     out.write_bytes(model.SerializeToString())
-    return curves
+
+
+def scores_of(network: nn.Module, scenes: Scenes) -> np.ndarray:
+    """(test scenes, beams)."""
+    with torch.no_grad():
+        return network(torch.tensor(scenes.inputs[scenes.split :]).float()).numpy()

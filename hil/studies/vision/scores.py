@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from hil.beam import baselines
-from hil.beam.predictor.covering import covering_order, mutual_service
+from hil.studies.vision.covering import covering_order, greedy_cover, mutual_service
 from hil.studies.vision.scenes import Scenes
 
 PROBE_COUNTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128, 256)
@@ -47,12 +47,30 @@ def score_ranking(scores: np.ndarray, scenes: Scenes, as_set: bool = False) -> d
     Those are the k best, as in the paper, or else chosen `as_set` to cover all the users.
     """
     order = covering_order(scores, mutual_service(scenes.earlier_rates), _COVERING * as_set)
+    return table_scores(scores, scenes) | _score_order(order, scenes)
+
+
+def score_oracle(scenes: Scenes) -> dict[str, Any]:
+    """A greedy set for a scene's users, had their channels been known."""
+    each = np.split(scenes.rates, np.flatnonzero(np.diff(scenes.user_scenes)) + 1)
+    order = np.array([greedy_cover(rates, rates.sum(axis=0), _COVERING) for rates in each])
+    return table_scores(scenes.targets[scenes.split :], scenes) | _score_order(order, scenes)
+
+
+def _score_order(order: np.ndarray, scenes: Scenes) -> dict[str, Any]:
     ranks = np.argsort(order, axis=1)[scenes.user_scenes]
-    shares = [
-        rate_share(scenes.rates, np.where(ranks < k, scenes.rates, -1).argmax(axis=1))
-        for k in PROBE_COUNTS
-    ]
-    return table_scores(scores, scenes) | {"probes": list(PROBE_COUNTS), "rate": shares}
+    choices = [np.where(ranks < k, scenes.rates, -1).argmax(axis=1) for k in PROBE_COUNTS]
+    return _rates(choices, list(PROBE_COUNTS), scenes)
+
+
+def _rates(choices: list[np.ndarray], probes: list[float], scenes: Scenes) -> dict[str, Any]:
+    """With the 95% margin of each share, as a ratio of two means over the scenes."""
+    shares = [rate_share(scenes.rates, chosen) for chosen in choices]
+    best, users, margins = scenes.rates.max(axis=1), np.arange(len(scenes.rates)), []
+    for share, chosen in zip(shares, choices, strict=True):
+        misses = np.bincount(scenes.user_scenes, scenes.rates[users, chosen] - share * best)
+        margins.append(float(1.96 * np.linalg.norm(misses) / best.sum()))
+    return {"probes": probes, "rate": shares, "margin": margins}
 
 
 def score_baselines(scenes: Scenes) -> dict[str, dict[str, Any]]:
@@ -82,8 +100,7 @@ def _score_choices(
 ) -> dict[str, Any]:
     held = np.zeros_like(scenes.targets[scenes.split :])
     held[scenes.user_scenes, choices[nearest_to_paper(probes)]] = True
-    rates = [rate_share(scenes.rates, chosen) for chosen in choices]
-    return table_scores(held, scenes) | {"probes": probes, "rate": rates}
+    return table_scores(held, scenes) | _rates(choices, probes, scenes)
 
 
 def nearest_to_paper(probes: list[float]) -> int:

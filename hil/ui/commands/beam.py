@@ -103,13 +103,18 @@ def deepsense(
     out: Annotated[
         Path | None, typer.Option(help="Do not score; write the splits as samples files here.")
     ] = None,
+    network: Annotated[
+        bool, typer.Option("--network", help="Score the paper's set network. Needs torch.")
+    ] = False,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
     """Score the model and the loop on the DeepSense 6G recordings, beside the baselines."""
     from hil.studies.beam import real as beam_real
+    from hil.studies.vision.recordings import network_scores
 
-    show(beam_real.convert(data, out, overwrite) if out else beam_real.scores(data), as_json)
+    score = network_scores if network else beam_real.scores
+    show(beam_real.convert(data, out, overwrite) if out else score(data), as_json)
 
 
 @group.command()

@@ -10,7 +10,7 @@ from hil.ui.report.page import COLOURS, Section, Table, render
 
 HEADER = (
     "Camera", "Method", "Accuracy", "Paper", "Recall", "Paper", "No beam",
-    "Sector acc.", "Sector rec.", "Probes", "Rate", "With 8",
+    "Sector acc.", "Sector rec.", "Probes", "Rate", "±", "With 8",
 )  # fmt: skip
 
 
@@ -37,9 +37,12 @@ def page(results: dict[str, Any]) -> str:
             f"rate with that many probes a scene; the paper keeps {PUBLISHED_RATE:.1%} with "
             f"{PAPER_PROBES}. Its released networks only ever choose 6 and 8 different beams, so "
             f"the sector columns score the same predictions in {SECTORS} sectors of azimuth. All "
-            "but the probes are in percent. The sum of bells is the paper's network with another "
+            "but the probes are in percent, and ± is a 95% margin. "
+            "Soft labels share a user among its nearly best beams; that network also gets "
+            "weak boxes, with their scores, and trains longer. The sum of bells then changes the "
             "last layer, and the regression is the loop's own predictor. A set is chosen to cover "
-            "all the users, in place of the beams with the best scores.",
+            "all the users, in place of the beams with the best scores. The next three rows are "
+            "ceilings: the bells given the simulator's boxes, and a set chosen from the channels.",
             facts,
             tables=[Table(HEADER, table_rows(results))],
         ),

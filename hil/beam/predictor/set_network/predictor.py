@@ -6,9 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from hil.beam.predictor import onnx_file
 from hil.beam.predictor.interface import PredictorSetup
-from hil.beam.predictor.onnx_file import EachBox, OnnxFile
+from hil.beam.predictor.onnx_file import EachBox, OnnxFile, own_metadata
 from hil.beam.predictor.view import CameraModel
 from hil.files.onnx_models import require_torch, to_onnx
 
@@ -37,14 +36,17 @@ def trained_network(
         np.add.at(targets, (np.arange(count)[:, None], votes.beams), votes.shares)
         epochs = min(_EPOCHS, math.ceil(_MOST_SAMPLES_SEEN / count))
         networks[camera] = train_set_network(view.features[:, None, :4], targets, shape, epochs)
-    metadata = {
-        onnx_file.VERSION_KEY: onnx_file.VERSION,
-        onnx_file.CODEBOOK_KEY: codebook or "",
-        onnx_file.CAMERAS_KEY: " ".join(map(str, views)),
-    }
+    metadata = own_metadata(codebook, views)
     examples = {"boxes": torch.ones(2, 4), "camera": torch.tensor(0)}
     model = to_onnx(ByCamera(networks), examples, ["scores"], metadata, {"boxes": {0: "boxes"}})
     return model.SerializeToString()
+
+
+def running_network(views: dict[int, CameraModel], shape: tuple[int, int]) -> OnnxFile:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "set-network.onnx"
+        path.write_bytes(trained_network(views, shape))
+        return OnnxFile(path, "the set network")
 
 
 class _Untrained:
@@ -61,10 +63,7 @@ def set_network(setup: PredictorSetup) -> EachBox | _Untrained:
     if key not in _trained:
         if len(_trained) >= _KEPT:
             del _trained[next(iter(_trained))]
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder) / "set-network.onnx"
-            path.write_bytes(trained_network({setup.camera: view}, setup.shape))
-            _trained[key] = OnnxFile(path, "the set network")
+        _trained[key] = running_network({setup.camera: view}, setup.shape)
     return EachBox(_trained[key], setup.camera)
 
 

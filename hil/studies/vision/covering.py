@@ -19,12 +19,16 @@ def mutual_service(rates: np.ndarray) -> np.ndarray:
 
 def covering_order(demand: np.ndarray, serves: np.ndarray, chosen: int) -> np.ndarray:
     """(N, beams) in order of probing: so many for cover, and then the rest by demand."""
-    order = np.argsort(-demand, axis=1, kind="stable")
-    for wanted, beams in zip(demand.astype(np.float32), order, strict=True):
-        gains = wanted[beams[:_LIKELY], None] * serves[beams[:_LIKELY]]
-        picks: list[int] = []
-        while len(picks) < chosen and (total := gains.sum(axis=0)).any():
-            picks.append(total.argmax())
-            gains = np.maximum(gains - gains[:, picks[-1], None], 0)
-        beams[:] = np.r_[picks, beams[~np.isin(beams, picks)]]
-    return order
+    likely = np.argsort(-demand, axis=1, kind="stable")[:, :_LIKELY]
+    pairs = zip(demand.astype(np.float32), likely, strict=True)
+    return np.array([greedy_cover(each[b, None] * serves[b], each, chosen) for each, b in pairs])
+
+
+def greedy_cover(gains: np.ndarray, scores: np.ndarray, chosen: int) -> np.ndarray:
+    """All beams: so many that serve the (users, beams) gains, and then the rest by their scores."""
+    picks: list[int] = []
+    while len(picks) < chosen and (total := gains.sum(axis=0)).any():
+        picks.append(total.argmax())
+        gains = np.maximum(gains - gains[:, picks[-1], None], 0)
+    rest = np.argsort(-scores, kind="stable")
+    return np.r_[picks, rest[~np.isin(rest, picks)]].astype(int)
