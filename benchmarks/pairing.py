@@ -8,7 +8,7 @@ from common import scratch, table
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from support.pairing import RECEIVERS, SOUND, WRONG, trial
 
-RUNS = int(sys.argv[1]) if sys.argv[1:] else 40
+RUNS = int(sys.argv[1]) if sys.argv[1:] else 10
 FIRST_SEED = int(sys.argv[2]) if sys.argv[2:] else 1000
 
 

@@ -104,3 +104,15 @@ def test_a_script_keeps_its_own_wait_and_a_short_lag_is_still_found(tmp_path):
 
     assert script(settling=0.009, wait_s=0.05, count=1) > 0.008
     script(settling=6, wait_s=7, count=102)
+
+
+@pytest.mark.parametrize("receiver", ["sweep", "one value"])
+def test_a_door_that_makes_two_rows_much_alike_is_no_missed_pattern(tmp_path, receiver):
+    summary, _ = trial(tmp_path / "run.h5", benches.door, receiver, seed=8008, count=110)
+    assert "moved" in summary["checked"]
+
+
+@pytest.mark.parametrize("seed", [7001, 7003, 7004])
+def test_a_stuck_board_shows_in_whole_decibels(tmp_path, seed):
+    error, _ = trial(tmp_path / "run.h5", benches.sticks, "whole dB", seed)
+    assert "stopped switching" in error

@@ -146,7 +146,8 @@ class PairingProof:
         recheck = Recheck(self._engine, list(self._rows), fresh, number, variance)
         # One sweep is kept for the end. Rows that look wrong on a steady bench get what is left.
         enough = self._spare_sweeps > EXPLAINING_SWEEPS + (not last)
-        return recheck if enough or (recheck.suspicious and variance) else None
+        steady = variance and not self._outcomes[Outcome.MOVED]
+        return recheck if enough or (steady and recheck.suspicious) else None
 
     def _judge(self, recheck: Recheck) -> None:
         first_point = self._recorder.count - len(self._rows)

@@ -8,7 +8,7 @@ import numpy as np
 
 from hil.campaign.engine import Engine
 from hil.campaign.pairing import thresholds as limit
-from hil.campaign.pairing.signals import freedom, least_noise, power, repeatable
+from hil.campaign.pairing.signals import freedom, is_coarse, least_noise, power, repeatable
 from hil.campaign.points import Patterns, Values
 
 Row = tuple[Patterns, Values]
@@ -47,14 +47,19 @@ class Recheck:
         self._reading = engine.readings[number]
         self._traces = traces = self._repeatable([values for _, values in rows])
         self._floor = np.sqrt(2 * least_noise(self._reading, traces))
-        self._noise = max(np.sqrt(2 * noise), self._floor)
+        # A coarse reading's noise at the start was its rounding, at a beam's far higher level.
+        self._noise = max(
+            0 if is_coarse(self._reading, traces) else np.sqrt(2 * noise), self._floor
+        )
         self._steady = bool(noise)  # the start found no dependence on the pattern before
         self._single = freedom(traces) == 1
         self._steps = np.append(np.inf, _apart(traces[1:], traces[:-1]))  # from the row before
         self._scale = float(np.sort(self._steps[1:])[int(0.9 * (len(rows) - 1))])
         self.fresh = max(fresh, 0)
         alike = self._steps < limit.ALIKE * self._scale
-        self._flat_from = int(np.flatnonzero(~alike)[-1])
+        # A coarse reading of one pattern flickers by a step.
+        flat = _apart(traces, traces[-1]) <= max(limit.ALIKE * self._scale, 3 * self._floor)
+        self._flat_from = int(np.flatnonzero(~flat).max(initial=-1)) + 1
         # A missed pattern leaves two rows alike whose patterns are not.
         self._suspects = sorted(
             (
@@ -75,15 +80,17 @@ class Recheck:
 
     @property
     def suspicious(self) -> bool:
-        return bool(self._suspects) and (not self._single or self._ends_flat)
+        return self._ends_flat or (bool(self._suspects) and not self._single)
 
     @property
     def _ends_flat(self) -> bool:
-        return 0 < self._flat_from < len(self._rows) - _FLAT_ROWS
+        flat_rows = len(self._rows) - self._flat_from
+        least = limit.FLAT_SINGLE_ROWS if self._single else _FLAT_ROWS
+        return self._flat_from > 0 and flat_rows > least and self._switched(len(self._rows) - 1)
 
     def choose(self, rng: np.random.Generator) -> int:
         last = len(self._rows) - 1
-        if self._suspects and self._ends_flat:
+        if self._ends_flat:
             # Of the rows before the flat end, one that a stuck board could not give again.
             apart = _apart(self._traces[: self._flat_from], self._traces[-1])
             return int(rng.choice(np.argsort(apart)[-_FLAT_ROWS:]))
@@ -96,10 +103,13 @@ class Recheck:
         values = self._engine.check_sweep(self._rows[row][0], wait_s)
         return self._repeatable([values])[0]
 
+    def _is_twin(self, row: int) -> bool:
+        """Whether it is the row before it, but for noise."""
+        return bool(self._steps[row] < 3 * self._noise) and not self._single
+
     def _tolerance(self, row: int) -> float:
-        """A row that is the one before it, but for noise, is held to far less."""
-        twin = self._steps[row] < 3 * self._noise and not self._single
-        return max((limit.LEAK if twin else limit.DIFFERENT) * self._scale, 3 * self._noise)
+        share = limit.LEAK if self._is_twin(row) else limit.DIFFERENT
+        return max(share * self._scale, 3 * self._noise)
 
     def examine(self, row: int) -> RecheckResult:
         again = self._measure(row)
@@ -131,14 +141,15 @@ class Recheck:
         if same(truth, traces[-1], error) and same(again, traces[-1], error):
             # A blocked path gives one trace for every pattern too, but a far weaker one.
             if power(traces[-1]) > limit.ALIKE * np.median(power(traces[: row + 1], axis=1)):
-                return RecheckResult(Outcome.STUCK, self._flat_from, certain=not self._single)
+                certain = self._ends_flat or not self._single
+                return RecheckResult(Outcome.STUCK, self._flat_from, certain)
         elif error > self._tolerance(row) and same(again, truth[own], error):
             # Drift changes a strong row more than its weak neighbours, but by the same share.
             sizes = np.sqrt(np.maximum(power(truth, axis=1), power(traces[around], axis=1)))
             allowed = error * np.minimum(sizes / sizes[own], 1) / clear
             repeats = (errors < allowed)[~own]
             dropped = row > 0 and same(traces[row], traces[row - 1], error)
-            if repeats.all() or (dropped and repeats.any() and not self._single):
+            if repeats.all() or (dropped and repeats.any() and self._is_twin(row)):
                 outcome = Outcome.DROPPED if dropped else Outcome.DIFFERED
                 return RecheckResult(outcome, row, certain=dropped and not self._single)
         return RecheckResult(Outcome.MOVED, row)

@@ -33,11 +33,15 @@ def freedom(traces: np.ndarray) -> int:
     return traces.shape[1] * (2 if np.iscomplexobj(traces) else 1)
 
 
+def is_coarse(reading: Reading, traces: np.ndarray) -> bool:
+    return bool(reading.step) or (freedom(traces) == 1 and len(np.unique(traces)) < len(traces))
+
+
 def least_noise(reading: Reading, traces: np.ndarray) -> float:
     """The variance that rounding hides: coarse readings agree exactly, and prove nothing by it."""
     level = float(power(traces))
     if reading.step and is_decibels(reading.unit):
         return level * (COARSE_SHARE * reading.step) ** 2
-    if reading.step or (freedom(traces) == 1 and len(np.unique(traces)) < len(traces)):
+    if is_coarse(reading, traces):
         return level * COARSE_SHARE**2
     return level * 1e-12 + 1e-300  # single precision

@@ -23,6 +23,7 @@ ALIKE = 0.1  # of the difference between unlike rows: two traces this close are 
 DIFFERENT = 0.25  # likewise: a row that has changed by this much needs an explanation
 CLEAR = 5.0  # how much better an explanation must fit than the row does
 CLEAR_FOR_ONE_NUMBER = 10.0  # since single numbers agree by chance
+FLAT_SINGLE_ROWS = 12  # of one level in a row, which unlike patterns seldom give by chance
 LONGEST_SLIP = 8  # rows, by which traces may follow their patterns
 
 
