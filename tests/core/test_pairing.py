@@ -116,3 +116,9 @@ def test_a_door_that_makes_two_rows_much_alike_is_no_missed_pattern(tmp_path, re
 def test_a_stuck_board_shows_in_whole_decibels(tmp_path, seed):
     error, _ = trial(tmp_path / "run.h5", benches.sticks, "whole dB", seed)
     assert "stopped switching" in error
+
+
+@pytest.mark.parametrize("seed", [9000, 9010])
+def test_a_lag_is_found_through_the_flicker_of_whole_decibels(tmp_path, seed):
+    summary, wrong = trial(tmp_path / "run.h5", benches.lag, "whole dB", seed, count=30)
+    assert summary["extra_settling_s"] > 0 and wrong == 0

@@ -8,7 +8,7 @@ import numpy as np
 from hil.bench.readings import Reading
 from hil.campaign.engine import Engine
 from hil.campaign.pairing import thresholds as limit
-from hil.campaign.pairing.signals import freedom, least_noise, power, repeatable
+from hil.campaign.pairing.signals import freedom, is_coarse, least_noise, power, repeatable
 from hil.campaign.points import Patterns, Values
 from hil.campaign.stepping import Stepper
 from hil.errors import DeviceError
@@ -18,6 +18,7 @@ _DELAYS = ((1,), (2,), (3,), (4,), (1, 2, 3))  # in sweeps: a queue of that dept
 _STEPPED = (0, 0, 0, 1, 0, 0, 1, 1, 0, 1, 0, 1, 1, 1, 1, 0, 0, 1, 0, 0, 0, 1, 1, 0)
 _WAITS_S = (0.0, *np.geomspace(limit.SHORTEST_WAIT_S, limit.REST_S, 15))  # four halvings
 _ALIKE = 1.3  # levels within this ratio are too close to tell apart in whole decibels
+_STEP = 0.13  # of an amplitude: a little over one decibel
 _NOT_BY_WAITING = (
     "{}: its trace shows the pattern before the one on the board, "
     f"even {limit.REST_S:g} s after the switch. Check that the board latches each pattern as it "
@@ -48,6 +49,13 @@ class _Contrast:
         self._apart = max(min(apart) if self.freedom >= 8 else apart[0], 2 * self._floor)
         self.noise = max(1.5 * float(power(self._strays)), self._floor)
         self.size = float(power(self.other - self.own))
+        self._coarse = is_coarse(reading, traces)
+
+    @property
+    def only_flickers(self) -> bool:
+        """A coarse level of one pattern moves by a step at most, and the other's is well apart."""
+        step = _STEP * abs(self.own[0])
+        return bool(self._coarse and np.ptp(self._strays.real) < step and self.size > 3 * step**2)
 
     @property
     def steady(self) -> bool:
@@ -149,8 +157,8 @@ def find_settling(engine: Engine, patterns: Sequence[Patterns]) -> ExtraSettling
     else:
         return found
     sweeps.add([_B], limit.REST_S)
-    contrasts = {n: c for n in doubted if (c := sweeps.contrast(n, (4, -2, -1, 5))).steady}
-    if contrasts:
+    at_rest = {number: sweeps.contrast(number, (4, -2, -1, 5)) for number in doubted}
+    if contrasts := {n: c for n, c in at_rest.items() if c.steady or c.only_flickers}:
         if (wait_s := _shortest_wait_s(sweeps, contrasts, other)) is not None:
             found.wait_s = limit.WAIT_MARGIN * wait_s
             found.noise |= {readings[n].name: contrast.noise for n, contrast in contrasts.items()}
