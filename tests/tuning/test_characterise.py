@@ -33,7 +33,7 @@ def test_beams_of_known_form_beside_an_echo(seed):
     assert stops <= len(GRID_DEG) / (3 if len(LineArray(seed).waves) < 32 else 2.5)
 
 
-@pytest.mark.parametrize("seed", [1, 2, 5])
+@pytest.mark.parametrize("seed", [1, 2, 22])
 def test_an_echo_too_near_to_gate_is_subtracted(seed):
     assert (abs(LineArray(seed, apart_ns=(2, 4)).errors()[0]) < LIMITS).all()
 
@@ -318,10 +318,12 @@ def test_glasgows_real_beams_point_where_they_were_aimed(data):
     assert all(abs(beam["pointing_error_deg"]) < 4 for beam in found.beams[2:10])
 
 
+@pytest.mark.parametrize("beams", [list(range(11)), [1, 9], [8]], ids=["all", "twins", "lone"])
 @pytest.mark.parametrize("name", ["tx90", "tx120"])
-def test_the_gate_keeps_a_real_surfaces_prompt_reflection_and_ringing(data, name):
+def test_the_gate_keeps_a_real_surfaces_prompt_reflection_and_ringing(data, name, beams):
     path = data / "ris-measured" / "glasgow" / f"{name}.npz"
     scan = scan_of_arrays(path, "s21", ["rx_deg", "beam", "frequencies"])
+    scan = replace(scan, values=scan.values[:, beams], names=list(map(str, beams)))
     gated, raw = (analyse(scan, 3.58e9, gate).levels_db for gate in (True, False))
     strong = np.fmax(gated, raw) > np.nanmax(raw) - 4  # where the site's echoes matter little
     assert abs(np.mean((gated - raw)[strong])) < 1 and np.max((gated - raw)[strong]) < 3

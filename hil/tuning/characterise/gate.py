@@ -5,7 +5,7 @@ delay profile differs most between patterns. The gate ends midway to the nearest
 
 A real surface is itself several arrivals: a prompt reflection, and then its elements' ringing. To
 cut between them would make a mirror lobe that is not there. They are told from echoes by having
-the surface's own radiation pattern.
+the surface's own radiation pattern, and by fading smoothly.
 """
 
 from collections.abc import Callable
@@ -28,6 +28,7 @@ _ARRIVAL_DB = 38.0  # below the surface's, down to which an arrival is kept out
 _SPREAD_DB = 15.0  # below its peak, down to which the surface's own spread in delay is kept in
 _LEAST_CELLS, _MARGIN_CELLS = 1.0, 2.5  # to each side; and beyond that spread
 _OWN_SHARE = 0.1  # of what arrives by way of the surface, at least, changes with the pattern
+_UNLIKE_SHARE, _CLEAR = 0.01, 4.0  # of some arrival, and times the noise: or the beams are alike
 _SHOULDER = 0.5  # of the steepest fall so far
 _CELLS_PER_DB = 0.02  # by which the gate's end moves from midway towards a weaker arrival
 # Set on those beams, and on the two Glasgow tiles' sweeps.
@@ -131,8 +132,9 @@ def find_gate(scan: Scan) -> Gate:
     echoes = fft.ifft(some * _window(count).astype(np.float32), _PADDING * count)
     everything = (abs(echoes) ** 2).mean(axis=(0, 1))
     changing = echoes.var(axis=1).mean(axis=0) if beams > 1 else np.zeros(1)
-    by_pattern = changing.max() > 1e-6 * everything.max()
-    if not by_pattern:  # one beam: what changes with the position must do
+    clear = changing > _CLEAR * np.median(changing)
+    by_pattern = (clear & (changing > _UNLIKE_SHARE * everything + 1e-6 * everything.max())).any()
+    if not by_pattern:  # one beam, or twins: what changes with the position must do
         changing = echoes.var(axis=0).mean(axis=0) if len(some) > 1 else everything
     # Strong leakage changes a little too, as the instrument drifts.
     own = changing * np.minimum(changing / (_OWN_SHARE * everything + 1e-37), 1)
@@ -148,8 +150,18 @@ def find_gate(scan: Scan) -> Gate:
     arrivals = NearArrivals.of(traces.reshape(-1, count))
 
     def is_own(cells: float) -> bool:
+        # Ringing fades smoothly in what the patterns change, where an echo makes a hump.
+        humps = _arrivals(changing[middle :: int(np.sign(cells))], changing[middle])
+        if by_pattern and any(abs(n / _PADDING - abs(cells)) < _LEAST_CELLS for n in humps):
+            return False
         periods = abs(cells) * cell_s * scan.frequencies_hz.mean()
-        return periods < _RINGING_PERIODS and arrivals.likeness(cells, traces) > _OWN_LIKENESS
+        if periods >= _RINGING_PERIODS:
+            return False
+        # A lone beam shows little likeness, but ringing follows any prompt reflection.
+        prompt = _arrivals(everything[middle::-1], changing[middle])[:1]
+        if not by_pattern and cells > 0 and any(is_own(-n / _PADDING) for n in prompt):
+            return True
+        return arrivals.likeness(cells, traces) > _OWN_LIKENESS
 
     before, after = (
         _reach(everything[middle::step], changing[middle::step], count, step, is_own)
@@ -164,6 +176,18 @@ def _peaks(profile: np.ndarray) -> np.ndarray:
     return np.flatnonzero((profile[1:-1] > profile[:-2]) & (profile[1:-1] >= profile[2:])) + 1
 
 
+def _arrivals(profile: np.ndarray, surface: float) -> list[int]:
+    """In a profile that starts at the surface's peak, whose power is given."""
+    least = max(surface * 10 ** (-_ARRIVAL_DB / 10), 4 * np.median(profile))
+    others = [n for n in _peaks(profile) if n > _PADDING and profile[n] > least]
+    # One that is too near to make a peak makes a shoulder, where the fall slackens.
+    slope = np.diff(power_db(profile))
+    slack = slope > _SHOULDER * np.minimum.accumulate(slope)
+    shoulders = (n for n in _peaks(slope) if slack[n] and slope[n] < 0 and profile[n] > least)
+    others += [n + _PADDING // 2 for n in shoulders if n > _PADDING]
+    return sorted(others)
+
+
 def _reach(
     everything: np.ndarray,
     changing: np.ndarray,
@@ -173,15 +197,8 @@ def _reach(
 ) -> float:
     """Cells to keep on one side, from profiles that start at the surface's peak."""
     spread = int(np.argmax(changing < changing[0] * 10 ** (-_SPREAD_DB / 10))) or len(changing)
-    least = max(changing[0] * 10 ** (-_ARRIVAL_DB / 10), 4 * np.median(everything))
-    others = [n for n in _peaks(everything) if n > _PADDING and everything[n] > least]
-    # One that is too near to make a peak makes a shoulder, where the fall slackens.
-    slope = np.diff(power_db(everything))
-    slack = slope > _SHOULDER * np.minimum.accumulate(slope)
-    shoulders = (n for n in _peaks(slope) if slack[n] and slope[n] < 0 and everything[n] > least)
-    others += [n + _PADDING // 2 for n in shoulders if n > _PADDING]
     last, reach = 0, np.inf  # the surface's own last arrival
-    for n in sorted(others):
+    for n in _arrivals(everything, changing[0]):
         if not is_own(side * n / _PADDING):
             weaker_db = power_db(changing[0]) - power_db(everything[n])
             reach = (last + n) / _PADDING / 2 + _CELLS_PER_DB * weaker_db

@@ -65,7 +65,7 @@ class Characterise(PatternKeys):
         labels = {"beam": np.arange(source.count), **source.labels(0, source.count)}
         # A uniform surface shows the mirror direction, and tells a lone beam from the leakage.
         gating = self.gate is not False and not obstacle(reading.frequencies_hz, coherent, column)
-        if len(states) or (gating and source.count == 1):
+        if len(states) or (gating and (patterns == patterns[0]).all()):
             patterns = np.concatenate([patterns, resting_pattern(source.model)[None]])
             labels = {key: np.array([*own, LABELS[key]]) for key, own in labels.items()}
             tags.append(UNIFORM)

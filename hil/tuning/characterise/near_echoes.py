@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-# Tuned on seeds 0 to 39 of the closed-form beams of benchmarks/characterise.py.
+# Tuned on seeds 0 to 47 of the closed-form beams of benchmarks/characterise.py.
 _REACH_CELLS = 16  # to each side, within which arrivals are modelled
 _STEP_CELLS = 0.25
 _ROUNDS = 10
