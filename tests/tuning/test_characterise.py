@@ -243,7 +243,7 @@ def test_what_cannot_work_is_refused(keys, cause):
         "run,left,angle,right,remark\n1,-3.5,-10,-9,ok\n1,-6,0,-7\n1,-8,10,-2",
         "Chamber, May\nAngle (deg);left;right\n-10;-3,5;-9\n0;-6;-7\n10;-8;-2",
         "angle,left,right,Mean\n-10,-3.5,-9,-6\n0,-6,-7,-6.5\n10,-8,-2,-5\nTotal,-17.5,-18,-17.5",
-        "beam,azimuth,S21 (dB)\nleft,10,-8\nleft,0,-6\nleft,-10,-3.5\n"
+        "beam,azimuth,S21 (dB)\nleft,10,-8\nLEFT,0,-6\nleft,-10,-3.5\n"
         "right,-10,-9\nright,0,-7\nright,10,-2",
         "id,angle_deg,beam,freq_mhz,db,phase_deg\n"
         + "\n".join(
@@ -289,6 +289,8 @@ def test_totals_references_phases_and_aims_are_no_beams_or_axes(tmp_path):
         ("angle,power\n0,0.5\n1,0.25", "which column holds the level"),
         ("beam,-10,n/a,0,5,10\na,-1,-2,-3,-4,-5\nb,-6,-7,-8,-9,-1", "no heading names an angle"),
         ("angle,db\n0,-1\n0,-2", "line 3.* earlier row"),
+        ("angle,db\n0,-1\n1,4000", "line 3, column db: no level"),
+        ("angle,db\n0,-1\n1e-320,-2", "line 3.* earlier row"),
         ("angle,frequency,db\n0,5.5,-1", "its unit"),
     ],
 )

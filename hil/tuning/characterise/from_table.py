@@ -34,7 +34,8 @@ _REFERENCES = {
 _HERTZ = {"": 1.0, "k": 1e3, "m": 1e6, "g": 1e9}
 _NUMBER = re.compile(r"[-+−]?\d+(?:[.,]\d+)?(?:[eE][-+]?\d+)?")
 _ONE_NUMBER = re.compile(rf"[^\d+\-−]*({_NUMBER.pattern})\D*")
-_LEAST_HZ = 1e8
+_LEAST_HZ, _MOST_HZ = 1e8, 1e13
+_MOST_DB, _MOST_POSITION = 200, 1000  # SCPI gives 9.91e37 for no number; degrees or metres
 _LEAST_HEADED_ANGLES = 5
 _FORMS = (
     "Give a column angle_deg and then one of dB for each beam; or columns angle_deg, beam and db; "
@@ -96,10 +97,18 @@ def _every_curve(path: Path) -> Scan:
     raise InputError(f"{path}: no heading names an angle. {_FORMS}")
 
 
-def _amplitudes(path: Path, levels_db: np.ndarray, headings: list[str]) -> np.ndarray:
+def _refuse(table: TextTable, names: list[str], wrong: np.ndarray, cause: str) -> None:
+    for row, column in np.argwhere(wrong)[:1]:
+        raise table.error(row, names[column], cause)
+
+
+def _amplitudes(table: TextTable, names: list[str], headings: list[str]) -> np.ndarray:
+    """(rows, names)."""
+    levels_db = table.matrix(names, allow_missing=True)
+    _refuse(table, names, levels_db > _MOST_DB, "no level in dB is so high. Empty the cell.")
     if not (levels_db < 0).any() and not all("db" in heading.lower() for heading in headings):
         raise InputError(
-            f"{path}: no level is negative. If they are in dB, say so in the headings."
+            f"{table.path}: no level is negative. If they are in dB, say so in the headings."
         )
     return np.asarray(amplitude_of(levels_db))
 
@@ -118,8 +127,7 @@ def _by_beam(path: Path, heading: list[str], angles_deg: np.ndarray) -> Scan:
     if len(set(angles_deg)) < len(angles_deg) or max(map(len, cells), default=0) > len(names):
         raise InputError(f"{path}: each column needs an angle of its own as its heading.")
     check_size(len(angles_deg), len(cells), 1)
-    levels_db = table.matrix(names[1:], allow_missing=True).T
-    values = _amplitudes(path, levels_db, heading[:1])[..., None]
+    values = _amplitudes(table, names[1:], heading[:1]).T[..., None]
     axes, unit = [ScanAxis("angle")], _unit(heading[:1])
     return Scan(
         axes, angles_deg[:, None], values, np.full(1, np.nan), table.texts(names[0]), False, unit
@@ -133,16 +141,16 @@ def _by_stop(table: TextTable, headings: dict[str, str], axes: list[str]) -> Sca
     if not (count := len(table.rows)):
         raise InputError(f"{table.path} has no rows.")
     path = table.path
-    stops, stop_of = np.unique(table.matrix(axes), axis=0, return_inverse=True)
+    positions = table.matrix(axes)
+    _refuse(table, axes, abs(positions) > _MOST_POSITION, "no axis goes so far.")
+    stops, stop_of = np.unique(positions.round(6), axis=0, return_inverse=True)
     frequencies_hz, column_of, used = np.full(1, np.nan), np.zeros(count, int), set(axes)
     for name in table.names:
         if match := _FREQUENCY.fullmatch(name):
             listed_hz = table.numbers(name) * _HERTZ[match[1]]
             frequencies_hz, column_of = np.unique(listed_hz, return_inverse=True)
-            if (low := listed_hz < _LEAST_HZ).any():
-                raise table.error(
-                    int(low.argmax()), name, "under 100 MHz. Check its unit and marks."
-                )
+            odd = ((listed_hz < _LEAST_HZ) | (listed_hz > _MOST_HZ))[:, None]
+            _refuse(table, [name], odd, "not from 100 MHz to 10 THz. Check its unit and marks.")
             used.add(name)
         elif name in ("f", "freq", "frequency"):
             raise InputError(f"{path}: give the column {name} its unit, as in frequency_mhz.")
@@ -157,15 +165,17 @@ def _by_stop(table: TextTable, headings: dict[str, str], axes: list[str]) -> Sca
         levels = levels or [n for n in rest if _has_negatives(table.texts(n))]
         if not levels or (naming and len(levels) > 1):
             raise InputError(f"{path}: it is not clear which column holds the level. {_FORMS}")
-        given = _amplitudes(path, table.matrix(levels, allow_missing=True), levels)
+        given = _amplitudes(table, levels, levels)
         if phases := _phases_of(levels, phases):
             given = given * np.exp(1j * np.radians(table.matrix(phases, allow_missing=True)))
     numbers: dict[str, int] = {}
     texts = [", ".join(cells) for cells in zip(*map(table.texts, naming), strict=True)]
     beam_of = np.array(
-        [[numbers.setdefault(text, len(numbers))] for text in texts] or [list(range(len(levels)))]
+        [[numbers.setdefault(text.casefold(), len(numbers))] for text in texts]
+        or [list(range(len(levels)))]
     )
-    names = list(numbers) or [headings[name] for name in levels]
+    spelt = {text.casefold(): text for text in texts}
+    names = list(spelt.values()) or [headings[name] for name in levels]
     check_size(len(stops), len(names), len(frequencies_hz))
     values = np.full((len(stops), len(names), len(frequencies_hz)), np.nan, given.dtype)
     cells = np.ravel_multi_index((stop_of[:, None], beam_of, column_of[:, None]), values.shape)

@@ -28,7 +28,7 @@ def climb(x: np.ndarray, levels_db: np.ndarray, start: float) -> int:
     top = int(abs(x - start).argmin())
     while True:
         low, high = _within(levels_db, top, levels_db[top] - _DIP_DB)
-        if levels_db[higher := low + int(levels_db[low:high].argmax())] <= levels_db[top]:
+        if not levels_db[higher := low + int(levels_db[low:high].argmax())] > levels_db[top]:
             return top
         top = higher
 

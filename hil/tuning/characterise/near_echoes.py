@@ -34,8 +34,8 @@ class NearArrivals:
         # What leaks in from further away looks like a step at each end of the band.
         atoms = np.vstack([waves @ nearby, count * nearby[[0, -1]] / np.sqrt(2 * reach)]).T
         seen = traces @ nearby
-        covariance = seen.T @ seen.conj() / len(seen)
-        loading = _LOADING * covariance.diagonal().real.mean() * np.eye(len(covariance))
+        covariance, loading = seen.T @ seen.conj(), _LOADING * np.eye(2 * reach)
+        covariance = covariance / (covariance.diagonal().real.mean() + 1e-300) + loading
         powers = _forms(atoms, covariance @ atoms) * _STEP_CELLS / float(count) ** 4
         for _ in range(_ROUNDS):
             filters = np.linalg.solve((atoms * powers) @ atoms.conj().T + loading, atoms)
@@ -65,4 +65,4 @@ class NearArrivals:
 
 
 def _forms(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    return np.asarray((left.conj() * right).real.sum(axis=0).clip(1e-300))
+    return np.asarray((left.conj() * right).real.sum(axis=0))
