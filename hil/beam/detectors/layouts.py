@@ -1,4 +1,21 @@
-"""How each family of ONNX detector wants its picture, and what its outputs mean."""
+"""How each family of ONNX detector wants its picture, and what its outputs mean.
+
+layout         models                                 output, for 640 pixels
+ultralytics    YOLO v3u, v5u, v8, 11, 26; our own     (1, 4 + classes, 8400)
+end-to-end     YOLO26 end to end; exports with NMS    (1, 300, 6)
+obb            oriented boxes, taken as upright ones  (1, 5 + classes, 8400) or (1, 300, 7)
+yolov5         classic YOLOv3, v5, v6 and v7          (1, 25200, 5 + classes)
+yolov3         ONNX Zoo YOLOv3 and its tiny form      boxes, scores and indices
+yolox          YOLOX, also as yolox-decoded           (1, 8400, 5 + classes)
+detr           DETR                                   (1, 100, 92) and (1, 100, 4)
+rt-detr        RT-DETR and D-FINE                     (1, 300, 80) and (1, 300, 4); labels, boxes
+                                                      and scores; or Ultralytics' (1, 300, ...)
+
+`LAYOUTS` gives each one's input and least score. OpenCV Zoo's YOLOX needs colours = "rgb".
+Segmentation and pose models give their boxes. Class names come from the `names` metadata, or are
+COCO's if there are 80 or 91. Darknet and .pt files must be exported to ONNX first. With
+HIL_DETR=detr.onnx, the tests run a pretrained DETR on real clips.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass

@@ -16,10 +16,11 @@ from hil.errors import InputError
 from hil.files.onnx_models import require_torch
 from hil.files.output import check_new, new_file
 from hil.studies.detector.labels import LabelledPicture, shrunk
-from hil.studies.detector.scores import FAIR_SCORE, match_scores
+from hil.studies.detector.scores import match_scores
 
 MAX_PIXEL_BYTES = 4_000_000_000
 HELD_OUT = 0.2  # the last part, since neighbouring frames of a clip are nearly the same
+_LEAST_SEEN = 0.1  # share of an object that is taught; a roof may be all that a radio's path needs
 
 
 def progress_bars() -> Progress:
@@ -45,7 +46,7 @@ def train_detector(
     with progress_bars() as bars:
         kept = _gather(bars.track(examples, description="Labelling"), size)
         split = len(kept) - max(1, round(HELD_OUT * len(kept)))
-        taught = [e._replace(boxes=e.boxes[e.boxes[:, SCORE] >= FAIR_SCORE]) for e in kept[:split]]
+        taught = [e._replace(boxes=e.boxes[e.boxes[:, SCORE] >= _LEAST_SEEN]) for e in kept[:split]]
         if not any(len(example.boxes) for example in taught):
             raise InputError(
                 f"There is no box to learn from in the first {max(split, 0)} of {len(kept)} "

@@ -42,7 +42,7 @@ def train_network(
     size, crop = input_size(examples), _crop_size(examples)
     # Rows of whole pixels are the order in memory that CPUs convolve fastest.
     network = CentreNetwork(len(names)).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.02)
+    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.02, fused=True)
     # The schedule divides by the length of its warm-up, which must be over one step.
     schedule = torch.optim.lr_scheduler.OneCycleLR(
         optimiser, _PEAK_RATE, max(steps, 20), pct_start=0.1
@@ -53,7 +53,7 @@ def train_network(
         maps = network(images.permute(0, 3, 1, 2) / 255)
         optimiser.zero_grad()
         loss(maps, *targets).backward()
-        torch.nn.utils.clip_grad_norm_(network.parameters(), 5.0)
+        torch.nn.utils.clip_grad_norm_(network.parameters(), 5.0, foreach=True)
         optimiser.step()
         schedule.step()
         advance()
@@ -80,7 +80,10 @@ def _random_crop(
     edges = corners(example.boxes) * np.tile(whole, 2)
     focus = rng.random(2) * whole
     if len(edges) and rng.random() < 0.8:
-        focus = rng.choice(example.boxes)[:2] * whole + rng.uniform(-0.35, 0.35, 2) * window
+        # Large objects are few and take longest to learn, so they are chosen more often.
+        sides = np.sqrt(example.boxes[:, 2:4].prod(axis=1, dtype=float)) + 1e-9
+        chosen = rng.choice(example.boxes, p=sides / sides.sum())
+        focus = chosen[:2] * whole + rng.uniform(-0.35, 0.35, 2) * window
     # The letterbox's grey margin may show, as it does in use.
     margin = _SIDE_STEP / 2
     origin = np.maximum(np.minimum(focus - window / 2, whole - window + margin), [0, -margin])
