@@ -99,7 +99,7 @@ def test_a_pattern_by_hand_and_a_run_that_outlives_browser_and_console(browser, 
             expect(page.locator("#devices")).to_contain_text("N52")
             page.fill("#pattern-text", "0x" + "F" * 4 + "0" * 59 + "1")
             page.click("#hold")
-            expect(page.locator("#toast")).to_contain_text("acknowledged")
+            expect(page.locator("#toast")).to_contain_text("is set")
             typed = np.zeros((16, 16), int)
             typed[0] = typed[-1, -1] = 1
             np.testing.assert_equal(world.pattern(math.inf), typed)
@@ -141,7 +141,7 @@ def test_tracks_are_drawn_on_the_frame_and_a_click_steers(browser, tmp_path):
         session.publish("beam.decision", decision)
         session.publish("beam.frame.0", {"camera": 0, "decision": decision}, {"image": image})
         with console_on(path) as console, page_of(browser, console) as page:
-            expect(page.locator("#camera-note")).to_contain_text("beam 17")
+            expect(page.locator("#camera-note")).to_contain_text("steered by hand")
             expect(page.locator("#latency-note")).to_contain_text("12.0 ms")
             eventually(lambda: page.evaluate(PIXEL, ["#cameras canvas", 0.5, 0.3])[0] > 190)
             assert page.evaluate(PIXEL, ["#cameras canvas", 0.55, 0.5])[1] > 200  # the box's top
@@ -215,6 +215,34 @@ def test_a_job_shows_its_own_surface_and_reading_and_then_what_it_found(browser,
             last_dbm = f"{run.reading_phone[-1]:.1f} dBm"
         expect(page.locator("#banner")).to_contain_text(last_dbm)
         expect(page.locator("#power-note")).to_contain_text(last_dbm.replace("-", "−"))
+
+
+def test_a_reload_shows_the_bench_as_it_is(browser, tmp_path, monkeypatch):
+    monkeypatch.setattr("hil.ui.console.rf_off.PATIENCE_S", 0)
+    bench = write_bench(tmp_path)
+    with emulated(bench) as served, console_on(bench) as console, page_of(browser, console) as page:
+        lamp, banner = page.locator("#rf"), page.locator("#banner")
+        green = page.locator("#devices [data-tone=good]")
+        page.click("#check")
+        expect(green).to_have_count(2)
+        write(bench, real := served.bench_text.replace("[receiver]", "[receiver]\ntimeout = 0.5"))
+        page.reload()
+        expect(page.locator("#devices")).to_contain_text("not checked")
+        expect(lamp).to_have_text("RF unknown")
+        expect(green).to_have_count(0)
+
+        served.simulation.faults.rates["drop"] = 1.0
+        with page.expect_response("**/api/rf-off*"):
+            page.click("#rf-off")
+        write(bench, f"{real}half an edit [")
+        page.reload()
+        expect(banner).to_contain_text("not valid TOML")
+        expect(banner).to_contain_text("RF MAY STILL BE ON")
+        served.simulation.faults.rates["drop"] = 0.0
+        write(bench, real)
+        page.click("#check")
+        expect(lamp).to_have_text("RF off")
+        expect(banner).to_be_hidden()
 
 
 def test_a_draft_outlasts_mistakes_failures_and_a_reload(browser, tmp_path):

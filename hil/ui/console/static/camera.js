@@ -124,9 +124,10 @@ export function allowSteering(allowed, paused) {
 function showState() {
   document.body.classList.toggle("steerable", Boolean(steerable && latest));
   $("release").hidden = !steerable || !latest?.users.some((user) => user.state === "steered");
+  // A user who is seen has the beam written on their box, as of that picture.
   const parts = (latest?.users ?? []).map(
-    (user) =>
-      (STATES[user.state] ?? user.state) + (user.beam === null ? "" : `, beam ${user.beam}`),
+    ({ state, beam }) =>
+      (STATES[state] ?? state) + (beam === null || SEEN.includes(state) ? "" : `, beam ${beam}`),
   );
   if (latest) parts.push(`${latest.probes} probe${latest.probes === 1 ? "" : "s"}`);
   say("camera-note", steerable ? parts.join("  ·  ") : "not live: the run's last frame");

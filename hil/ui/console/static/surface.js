@@ -298,7 +298,7 @@ for (const action of ["hold", "measure"]) {
     const pattern = text === undefined ? { states: encoded(states()) } : { text };
     const { result } = await ask(action, { ...pattern, surface });
     if (!result) return;
-    toast("The board has acknowledged the pattern.", "good");
+    toast("The pattern is set.", "good");
     keep(surface, null);
     showPattern(result, keyOf(surface));
   };
