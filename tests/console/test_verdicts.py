@@ -46,14 +46,14 @@ def test_a_sweep_names_its_strongest_beam(tmp_path):
 
 
 def test_a_turntables_drift_is_that_of_the_reference_at_one_angle(tmp_path):
-    bench = write_bench(tmp_path, "drift = 5\n[positioner]")
+    bench = write_bench(tmp_path, "drift = 60\n[positioner]")
     sweep = {"random": 2, "angles": [-30, 0, 30, -30], "reference_every": 2}
     hil.run_campaign({"sweep": sweep}, bench, tmp_path / "run.h5")
     with hil.open_run(tmp_path / "run.h5") as run:
         first, *_, last = run.response[:][run.tag == "reference"]
         phase = measurements(run, after_job=False)[0].figures[-1].data[1]
     true_deg = np.angle(np.vdot(first, last), deg=True)
-    assert abs(true_deg) > 2 and phase.y[-1] == pytest.approx(true_deg, abs=0.1)
+    assert abs(true_deg) > 15 and phase.y[-1] == pytest.approx(true_deg, abs=0.1)
 
 
 def test_a_run_of_held_patterns_shows_its_notes_as_text(tmp_path):
