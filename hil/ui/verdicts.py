@@ -144,7 +144,8 @@ def optimisation(run: Run) -> Verdict:
 
 def patterns(summary: Mapping[str, Any]) -> Verdict:
     """Of a characterisation's summary."""
-    beams = [beam for beam in summary["beams"] if beam.get("peak_db") is not None]
+    # Noise has a level too, but no position.
+    beams = [b for b in summary["beams"] if b.get("peak_deg", b.get("peak_m", 0)) is not None]
     found = f"A lobe stands out in {len(beams):,} of {counted(len(summary['beams']), 'beam')}."
     for key, words in (
         ("peak_deg", "Peaks at {}°."),

@@ -9,6 +9,7 @@ import pytest
 from support.core import write_bench
 
 import hil
+from hil.ui import verdicts
 from hil.ui.report.general import measurements
 
 RELEASED = Path(__file__).parents[1] / "released"
@@ -54,6 +55,12 @@ def test_a_turntables_drift_is_that_of_the_reference_at_one_angle(tmp_path):
         phase = measurements(run, after_job=False)[0].figures[-1].data[1]
     true_deg = np.angle(np.vdot(first, last), deg=True)
     assert abs(true_deg) > 15 and phase.y[-1] == pytest.approx(true_deg, abs=0.1)
+
+
+def test_a_beam_of_noise_is_no_lobe():
+    beams = [{"peak_db": -30, "peak_deg": 12.0}, {"peak_db": -80, "peak_deg": None}]
+    verdict = verdicts.patterns({"beams": beams, "axes": ["az"], "gate_ns": None, "notes": []})
+    assert "in 1 of 2 beams. Peaks at 12.0°" in verdict.found and verdict.needs_attention
 
 
 def test_a_run_of_held_patterns_shows_its_notes_as_text(tmp_path):
