@@ -32,6 +32,7 @@ class Recovery:
         self._control, self._on_fault, self._on_reopened = control, on_fault, on_reopened
         self._sources, self._suspension, self._on_woken = bench.sources, bench.suspension, on_woken
         self._broken: list[Any] = []
+        self._before: dict[str, dict[str, Any]] = {}  # until the device has come back the same
         self.in_use: Any = None
         # Devices that still owe a reply, which they would give to the next request.
         self.owing: list[Any] = []
@@ -70,9 +71,10 @@ class Recovery:
 
     def _reopen(self, device: Any) -> None:
         self.in_use = device
-        before = matching_part(device.describe())
+        before = self._before.setdefault(device.name, matching_part(device.describe()))
         device.close()
         device.open()
         self._on_reopened(device)
         if (after := matching_part(device.describe())) != before:
             raise DeviceError(f"{device.name} came back different: {after}, where it was {before}.")
+        del self._before[device.name]

@@ -8,7 +8,7 @@ has several of a kind, each has an array under its own name too.
 import math
 import struct
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict
 
 import msgspec
 import numpy as np
@@ -138,6 +138,29 @@ def _readings(header: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
 def with_fields(header: Mapping[str, Any]) -> dict[str, Any]:
     """A new run's header, given its `surfaces`, `readings` and `axes`."""
     return {**header, "fields": msgspec.to_builtins(_fields(header, labelled=True))}
+
+
+class _Device(TypedDict):
+    identity: Any
+    settings: dict[str, Any]
+
+
+class Header(TypedDict):
+    """What readers rely on in an upgraded header, beside its fields."""
+
+    job: str
+    software: str
+    started: str
+    started_unix_s: float
+    total: int | None
+    settings: dict[str, Any]
+    geometry: dict[str, Any]
+    stand_in: dict[str, Any] | None
+    roles: dict[str, str]
+    devices: dict[str, _Device]
+    surfaces: dict[str, dict[str, Any]]
+    readings: dict[str, dict[str, Any]]
+    axes: dict[str, dict[str, Any]]
 
 
 def upgraded(header: Mapping[str, Any]) -> dict[str, Any]:

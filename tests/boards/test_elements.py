@@ -210,6 +210,7 @@ PITCHED = 'rows = 2\ncolumns = 3\npitch = "25 mm"\nstates.table = "m.csv"'
         (PITCHED, TABLE.format(5.1e9, 5.9e9), "column mhz"),
         (TABLED, TABLE.format(0, 5900), "line 2, column mhz"),
         (TABLED, "mhz,db_0,deg_0,db_1,deg_1\n5500,-1,0.1,-2,3.1", "radians"),
+        (TABLED, "mhz,db_0,deg_0,db_1,deg_1\n5500,0,-1,180,-2", "gain of 180 dB"),
         (TABLED, "mhz,db_0,deg_0,db_1,deg_1\n5500,0.9,0,0.6,180", "magnitudes"),
         (TABLED, "mhz,db_0,deg_0,db_1,deg_1,db_2,deg_2\n5500,0,0,0,90,0,180", "Check bits"),
         (SIZE + "states = { phases = [0, 3.14], gains = [-1, -2] }", None, "radians"),

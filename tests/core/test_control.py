@@ -124,15 +124,18 @@ def test_bad_requests_are_refused_and_change_nothing(tmp_path):
         ("beam", {"beam": 0}, "codebook"),
         ("move", {"position": 5}, "positioner"),
         ("power", {"dbm": 5}, "limit"),
+        ("power", {"dbm": -900}, "refused"),
         ("note", {"kind": "a/b"}, "cannot name"),
         ("note", {"values": {"a": json.loads("[" * 99 + "]" * 99)}}, "nested"),
     ]
     with serving(tmp_path, "[limits]\nmax_power = 0") as job, client(job.ports[0]) as ask:
-        ask("set", pattern=HEX)
+        before = ask("measure", pattern=HEX)
         for do, keys, words in refused:
             reply = ask(do, **keys)
             assert not reply["ok"] and words in reply["error"], reply
-        assert ask("measure")["pattern"] == HEX
+        assert (after := ask("measure"))["pattern"] == HEX
+        assert after["level_db"] == pytest.approx(before["level_db"], abs=0.5)
+        assert ask("read")["power_dbm"] == -10
         ask("end")
 
 

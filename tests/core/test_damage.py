@@ -1,5 +1,6 @@
 """Stale, damaged and unwritable records."""
 
+import json
 import shutil
 import sys
 from pathlib import Path
@@ -172,6 +173,14 @@ def test_any_damage_to_a_run_file_is_an_error(copied):
         out.write_bytes(data)
         with pytest.raises(InputError, match="damaged"):
             hil.open_run(out)
+
+
+@pytest.mark.parametrize("key", ["devices", "roles", "geometry", "started", "axes"])
+def test_a_header_that_was_edited_wrongly_is_named(copied, key):
+    with h5py.File(out := copied("finished"), "r+") as file:
+        file["about/header"][()] = json.dumps(json.loads(file["about/header"][()]) | {key: 3})
+    with pytest.raises(InputError, match=f"damaged.*{key}"):
+        hil.open_run(out)
 
 
 def test_a_run_file_that_another_program_added_to_opens_and_says_so(copied):

@@ -69,6 +69,19 @@ def test_a_dead_board_stops_the_run_with_rf_off_and_the_data_kept(tmp_path):
         assert (run.status, len(run)) == ("failed", 12) and "surface" in run.cause
 
 
+def test_a_device_that_comes_back_different_is_refused_every_time(tmp_path):
+    with hil.record(write_bench(tmp_path), tmp_path / "run.h5") as session:
+        session.measure(PATTERNS)
+        board, reopen = session.bench.surface, session.bench.surface.open
+        board.open = lambda: (reopen(), setattr(board, "_identity", "another board"))
+        session.bench.stand_in.faults.inject("unplug", "surface")
+        for _ in range(2):
+            with pytest.raises(DeviceError, match="came back different"):
+                session.measure(PATTERNS)
+        board.open = reopen
+        assert session.count == len(PATTERNS)
+
+
 def test_a_silently_stale_or_frozen_receiver_is_caught(tmp_path):
     bench_path, out = write_bench(tmp_path), tmp_path / "run.h5"
     with hil.load_bench(bench_path) as bench:

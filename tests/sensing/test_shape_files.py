@@ -61,6 +61,13 @@ def test_damaged_files_name_themselves(tmp_path, suffix, contents):
         read_shape(path)
 
 
+@pytest.mark.parametrize(("x", "corner"), [("1e200", "2"), ("1", "9" * 30)])
+def test_an_impossible_vertex_or_corner_is_refused(tmp_path, x, corner):
+    (path := tmp_path / "far.off").write_text(f"OFF\n3 1 0\n0 0 0\n{x} 0 0\n0 1 0\n3 0 1 {corner}")
+    with pytest.raises(InputError, match=r"far\.off"):
+        read_shape(path)
+
+
 def test_a_written_mesh_is_closed_and_in_metres(tmp_path):
     region, occupied = Region((1, 0, 3), (2, 1.5, 1), (4, 3, 2)), np.zeros((4, 3, 2), bool)
     occupied[1:, 0, 0] = occupied[3, :, 0] = True

@@ -13,7 +13,7 @@ from hil.campaign.outside import requests
 from hil.campaign.patterns import PatternSource
 from hil.campaign.points import resting_pattern
 from hil.campaign.session import Session
-from hil.errors import InputError
+from hil.errors import DeviceError, DeviceFault, InputError
 from hil.files.pattern_codec import Codec
 from hil.files.patterns import parse_pattern
 from hil.files.settings import suggest
@@ -160,8 +160,17 @@ class Responder:
         return {"positions": self._session.positions}
 
     def _set_power(self, request: requests.SetPower) -> Reply:
-        self._session.set_power(request.dbm)
-        return {"power_dbm": self._bench.sources[0].power_dbm}
+        self._bench.check_power(request.dbm)
+        before_dbm = (source := self._bench.sources[0]).power_dbm
+        try:
+            self._session.set_power(request.dbm)
+        except DeviceError as error:
+            if isinstance(error, DeviceFault) or before_dbm is None:
+                raise
+            self._session.rf_off()  # the instrument may have clamped the level that it refused
+            self._session.set_power(before_dbm)
+            raise InputError(str(error)) from None
+        return {"power_dbm": source.power_dbm}
 
     def _measure(self, request: requests.Measure) -> Reply:
         if request.pattern is None:

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import h5py
+import msgspec
 import numpy as np
 
-from hil.campaign.schema import Field, Schema, upgraded
+from hil.campaign.schema import Field, Header, Schema, upgraded
 from hil.campaign.store.hdf5 import FORMAT, FORMAT_VERSION, HELD
 from hil.campaign.store.journal import run_path
 from hil.campaign.store.records import is_surface, surface_result
@@ -103,6 +104,7 @@ class Run:
                 part[-1:]
 
         self.file.visititems(read)
+        msgspec.convert(self.header, Header)
         for field in self.fields:
             if (stored := self.file[field.name]).shape != (len(self), *field.shape):
                 raise ValueError(f"{field.name} has the shape {stored.shape}")
