@@ -47,8 +47,8 @@ class Scpi:
 
     def catch_up(self) -> None:
         """After Ctrl-C has cut an exchange short, skip all that comes before a known reply."""
+        self._abandon()
         if not self.in_step:
-            self._started = None
             self.write("*IDN?")
             self.wire.read_until(self._confirmed["*IDN?"].encode(), CATCH_UP_S, "*IDN?")
             self._raw_line("*IDN?")

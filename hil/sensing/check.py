@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hil.sensing.result import Verdict
+from hil.sensing.result import SelfCheck
 
 MIN_PATTERNS = 16
 MIN_SCORE = 4.5  # standard deviations above chance
@@ -16,7 +16,7 @@ def fitted_rows(count: int, held_share: float) -> np.ndarray:
     return np.random.default_rng(count).permutation(count) >= held
 
 
-def judge(measured: np.ndarray, predicted: np.ndarray, needed: float, advice: str) -> Verdict:
+def judge(measured: np.ndarray, predicted: np.ndarray, needed: float, advice: str) -> SelfCheck:
     """Trusts a prediction that beats chance and explains the `needed` share of the power."""
     power = np.vdot(measured, measured).real
     missed = np.vdot(measured - predicted, measured - predicted).real
@@ -26,7 +26,7 @@ def judge(measured: np.ndarray, predicted: np.ndarray, needed: float, advice: st
     score = np.arctanh(max(correlation, 0)) * np.sqrt(max(2 * measured.size - 2, 0))
     share = f"{explained:.0%} of the power in held-out measurements"
     if score < MIN_SCORE:
-        return Verdict(
+        return SelfCheck(
             False,
             explained,
             f"No shape: the best fit predicts {share}, no better than chance. Either the region "
@@ -34,14 +34,14 @@ def judge(measured: np.ndarray, predicted: np.ndarray, needed: float, advice: st
             f"to its pattern, the element order, the positions and the region. {advice}",
         )
     if explained < needed:
-        return Verdict(
+        return SelfCheck(
             False,
             explained,
             f"No shape: something echoes, but the model explains only {share}, where "
             f"{needed:.0%} is needed. Check the positions and the region. {advice}",
         )
-    return Verdict(True, explained, f"The model explains {share}.")
+    return SelfCheck(True, explained, f"The model explains {share}.")
 
 
-def judge_image(measured: np.ndarray, predicted: np.ndarray) -> Verdict:
+def judge_image(measured: np.ndarray, predicted: np.ndarray) -> SelfCheck:
     return judge(measured, predicted, IMAGE_NEEDS, IMAGE_ADVICE)

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class SelfCheck:
     """How well a solution predicted measurements that it was not fitted to."""
 
     trusted: bool
@@ -21,7 +21,7 @@ class Verdict:
     message: str
 
 
-UNCHECKED = Verdict(True, None, "Not checked against held-out measurements.")
+UNCHECKED = SelfCheck(True, None, "Not checked against held-out measurements.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +33,7 @@ class Sensed:
     visible: np.ndarray
     confidence: np.ndarray  # 0 to 1, that the voxel holds visible surface
     strength: np.ndarray  # 0 to 1, its echo beside the strongest
-    check: Verdict = UNCHECKED
+    check: SelfCheck = UNCHECKED
     image: np.ndarray | None = None  # wideband only: `strength` on a grid as fine as the bench sees
     echoing: np.ndarray | None = None  # wideband only: the parts of `visible` voxels that echoed
     blocking: np.ndarray | None = None  # voxel model only: silent, but known by their shadows
@@ -41,7 +41,7 @@ class Sensed:
     views: Mapping[float, tuple["EchoImage", "Sensed"]] = field(default_factory=dict)
 
     @classmethod
-    def nothing(cls, region: Region, method: str, check: Verdict) -> "Sensed":
+    def nothing(cls, region: Region, method: str, check: SelfCheck) -> "Sensed":
         zero = np.zeros(region.grid, np.float32)
         return cls(region, method, zero > 0, zero, zero, check)
 

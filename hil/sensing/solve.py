@@ -15,11 +15,11 @@ from hil.files.plugins import find_plugin
 from hil.files.settings import Place
 from hil.sensing.limits import check_request
 from hil.sensing.measurement import Measurement
-from hil.sensing.result import Sensed, Verdict, thresholded
+from hil.sensing.result import SelfCheck, Sensed, thresholded
 
 Solver = Callable[[Measurement], Sensed | np.ndarray]
 VOXEL_MODEL = ("voxel", "gamp", "metasketch")  # these use one frequency and one view
-SILENT = Verdict(False, 0.0, "No shape: the region is empty. No pattern changes the response.")
+SILENT = SelfCheck(False, 0.0, "No shape: the region is empty. No pattern changes the response.")
 
 
 def choose_method(method: str, frequencies_hz: np.ndarray) -> str:

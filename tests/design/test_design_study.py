@@ -108,7 +108,7 @@ def test_the_figure_is_drawn_and_a_second_run_solves_nothing(tmp_path, monkeypat
     with open_executor(workers=1) as executor:
         figure = reproduce_figure(tmp_path, None, None, executor, scope)
     text = page(figure)
-    for words in ("(a) Error against resolution", "(b) An example", "6 \\u00d7 6", "GAMP-Vision"):
+    for words in ("(a) Error against resolution", "(b) An example", " 6 elements", "GAMP-Vision"):
         assert words in text
     closed = ThreadPoolExecutor()
     closed.shutdown()

@@ -7,7 +7,7 @@ from threadpoolctl import threadpool_limits
 
 from hil.sensing.check import fitted_rows, judge
 from hil.sensing.measurement import Measurement, unit_rms
-from hil.sensing.result import UNCHECKED, Sensed, Verdict
+from hil.sensing.result import UNCHECKED, SelfCheck, Sensed
 from hil.sensing.voxel.constants import (
     CAUTION,
     CLOSE,
@@ -59,7 +59,7 @@ def solve_voxels(measurement: Measurement, check: bool = True) -> Sensed:
     return _sensed(shading, guess, verdict)
 
 
-def _verdict(shading: Shading, guess: Guess, data: np.ndarray) -> Verdict:
+def _verdict(shading: Shading, guess: Guess, data: np.ndarray) -> SelfCheck:
     used = len(guess.residual)
     predicted = guess.gain * (guess.field @ shading.mixing[:, used:])
     needed = NEEDED_OFF_GRID if _structure(shading, guess) > NO_NOISE else NEEDED
@@ -72,7 +72,7 @@ def _verdict(shading: Shading, guess: Guess, data: np.ndarray) -> Verdict:
     rank = np.linalg.matrix_rank(some.conj().T @ some, hermitian=True, rtol=1e-5)
     if rank < min(some.shape[1] - 1, 3 * guess.bright.sum()):
         cause = f"only {rank} of the patterns are independent, too few to tell these voxels apart"
-        return Verdict(False, explained, f"No shape: {cause}. Use a coarser grid, or a sweep.")
+        return SelfCheck(False, explained, f"No shape: {cause}. Use a coarser grid, or a sweep.")
     return (
         verdict if explained > EXACTLY else replace(verdict, message=f"{verdict.message} {CAVEAT}")
     )
@@ -120,7 +120,7 @@ def _solve(shading: Shading, data: np.ndarray) -> Guess:
     return best
 
 
-def _sensed(shading: Shading, guess: Guess, verdict: Verdict) -> Sensed:
+def _sensed(shading: Shading, guess: Guess, verdict: SelfCheck) -> Sensed:
     """Confidence comes from how much worse the fit would be with each voxel changed."""
     fields = shading.fields(
         np.arange(shading.count), shading.table.hidden(guess.bright | guess.dark)

@@ -7,7 +7,7 @@ import numpy as np
 from hil.sensing import limits
 from hil.sensing.check import judge_image
 from hil.sensing.measurement import Measurement
-from hil.sensing.result import Sensed, Verdict
+from hil.sensing.result import SelfCheck, Sensed
 from hil.sensing.turntable import fuse
 from hil.sensing.wideband import focus
 from hil.sensing.wideband.reweighting import EchoImage, EchoModel, reweight
@@ -83,7 +83,7 @@ class Imager:
             refusal = refusal or _unverified(measurement, echoes)
             if len(views) == 1 and (aliased := limits.aliasing(layout, frequencies_hz)):
                 refusal = f"No shape. {aliased}"
-            verdict = Verdict(False, verdict.explained, refusal) if refusal else verdict
+            verdict = SelfCheck(False, verdict.explained, refusal) if refusal else verdict
         if not verdict.trusted:
             return Sensed.nothing(layout.region, "wideband", verdict)
         if is_one_aperture(measurement):
@@ -110,7 +110,7 @@ def _surfaces(view: Measurement, image: EchoImage) -> Sensed:
     return find_surfaces(image.lattice, view.layout, power, floor / image.norms, verdict)
 
 
-def _typical(verdicts: list[Verdict]) -> Verdict:
+def _typical(verdicts: list[SelfCheck]) -> SelfCheck:
     return sorted(verdicts, key=lambda verdict: verdict.explained or 0)[len(verdicts) // 2]
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from hil.rf.scattering import Layout
 from hil.rf.voxels import triple
-from hil.sensing.result import Sensed, Verdict
+from hil.sensing.result import SelfCheck, Sensed
 from hil.sensing.wideband.lattice import Lattice
 
 # Tuned for the F-score of rough training shapes, on the paper's bench.
@@ -18,7 +18,7 @@ BEHIND = 0.5  # of a step in depth
 
 
 def find_surfaces(
-    lattice: Lattice, layout: Layout, power: np.ndarray, floor: np.ndarray, check: Verdict
+    lattice: Lattice, layout: Layout, power: np.ndarray, floor: np.ndarray, check: SelfCheck
 ) -> Sensed:
     """`power` and its noise `floor` are given at the lattice's points."""
     # Decide on a grid about as fine as the resolution, however coarse the user's is.

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+import psutil
+
 from hil.bench.rf_off import confirm_off, switch_off, unswitched
 from hil.bench.slots import Slot
 from hil.errors import HilError
@@ -23,14 +25,14 @@ def force_rf_off(
     radios: list[Slot], runs_on_bench: Callable[[], list[LiveRun]]
 ) -> tuple[str, str | None]:
     """Returns what became of the run, and why RF may be on although every source is off."""
-    deadline_s, outcome = None, ""
+    deadline_s, outcome, orphans = None, "", []
     while True:
         paused = {}
         for run in runs_on_bench():
             if state := _paused(run):
                 paused[run], outcome = state, ", and the run is paused"
             else:
-                _end(run)
+                orphans += _end(run)
                 outcome = ". The run did not pause in time, so it was ended; it can be resumed"
         deadline_s = deadline_s or time.monotonic() + PATIENCE_S
         held = frozenset[str]().union(*(run.addresses for run in paused))
@@ -42,6 +44,8 @@ def force_rf_off(
                 raise
             time.sleep(5 * _POLL_S)
         else:
+            # A killed run's guardian opens the radios too, which would put the lamp in doubt.
+            psutil.wait_procs(orphans, PATIENCE_S)
             notes = [state.get("unswitched") for state in paused.values()]
             notes += [unswitched(reached)] if reached or not paused else []
             return outcome, next(filter(None, notes), None)
@@ -65,10 +69,15 @@ def _paused(run: LiveRun) -> dict[str, Any] | None:
         return None
 
 
-def _end(run: LiveRun) -> None:
+def _end(run: LiveRun) -> list[psutil.Process]:
+    """Returns the processes that it had started."""
+    children = []
     for ending in (signal.SIGTERM, _KILL):
         # While its entry is live, the process id cannot have passed to another program.
         if run in live_runs():
+            with suppress(psutil.Error):
+                children = psutil.Process(run.pid).children()
             with suppress(OSError):
                 os.kill(run.pid, ending)
             _within_grace(lambda: run not in live_runs())
+    return children
