@@ -21,6 +21,7 @@ SHARING = [
     "campaign_kills",
     "sensing_accuracy",
     "campaign_faults",
+    "pairing",
     "beam_memory",
 ]
 
