@@ -89,6 +89,7 @@ def test_every_kind_of_predictor_leads_the_loop_in_a_comparison(trial, monkeypat
     assert list(methods) == names.split(",")
     for method in methods.values():
         assert method["power_percent"]["mean"] > 80 and method["by_camera_percent"]["mean"] > 30
+        assert method["power_percent"]["high"] <= 100 and method["probes"]["low"] >= 0
     assert len((trial.folder / "c" / "scores.csv").read_text().splitlines()) == 7
 
 

@@ -34,6 +34,9 @@ MEASURES = {
     "by_camera_percent": "Frames in which a track led (%)",
 }
 _ROUND_S = 3600.0
+# A few rounds give an interval that reaches past what is possible.
+_POSSIBLE = {"power_percent": (0, 100), "probes": (0, np.inf), "by_camera_percent": (0, 100)}
+_ANY = (-np.inf, np.inf)
 
 
 @dataclass(frozen=True)
@@ -43,13 +46,14 @@ class PredictorComparison:
     measures: dict[str, np.ndarray]  # each (methods, rounds), under a key of MEASURES
 
     def summary(self) -> dict[str, Any]:
-        def mean(values: np.ndarray) -> dict[str, float]:
-            return dict(zip(("mean", "low", "high"), map(float, interval(values)), strict=True))
+        def mean(values: np.ndarray, possible: tuple[float, float] = _ANY) -> dict[str, float]:
+            found = interval(values).clip(*possible).tolist()
+            return dict(zip(("mean", "low", "high"), found, strict=True))
 
         methods: dict[str, dict[str, Any]] = {name: {} for name in self.methods}
         for key, values in self.measures.items():
             for n, method in enumerate(methods.values()):
-                method[key] = mean(values[n])
+                method[key] = mean(values[n], _POSSIBLE.get(key, _ANY))
                 method[f"{key}_against_first"] = mean(values[n] - values[0]) if n else None
         about = {"rounds": self.measures["probes"].shape[1], "simulated": self.simulated}
         return about | {"confidence": CONFIDENCE, "methods": methods}
