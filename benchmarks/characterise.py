@@ -9,7 +9,7 @@ from common import table
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from support.characterise import LineArray
 
-SEEDS = range(2000, 2000 + (int(sys.argv[1]) if sys.argv[1:] else 40))
+SEEDS = range(50_000, 50_000 + (int(sys.argv[1]) if sys.argv[1:] else 40))
 CASES = {
     "Gated, every degree": ({}, {}),
     "Gated, adapting": ({}, {"adapt": True}),

@@ -12,7 +12,8 @@ from hil.sim.world import THERMAL_DBM_HZ
 from hil.studies.tuning.optimum import best_level, true_terms
 
 BUDGETS = (24, 48, 300)
-PLACEMENTS, HZ, SNR_DB, BANDWIDTH_HZ = 12, 5.55e9, 30, 1e3
+PLACEMENTS = int(sys.argv[1]) if sys.argv[1:] else 6
+HZ, SNR_DB, BANDWIDTH_HZ = 5.55e9, 30, 1e3
 VNA = {"profile": "keysight-pna", "start": 5.5e9, "stop": 5.6e9, "points": 11, "power": 0}
 ROOM = """<scene version="2.1.0">
 <bsdf type="itu-radio-material" id="walls">
