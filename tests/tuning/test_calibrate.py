@@ -208,8 +208,10 @@ def test_one_position_in_centimetres_gives_no_cable_delay_either(tmp_path, tx):
     assert results["calibration"]["cable_delay_s"] is None
 
 
-def test_sound_benches_with_rough_positions_are_left_alone():
-    scores = score_orders(range(12), workers=1)
+# On the last bench's four rows, a move to the right also looks like a lift.
+@pytest.mark.parametrize("seeds", [range(12), range(50_027, 50_028)])
+def test_sound_benches_with_rough_positions_are_left_alone(seeds):
+    scores = score_orders(seeds, workers=1)
     assert all(
         outcome.startswith(("left_as", "left_with"))
         for key in scores

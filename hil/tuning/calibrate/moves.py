@@ -15,6 +15,7 @@ _PADDING = 8  # of the spectrum in which a tilt is sought
 _CHANCE = 12.0  # power of that spectrum's peak over its mean; noise reaches it once in 1,000
 _LEAST_RAD = 0.5  # phase across the part, below which a tilt could be an echo's doing
 _STRAIGHT = 1.5  # least ratio of the tilt along the move to that across it
+_ROUGHLY_STRAIGHT = 0.5  # the same, down to which a few rows or an unsteady hand may be the cause
 
 
 class AntennaMove(NamedTuple):
@@ -55,14 +56,19 @@ def change_of(field: np.ndarray, reflections: np.ndarray, values: np.ndarray) ->
     return (values - values.mean()) @ reflections.conj() * field.conj()
 
 
-def agreement(change: np.ndarray, axis: int) -> float:
-    """How far a (rows, columns) change is one tilt along the axis; 0 if it is not."""
+def agreement(change: np.ndarray, axis: int, roughly: bool = False) -> float:
+    """How far a (rows, columns) change is one tilt along the axis; 0 if it is not.
+
+    `roughly` gives it the benefit of the doubt: it is 0 only for a tilt in another direction.
+    """
     spectrum = abs(np.fft.fft2(change[::-1], [_PADDING * side for side in change.shape])) ** 2
     peak = np.unravel_index(spectrum.argmax(), spectrum.shape)
     counts = np.array(change.shape[::-1])
     steps_rad = 2 * np.pi * ((np.divide(peak, spectrum.shape)[::-1] + 0.5) % 1 - 0.5) * (counts > 1)
     along, across = steps_rad[axis], abs(steps_rad[1 - axis])
     strength = spectrum.max() / (spectrum.mean() + 1e-300)
+    if roughly:
+        return float(strength) if along > _ROUGHLY_STRAIGHT * across else 0.0
     # A few lines cannot stand as far above their own mean.
     seen = strength > min(_CHANCE, change.size / 2) and along * counts[axis] > _LEAST_RAD
     return float(strength) if seen and along > _STRAIGHT * across else 0.0

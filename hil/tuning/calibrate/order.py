@@ -125,14 +125,14 @@ class Order:
             parts.insert(0, self._whole)
         for part in parts:
             options = {"": self.sites} | self._rivals(part)
-            scores = {
-                way: min(agreement(c[np.argsort(to)][part.grid], a) for a, c in changes.items())
-                for way, to in options.items()
-            }
+            scores = {way: _agreement(changes, part, to) for way, to in options.items()}
             ways = [way for way in scores if _BETTER * scores[way] > max(scores.values())]
             if not ways:
                 continue
             if "" not in ways:
+                # That a rival just passes a test which this order just fails is no evidence.
+                if _BETTER * _agreement(changes, part, self.sites, True) > max(scores.values()):
+                    continue
                 if antennas_m is not None and self._contradicts(part, options[ways[0]], antennas_m):
                     self.findings.append(
                         f"{part.name} fits [geometry] as it is, but saw the antenna move another "
@@ -239,6 +239,12 @@ class Order:
             a, b = max(shares, key=shares.__getitem__)
             self.sites = options[a, b]
             self.findings.append(f"Boards {a} and {b} are in each other's places.")
+
+
+def _agreement(changes: Changes, part: _Part, sites: np.ndarray, roughly: bool = False) -> float:
+    """Of an order with the move that it explains worst."""
+    lines = np.argsort(sites)[part.grid]
+    return min(agreement(change[lines], axis, roughly) for axis, change in changes.items())
 
 
 def _heals(before: float, after: float, scan: WaveScan) -> bool:
