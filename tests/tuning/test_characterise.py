@@ -120,6 +120,7 @@ def test_a_run_agrees_with_the_model_and_gives_the_profiles_table(plated, tmp_pa
         assert beam[key] == pytest.approx(beam["predicted"][key], abs=within)
     done = CliRunner().invoke(build(), ["characterise", str(plated[0]), "--out", str(tmp_path)])
     assert done.exit_code == 0 and (tmp_path / "polar-1.pdf").read_bytes().startswith(b"%PDF")
+    assert "from a simulation" in (tmp_path / "report.html").read_text("utf-8")
     with (tmp_path / "beams.csv").open(encoding="utf-8-sig") as file:
         assert float(next(csv.DictReader(file))["peak_deg"]) == beam["peak_deg"]
     again = characterise_file(tmp_path / "cuts.csv").beams[1]
@@ -243,7 +244,7 @@ def test_what_cannot_work_is_refused(keys, cause):
         "run,left,angle,right,remark\n1,-3.5,-10,-9,ok\n1,-6,0,-7\n1,-8,10,-2",
         "Chamber, May\nAngle (deg);left;right\n-10;-3,5;-9\n0;-6;-7\n10;-8;-2",
         "angle,left,right,Mean\n-10,-3.5,-9,-6\n0,-6,-7,-6.5\n10,-8,-2,-5\nTotal,-17.5,-18,-17.5",
-        "beam,azimuth,S21 (dB)\nleft,10,-8\nLEFT,0,-6\nleft,-10,-3.5\n"
+        "beam,azimuth,S21 (dB)\nleft,10,-8\nleft,0,-6\nLEFT,-10,-3.5\n"
         "right,-10,-9\nright,0,-7\nright,10,-2",
         "id,angle_deg,beam,freq_mhz,db,phase_deg\n"
         + "\n".join(

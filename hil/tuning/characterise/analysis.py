@@ -35,6 +35,7 @@ class Characterisation:
     beams: list[dict[str, Any]]
     states: tuple[np.ndarray, np.ndarray, np.ndarray] | None  # codes, frequencies, reflections
     notes: list[str]
+    stand_in: str | None = None  # a simulation or replay that gave the data
 
     @property
     def levels_db(self) -> np.ndarray:
@@ -255,7 +256,8 @@ def characterise_run(
     if run.status in ("stopped", "failed"):
         scan = replace(scan, notes=["The run did not finish, so lobes may be missing."])
     gate = settings.get("gate") if gate is None else gate
-    return analyse(scan, frequency_hz or settings.get("frequency"), gate, predictor)
+    found = analyse(scan, frequency_hz or settings.get("frequency"), gate, predictor)
+    return replace(found, stand_in=(run.header["stand_in"] or {}).get("kind"))
 
 
 def characterise_file(

@@ -174,8 +174,8 @@ def _by_stop(table: TextTable, headings: dict[str, str], axes: list[str]) -> Sca
         [[numbers.setdefault(text.casefold(), len(numbers))] for text in texts]
         or [list(range(len(levels)))]
     )
-    spelt = {text.casefold(): text for text in texts}
-    names = list(spelt.values()) or [headings[name] for name in levels]
+    first_spelt = {text.casefold(): text for text in reversed(texts)}
+    names = [first_spelt[key] for key in numbers] or [headings[name] for name in levels]
     check_size(len(stops), len(names), len(frequencies_hz))
     values = np.full((len(stops), len(names), len(frequencies_hz)), np.nan, given.dtype)
     cells = np.ravel_multi_index((stop_of[:, None], beam_of, column_of[:, None]), values.shape)

@@ -33,7 +33,7 @@ _FIGURES = {
     "sidelobe_db": ("Side lobe (dB)", 1),
     "mirror_lobe_db": ("Mirror lobe (dB)", 1),
     "gain_over_plate_db": ("Over the plate (dB)", 1),
-    "below_plate_peak_db": ("Below its peak (dB)", 1),
+    "below_plate_peak_db": ("Plate's peak less this (dB)", 1),
     "bandwidth_hz": ("Bandwidth (MHz)", 1e-6),
     "bandwidth_over_hz": ("Bandwidth over (MHz)", 1e-6),
     "squint_{}_per_ghz": ("Squint ({}/GHz)", 1),
@@ -141,7 +141,8 @@ def write_figures(
 ) -> list[str]:
     """A page, each chart as PDF and SVG, and the tables as CSV. Returns the new paths."""
     with tempfile.TemporaryDirectory() as scratch:
-        page = render(title, "Characterised by ris-hil", [section(found)])
+        unreal = f", from a {found.stand_in} and not from real devices" if found.stand_in else ""
+        page = render(title, f"Characterised by ris-hil{unreal}", [section(found)])
         Path(scratch, "report.html").write_text(page, encoding="utf-8")
         for chart in charts(found):
             for suffix in ("pdf", "svg"):
