@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from hil.beam.codebook import Codebook
+from hil.beam.detour.second_path import find_second_path
 from hil.beam.job import BeamJob
 from hil.beam.pipeline.ranking import Ranking
 from hil.beam.pipeline.steering import ClickSteering
@@ -26,6 +27,7 @@ from hil.campaign.session import Session
 from hil.campaign.store.runfile import open_run
 from hil.files.settings import InputPath, Place
 from hil.files.units import Seconds
+from hil.rf.decibels import amplitude_db
 
 _BUILT_IN = "regression"
 _LIVE_SHARE = 0.8  # of a frame for probing: the rest is for the record and the other stages
@@ -40,6 +42,8 @@ class SelectBeams(BeamJob):
     duration: Seconds | None = Field(None, gt=0)
     tolerance: float = Field(TOLERANCE, gt=0, le=0.5)  # expected share of the power to give up
     max_probes: int = Field(MAX_PROBES, ge=1, le=64)  # for a user and frame, sweeps aside
+    second_path: bool = True  # use a reflection that the model's sweeps show, while blocked
+    anticipate: bool = True  # and move to it when a camera sees a blocker coming
     image_every: int | None = Field(None, ge=1)  # frames between stored images; none by default
 
     @property
@@ -129,7 +133,20 @@ class SelectBeams(BeamJob):
     ) -> None:
         period_s = watch.stages.period_s * (_LIVE_SHARE if watch.stages.live else 1)
         saved_s = tally.elapsed_s
-        prober = Prober(radio, response, period_s, link.users, self.tolerance, self.max_probes)
+        second = find_second_path(model, response) if self.second_path else None
+        if second:
+            weaker_db = -amplitude_db(second.gain)
+            session.event("path", f"The model shows a second path, {weaker_db:.0f} dB weaker.")
+        prober = Prober(
+            radio,
+            response,
+            period_s,
+            link.users,
+            self.tolerance,
+            self.max_probes,
+            second,
+            self.anticipate,
+        )
         prober.expect(model.sweep_powers)
         steering = ClickSteering(session, link.users, follow_unasked=not session.bench.has_receiver)
         began_s = radio.now() - tally.elapsed_s

@@ -1,43 +1,14 @@
 """A clip as a scene: its track file, its bodies, and the loop on people who stop or cross."""
 
-import cv2
 import numpy as np
 import pytest
+from support.clips import RATE_HZ, drawn
 
 from hil import load_bench, open_run
 from hil.errors import InputError
 from hil.sim.scenes.video.bodies import HEIGHT_M, shadow
 from hil.studies.beam.comparison import with_interval
-from hil.studies.beam.trial import ANALYSER, BOARD, LoopTrial
-
-RATE_HZ = 5
-
-
-def drawn(folder, people, frames):
-    """A pinhole camera at the surface, 3 m up, that looks along the file's +y."""
-    writer = cv2.VideoWriter(
-        str(folder / "clip.avi"), cv2.VideoWriter.fourcc(*"MJPG"), RATE_HZ, (320, 120)
-    )
-    rng, rows = np.random.default_rng(0), ["frame,person,x_m,y_m"]
-    ground = cv2.resize(rng.integers(130, 200, (15, 40, 3), np.uint8), (320, 120))
-    for frame in range(frames):
-        image = ground.copy()
-        for number, (name, place) in enumerate(people.items()):
-            x, y = place(frame / RATE_HZ)
-            rows.append(f"{frame},{name},{x:.3f},{y:.3f}")
-            corners = np.array([[x - 0.25, 1.25], [x + 0.25, 3]]) * 250 / y + (160, 20)
-            cv2.rectangle(image, *corners.round().astype(int).tolist(), (20, 90 * number, 60), -1)
-        writer.write(image)
-    writer.release()
-    (folder / "tracks.csv").write_text("\n".join(rows))
-    scene = {"kind": "video", "clip": f"{folder}/clip.avi", "tracks": f"{folder}/tracks.csv"}
-    return {
-        "surface": BOARD | {"position": [0, 3, 0], "facing": [0, 0, -1]},
-        "receiver": ANALYSER | {"points": 256},
-        "geometry": {"tx": [10, 6, -20]},
-        "camera": {},
-        "simulation": {"scene": scene},
-    }
+from hil.studies.beam.trial import LoopTrial
 
 
 @pytest.mark.parametrize("v", [-0.7, 0, 0.5, 1, 2.4])
@@ -76,6 +47,8 @@ def test_the_radio_and_the_picture_follow_the_files(tmp_path):
         ("2,b,,9", {}, "line 6, column x_m: the value is missing"),
         ("", {"carriers": ["c"]}, 'no person "c"'),
         ("", {"carriers": ["a"], "users": 2}, "each of the 2 users"),
+        ("", {"wall": {"through": [[0, 5], [1, 5]]}}, "between the surface and a person"),
+        ("", {"wall": {"through": [[9, 5], [9, 5]]}}, "two different points"),
         ("", {"clip": __file__}, "not a video"),
     ],
 )
@@ -108,6 +81,7 @@ def test_someone_who_stands_for_a_minute_or_is_crossed_keeps_their_beam(tmp_path
     assert np.percentile(kept[0, 5:][clear[5:]], 1) > 0.85 and truth.power_share > 0.98
     with open_run(tmp_path / "beam.h5") as run:
         states = [decision["users"][0]["state"] for decision in run.notes("decision")]
+        assert not run.events  # such as a second path, of which this scene has none
     assert "sweep" not in states[5:] and states[-1] == "camera"
     assert truth.knocks == 0
 

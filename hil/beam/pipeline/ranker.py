@@ -74,6 +74,7 @@ class Ranker:
         tracks, features = tracker.tracks[inside], features[inside]
         count, ids = len(tracks), tracks["id"].tolist()
         places, velocities, spreads = np.full((3, count, 2), np.nan)
+        widths = np.full(count, np.nan)
         beams = np.full((count, self._response.ranked.shape[1]), -1)
         if prediction := predicted(self.predictors[camera], features, self._response.shape):
             places, velocities = prediction.places, prediction.velocities
@@ -85,6 +86,7 @@ class Ranker:
             guessed[:, 1] = abs(guessed[:, 1]) + _CUT_ROWS * cut
             resized += _CUT_WIDTHS * cut * features[:, 2]
             guessed[:, 0] = abs(guessed[:, 0]) + resized * prediction.beams_per_width
+            widths = features[:, 2] * prediction.beams_per_width
             spreads = np.hypot(prediction.spreads, guessed)
             beams = self._response.ranked[self._response.entries(places)]
         earlier = self._relearned[camera]
@@ -92,7 +94,7 @@ class Ranker:
         keys = np.column_stack([np.full(count, camera), tracks["id"]])
         relearned = np.reshape(list(moved.values()), (count, 2))
         known = keys, tracks["class"], tracks["seen_s"], features
-        return *known, places, velocities, spreads, relearned, beams
+        return *known, places, velocities, spreads, relearned, widths, beams
 
     def learn(self, sighting: Sighting) -> list[str]:
         """Returns news for the operator."""

@@ -29,6 +29,7 @@ class Ranking:
     velocities: np.ndarray  # (T, 2) beams per second
     spreads: np.ndarray  # (T, 2) expected error of the place
     relearned: np.ndarray  # (T, 2) how far learning has moved its place since the track began
+    widths: np.ndarray  # (T,) columns that its box covers
     beams: np.ndarray  # (T, RANKED), best first
     watching: bool = False  # a camera that the model knows has had tracks lately
 

@@ -40,6 +40,7 @@ class BeamModel:
     sweep_powers: np.ndarray  # (S, beams) of some whole sweeps, which show the beams' shapes
     timed: bool = True  # whether velocities are per second, or per row
     codebook: str | None = None  # its identity, where the testbed measured the sweeps
+    sweep_boxes: np.ndarray | None = None  # (S, 7): each sweep's camera and features, if known
 
     @classmethod
     def blank(cls, shape: tuple[int, int], codebook: str) -> "BeamModel":
@@ -61,7 +62,7 @@ class BeamModel:
         refitted = fit_model(samples, math.prod(shape), shape[1], self.codebook)
         powers = self.sweep_powers
         places = peak_places(powers.argmax(axis=1), powers, shape)
-        return replace(refitted, sweep_places=places, sweep_powers=powers)
+        return replace(refitted, sweep_places=places, sweep_powers=powers, sweep_boxes=None)
 
     def rank(self, samples: Samples, top: int) -> np.ndarray:
         """(N, top) beams, best first. A row without a box gets those that win most often."""
@@ -108,6 +109,8 @@ class BeamModel:
             "sweep_places": self.sweep_places,
             "sweep_powers": self.sweep_powers,
         }
+        if self.sweep_boxes is not None:
+            arrays["sweep_boxes"] = self.sweep_boxes
         for camera, view in self.views.items():
             arrays[f"{camera}.features"] = view.features
             for name, part in (("mapping", view.mapping), ("votes", view.votes)):
@@ -167,7 +170,8 @@ def fit_model(
         whole = np.flatnonzero(np.isfinite(powers).all(axis=1) & powers.any(axis=1))
         kept = whole[:: len(whole) * count // _KEPT_POWERS + 1]
     sweeps = np.zeros((0, count)) if powers is None else powers[kept]
-    return BeamModel(count, shape, views, places[kept], sweeps, timed, codebook)
+    boxes = np.column_stack([samples.camera_of, features])[kept]
+    return BeamModel(count, shape, views, places[kept], sweeps, timed, codebook, boxes)
 
 
 def _chosen(samples: Samples, cameras: list[int]) -> Samples:
@@ -202,8 +206,9 @@ def model_from_arrays(arrays: Any) -> BeamModel:
     }
     sweeps = arrays["sweep_places"], arrays["sweep_powers"]
     rows, columns = about["shape"]
+    boxes = arrays.get("sweep_boxes")
     return BeamModel(
-        about["count"], (rows, columns), views, *sweeps, about["timed"], about["codebook"]
+        about["count"], (rows, columns), views, *sweeps, about["timed"], about["codebook"], boxes
     )
 
 

@@ -1,13 +1,15 @@
 """Ranked beams -> probes -> the beam to hold, for every user in turn."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from hil.beam.detour.paths import Detour
+from hil.beam.detour.second_path import SecondPath
 from hil.beam.pipeline.ranking import Ranking, Sighting
 from hil.beam.predictor.response import BeamResponse
 from hil.beam.probing.grid_posterior import ProbeReading
@@ -20,6 +22,8 @@ TOLERANCE = 0.025
 MAX_PROBES = 8
 _FRAME_SHARE = 0.95  # of a frame's time, for probes
 _SLOW_S = 0.06  # with quicker probes a user may always have two, to tell a move from a fade
+_DETOUR_PROBES = (1, 2)  # at most, on the direct path while it is left, and on the second
+_DETOUR_TOLERANCE = 0.15  # a probe beside a weak path's beam is itself an outage
 _SIGHTING_S = 0.1  # between two lessons for the predictor
 _SIGHTING_VARIANCE = 0.3  # beams^2: a place that is less sure teaches nothing
 
@@ -29,6 +33,10 @@ class FrameProbes(NamedTuple):
 
     swept: list[int]
     by_user: list[list[int]]
+    on_second_path: Sequence[list[int]] = ()  # likewise, after those
+
+    def of(self, user: int, path: int) -> list[int]:
+        return dict(enumerate(self.on_second_path if path else self.by_user)).get(user, [])
 
 
 class Prober:
@@ -40,8 +48,15 @@ class Prober:
         users: int = 1,
         tolerance: float = TOLERANCE,
         max_probes: int = MAX_PROBES,
+        second_path: SecondPath | None = None,
+        anticipate: bool = True,
     ) -> None:
         self.users = [User(response, tolerance) for _ in range(users)]
+        self._detours = {
+            number: Detour(second_path, user, User(response, _DETOUR_TOLERANCE), anticipate)
+            for number, user in enumerate(self.users)
+            if second_path
+        }
         self._radio, self._search = radio, RecoverySweep(radio, response)
         self._period_s, self._max_probes = period_s, max_probes
         self._sighted_s = [-math.inf] * users
@@ -80,29 +95,52 @@ class Prober:
         room -= len(swept)
         self._made = [*swept]
         outcomes: list[dict[str, Any]] = [{}] * count
+        self.spent = FrameProbes(
+            [beam for beam, _ in swept], *([[] for _ in self.users] for _ in range(2))
+        )
         self._turn += 1
         for waiting in reversed(range(count)):
             number = (self._turn - waiting) % count
             probes = [[beam, _decibels(heard.amplitudes[number])] for beam, heard in swept]
-            probe, choice = partial(self._probe, number, probes), BeamChoice("silent")
-            given = dict(enumerate(recorded.by_user)).get(number, []) if recorded else None
+            choice = BeamChoice("silent")
             if (row := steered.get(number)) is not None:
                 choice = BeamChoice("steered", int(ranking.beams[row, 0]), track=ranking.key(row))
-                if listening and (given is None or choice.beam in given):
-                    choice = replace(choice, amplitude=probe(int(ranking.beams[row, 0])).amplitude)
+                if listening and (not recorded or choice.beam in recorded.of(number, 0)):
+                    heard = self._probe(number, 0, probes, int(ranking.beams[row, 0]))
+                    choice = replace(choice, amplitude=heard.amplitude)
             elif listening:
                 most = min(max(room - 3 * waiting // 2, 1), self._max_probes)
-                overheard = [_reading(*made, number) for made in self._made]
-                choice = free[number].serve(ranking, probe, radio, most, given, overheard)
+                choice = self._serve(number, ranking, probes, most, recorded)
             room -= len(probes) - len(swept)
             if swept and choice.state in ("search", "silent"):
                 choice = replace(choice, state="sweep")
             if choice.beam is not None:
                 radio.hold(choice.beam)
             outcomes[number] = _outcome(choice, radio.now(), probes)
-        by_user = [[beam for beam, _ in each["probes"][len(swept) :]] for each in outcomes]
-        self.spent = FrameProbes([beam for beam, _ in swept], by_user)
         return outcomes
+
+    def _serve(
+        self,
+        number: int,
+        ranking: Ranking,
+        record: list[list[float]],
+        most: int,
+        recorded: FrameProbes | None,
+    ) -> BeamChoice:
+        radio, user, detour = self._radio, self.users[number], self._detours.get(number)
+
+        def serve(path: int, limit: int, alert: bool, user: User, seen: Ranking) -> BeamChoice:
+            probe = partial(self._probe, number, path, record)
+            given = recorded.of(number, path) if recorded else None
+            overheard = [] if path else [_reading(*made, number) for made in self._made]
+            return user.serve(seen, probe, radio, min(most, limit), given, overheard, alert)
+
+        if detour is None:
+            return serve(0, most, False, user, ranking)
+        detour.look(ranking, radio.now() + self._period_s)
+        limit = _DETOUR_PROBES[0] if detour.taken else _DETOUR_PROBES[1] if detour.warned else most
+        direct = serve(0, limit, detour.warned or detour.taken, user, ranking)
+        return detour.choose(direct, ranking, partial(serve, 1, _DETOUR_PROBES[1], True))
 
     def sightings(self, ranking: Ranking) -> list[Sighting]:
         """What the probes of that frame can teach the cameras."""
@@ -121,7 +159,8 @@ class Prober:
                 )
         return found
 
-    def _probe(self, user: int, record: list[list[float]], beam: int) -> ProbeReading:
+    def _probe(self, user: int, path: int, record: list[list[float]], beam: int) -> ProbeReading:
+        self.spent.of(user, path).append(beam)
         self._made.append((beam, heard := self._radio.probe(beam, "probe")))
         record.append([beam, _decibels(heard.amplitudes[user])])
         return _reading(beam, heard, user)
@@ -139,6 +178,7 @@ def _outcome(choice: BeamChoice, held_s: float, probes: list[list[float]]) -> di
         "camera": camera,
         "track": track,
         "beam": choice.beam,
+        "path": choice.path,
         "held_s": held_s,
         "power_db": choice.amplitude and _decibels(choice.amplitude),
         "confidence": round(choice.confidence, 4),

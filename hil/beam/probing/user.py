@@ -69,6 +69,7 @@ class BeamChoice:
     confidence: float = 0.0  # expected share of the best beam's power
     track: Key | None = None
     amplitude: float | None = None  # expected of that beam, which need not have been probed
+    path: int = 0  # 1 for a reflection
 
 
 def within(ratio: float, factor: float) -> bool:
@@ -102,6 +103,9 @@ class User:
         usual = within(self._gain, _USUAL_GAIN)
         return bool(self._heard and usual and self.kalman and self.kalman.vouched)
 
+    def row_in(self, ranking: Ranking) -> int | None:
+        return ranking.row_of(self.kalman.track) if self.kalman else None
+
     def lost_for(self, time_s: float) -> float:
         """Seconds without a good signal. The wait between two slow frames does not count."""
         return time_s - self.strong_s if self._missed else 0.0
@@ -121,6 +125,13 @@ class User:
         self._gain, self._heard = amplitude / self.level, False
         self.heard_s, self._missed = time_s, 0
 
+    def expect_on(self, ranking: Ranking, row: int) -> None:
+        """The radio is known to be on that track, and has yet to be heard there."""
+        place, variance = ranking.places[row], ranking.spreads[row] ** 2 * self._response.free
+        self.kalman = RadioKalmanFilter(place, variance + 1e-6, ranking.time_s, self._response)
+        self.kalman.bind(ranking, row)
+        self._gain, self._heard, self.heard_s, self._missed = 1.0, False, ranking.time_s, 0
+
     def serve(
         self,
         ranking: Ranking,
@@ -129,6 +140,7 @@ class User:
         most: int,
         given: list[int] | None = None,  # the beams to probe, in place of the most telling
         overheard: Sequence[ProbeReading] = (),  # this frame's probes for the others
+        alert: bool = False,  # the path may shut or clear at any moment: probe its best beam
     ) -> BeamChoice:
         if self.floor is None:
             return BeamChoice("silent")
@@ -148,16 +160,15 @@ class User:
         posterior = GridPosterior(self._response, guesses, silence, floor, time_s, radio.probe_s)
         for beam, amplitude, noise, read_s in () if self._heard else overheard:
             posterior.update(ProbeReading(beam, amplitude / level, noise / level, read_s))
-        advice, unasked = (
-            posterior.advise(
-                time_s,
-            ),
-            len(posterior.readings),
-        )
-        if not given and self._is_sure(advice, time_s, radio.probe_s, given is not None):
+        advice, unasked = posterior.advise(time_s), len(posterior.readings)
+        skippable = given == [] or not (given or alert)
+        if skippable and self._is_sure(advice, time_s, radio.probe_s, given is not None):
             return self._choice(advice, posterior, level)
-        # Readings of one beam alone cannot tell a user on its peak from a stronger one beside it.
-        if self._heard and list(self._probed) == [advice.probe] * _STUCK_PROBES:
+        if alert and self.kalman:
+            expected = self._response.ranked[self._response.entries(self.kalman.place), 0]
+            advice = replace(advice, probe=int(expected), regret=1.0, worth=1.0)
+        elif self._heard and list(self._probed) == [advice.probe] * _STUCK_PROBES:
+            # One beam's readings cannot tell a user on its peak from a stronger one beside it.
             advice = replace(advice, probe=posterior.contrast(self._probed[0]))
         while (
             wanted := self._next_probe(advice, len(posterior.readings) - unasked, most, given)

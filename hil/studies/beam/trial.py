@@ -33,6 +33,8 @@ def modem(lag_s: float) -> dict[str, Any]:
 class LoopTrial:
     """Writes a scene's bench and campaign files in a folder, and runs them."""
 
+    looks = 1  # in each frame, at what the board shows
+
     def __init__(
         self,
         folder: Path,
@@ -75,7 +77,7 @@ class LoopTrial:
             if isinstance(bench.clock, VirtualClock):
                 bench.clock.sleep(self.later_s)
             run_campaign(campaign, bench, self.folder / f"{name}.h5", overwrite=self._overwrite)
-            return truth_of(self.folder / f"{name}.h5", campaign, bench)
+            return truth_of(self.folder / f"{name}.h5", campaign, bench, self.looks)
 
 
 def merged(table: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

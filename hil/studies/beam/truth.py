@@ -31,6 +31,8 @@ class LoopTruth:
     probes: int  # every measurement of the run
     on_air: float | None  # for one user: the share of the best power at any time, probes included
     knocks: int  # shifts of a camera that the loop reported
+    outage_s: float | None = None  # for one user: with the radio on, and a rate as if blocked
+    shut_s: float | None = None  # the part of that in which no beam would have served
 
     @property
     def active(self) -> np.ndarray:
@@ -117,8 +119,8 @@ def has_truth(bench: Bench) -> bool:
     )
 
 
-def truth_of(run_file: Path, campaign: Path, bench: Bench) -> LoopTruth:
-    """`bench` is the simulated one on which the run was made."""
+def truth_of(run_file: Path, campaign: Path, bench: Bench, looks: int = 1) -> LoopTruth:
+    """`bench` is the simulated one of the run. The board is looked at `looks` times a frame."""
     simulation: Any = bench.stand_in
     codebook, users = load_codebook(campaign, bench), simulation.scene.settings.users
     world, points_hz = simulation.world, np.linspace(*BAND_HZ, _RATE_POINTS * users)
@@ -137,18 +139,22 @@ def truth_of(run_file: Path, campaign: Path, bench: Bench) -> LoopTruth:
     with open_run(run_file) as run:
         probes, decisions = len(run), list(run.notes("decision"))
         knocks = sum("the picture has moved" in event["text"] for event in run.events)
-    moments, on_air = _moments(decisions, period_s), None
+    moments, on_air, outage_s, shut_s = _moments(decisions, period_s), None, None, None
     values = np.array([[served(n, at_s) for n, (at_s, _) in enumerate(each)] for each in moments])
     held = np.array([[-1 if beam is None else beam for _, beam in frame] for frame in moments])
     if users == 1:
-        frames = np.arange(len(moments))
-        times_s = decisions[0]["clock_s"] + period_s * (frames + frames * _GOLDEN % 1)
-        powers, beams = (
-            np.array([served(0, at_s)[1] for at_s in times_s]),
-            _shown(decisions, times_s),
+        steps, step_s = np.arange(len(moments) * looks), period_s / looks
+        times_s = decisions[0]["clock_s"] + step_s * (steps + steps * _GOLDEN % 1)
+        every, beams = np.array([served(0, at_s) for at_s in times_s]), _shown(decisions, times_s)
+        rates, powers = every[steps, :, beams].T * (beams >= 0)
+        best = every[:, 1].max(axis=1)
+        on_air = float(powers.sum() / best.sum())
+        outage_s, shut_s = (
+            step_s * int(((best > 0) & (each < _BLOCKED_RATE)).sum())
+            for each in (rates, every[:, 0].max(axis=1))
         )
-        on_air = float(powers[frames, beams] @ (beams >= 0) / powers.max(axis=1).sum())
-    return LoopTruth(codebook.shape, values[:, :, 0], values[:, :, 1], held, probes, on_air, knocks)
+    rates, powers = values[:, :, 0], values[:, :, 1]
+    return LoopTruth(codebook.shape, rates, powers, held, probes, on_air, knocks, outage_s, shut_s)
 
 
 def _shown(decisions: list[dict[str, Any]], times_s: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -156,25 +156,25 @@ def walkers(
     seed: Annotated[int, typer.Option(min=0)] = 1,
     seeds: Seeds = 1,
     modem: ModemLags = None,
-    away: Annotated[
-        bool, typer.Option("--away", help="Put the surface 26 m from the camera.")
-    ] = False,
+    site: Annotated[
+        Literal["beside", "away", "wall"],
+        typer.Option(help="The surface: at the camera, 26 m from it, or low and near a wall."),
+    ] = "beside",
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
     """Calibrate on the first 350 frames of a real clip, and score the loop on the rest."""
     from hil.studies.beam.comparison import compare_with_covered
-    from hil.studies.beam.walkers import REST, WalkersTrial
+    from hil.studies.beam.walkers import REST, WALL_VARIANTS, WalkersTrial
 
     def trials() -> Iterator[WalkersTrial]:
         for n in range(seed, seed + (seeds or 1)):
-            trial = WalkersTrial(
-                out / f"seed-{n}", data, "away" if away else "beside", n, overwrite
-            )
+            trial = WalkersTrial(out / f"seed-{n}", data, site, n, overwrite)
             trial.calibrate_on_first_frames()
             yield trial
 
-    show(compare_with_covered(trials(), modem or (), **REST), as_json)
+    variants = WALL_VARIANTS if site == "wall" else {}
+    show(compare_with_covered(trials(), modem or (), variants, **REST), as_json)
 
 
 group.command()(paper)

@@ -1,10 +1,10 @@
 """People in a clip carry the radios, and shade one another. The ground is the room's y = 0."""
 
-from typing import Any
+from typing import Any, Self
 
 import cv2
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from hil.errors import InputError
 from hil.files.settings import InputPath, Settings, suggest, validate
@@ -27,6 +27,28 @@ from hil.sim.scenes.video.walkers import Walkers, person_name
 _SCALE_PLACES = 40  # along the tracks, over which the focused gain is averaged
 
 
+class Wall(Settings):
+    """Upright and endless, through two points (x_m, y_m) of the track file's ground."""
+
+    through: tuple[tuple[Metres, Metres], tuple[Metres, Metres]]
+    reflection: Decibels = Field(-1.0, ge=-60, le=0)  # as of metal cladding or coated glass
+
+    @model_validator(mode="after")
+    def _has_direction(self) -> Self:
+        if self.through[0] == self.through[1]:
+            raise ValueError("give two different points")
+        return self
+
+    def beyond_m(self, points_m: np.ndarray) -> np.ndarray:
+        """(..., 3) from the wall straight to each point of the room."""
+        (x, y), (other_x, other_y) = self.through
+        normal = np.array([other_y - y, 0, other_x - x]) / np.hypot(other_x - x, other_y - y)
+        return np.asarray(((points_m - (x, 0, -y)) @ normal)[..., None] * normal)
+
+    def mirrored(self, points_m: np.ndarray) -> np.ndarray:
+        return points_m - 2 * self.beyond_m(points_m)
+
+
 class VideoSettings(Settings):
     clip: InputPath
     tracks: InputPath
@@ -35,6 +57,7 @@ class VideoSettings(Settings):
     antenna_height: Metres = Field(1.3, gt=0, le=10)
     snr: Decibels = Field(0.0, ge=-100, le=100)  # on one subcarrier, at FOCUSED_GAIN
     light: float = Field(1.0, ge=0, le=2)
+    wall: Wall | None = None  # gives the users a second path; the clip does not show it
 
 
 class Video(Scene):
@@ -54,6 +77,12 @@ class Video(Scene):
             raise stage.place.within("clip").error(str(error)) from None
         self.frame_rate_hz = self.clip.rate_hz
         self.walkers = Walkers(settings.tracks, self.clip.count)
+        if wall := settings.wall:
+            feet_m = self.walkers.feet_m[self.walkers.present]
+            if (wall.beyond_m(feet_m) @ wall.beyond_m(self._pose.origin_m) <= 0).any():
+                raise stage.place.within("wall").error(
+                    "it stands between the surface and a person."
+                )
         self._carriers = self._hand_out(stage)
         self._station = self._rays(np.array(stage.antennas_m["tx"][0]))
         self._scale = FOCUSED_GAIN / self._focused_gain(stage)
@@ -100,8 +129,21 @@ class Video(Scene):
 
     def user_rays(self, feet_m: np.ndarray, person: int) -> Rays:
         """Each is dimmed by the other people. The carrier's own body is left out."""
-        rays = self._rays(feet_m[person] + (0, self.settings.antenna_height, 0))
-        ends_m, others_m = self._pose.to_room(rays.towards_m), np.delete(feet_m, person, axis=0)
+        antenna_m = feet_m[person] + (0, self.settings.antenna_height, 0)
+        others_m, wall = np.delete(feet_m, person, axis=0), self.settings.wall
+        direct = self._shaded(antenna_m, others_m)
+        if wall is None:
+            return direct
+        # Unfolded, the ray runs to the user's image, past the people and then past their images.
+        image = self._shaded(
+            wall.mirrored(antenna_m), np.vstack([others_m, wall.mirrored(others_m)])
+        )
+        image = image._replace(gains=-(10 ** (wall.reflection / 20)) * image.gains)
+        return Rays(*map(np.concatenate, zip(direct, image, strict=True)))
+
+    def _shaded(self, antenna_m: np.ndarray, others_m: np.ndarray) -> Rays:
+        rays = self._rays(antenna_m)
+        ends_m = self._pose.to_room(rays.towards_m)
         wavelength_m = 2 * np.pi / float(wavenumber(self._carrier_hz))
         gains = rays.gains * shadow(self._pose.origin_m, ends_m, others_m, wavelength_m)
         return rays._replace(gains=gains)
