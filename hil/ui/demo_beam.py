@@ -11,7 +11,7 @@ from hil.studies.beam.truth import LoopTruth
 from hil.ui.report import beam
 from hil.ui.report.page import Section
 
-_SEED, _SWEEPS, _FRAMES = 0, 20, 330
+_SEED, _SWEEPS, _FRAMES = 0, 14, 240
 
 
 def run(folder: Path) -> list[Section]:
