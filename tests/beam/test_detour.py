@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-from support.clips import RATE_HZ, drawn
 
 from hil import open_run
 from hil.beam.detour.blockers import blocker_coming
 from hil.beam.pipeline.ranking import Ranking
 from hil.campaign.runner import run_campaign
+from hil.studies.beam.drawn import RATE_HZ, drawn
 from hil.studies.beam.trial import LoopTrial
 
 FRAMES = 6 * RATE_HZ

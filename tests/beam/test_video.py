@@ -2,13 +2,12 @@
 
 import numpy as np
 import pytest
-from support.clips import RATE_HZ, drawn
 
 from hil import load_bench, open_run
 from hil.errors import InputError
 from hil.sim.scenes.video.bodies import HEIGHT_M, shadow
 from hil.studies.beam.comparison import with_interval
-from hil.studies.beam.trial import LoopTrial
+from hil.studies.beam.drawn import RATE_HZ, STANDING_FRAMES, drawn, standing_trial
 
 
 @pytest.mark.parametrize("v", [-0.7, 0, 0.5, 1, 2.4])
@@ -62,16 +61,7 @@ def test_what_cannot_be_played_is_refused(tmp_path, row, keys, message):
 
 
 def test_someone_who_stands_for_a_minute_or_is_crossed_keeps_their_beam(tmp_path):
-    """Ann stands from 20 s to 80 s. Bob passes before her at 28 s, and as she walks, at 84 s."""
-    people = {
-        "ann": lambda t: (np.interp(t, [0, 8, 16, 20, 80, 88], [-5, 5, -5, 0, 0, 6]), 12),
-        "bob": lambda t: (np.interp(t, [0, 22, 34, 81, 90], [-8, -8, 7, 7, -6]), 10),
-    }
-    tables = drawn(tmp_path, people, 88 * RATE_HZ)
-    tables["simulation"]["scene"]["carriers"] = ["ann"]
-    trial = LoopTrial(tmp_path, tables, {"codebook": {"elevation": [-8, -8]}}, 16.0, False)
-    trial.calibrate(14, interval="1 s")
-    truth = trial.run(72 * RATE_HZ)
+    truth = standing_trial(tmp_path, 0).run(STANDING_FRAMES)
     kept = (
         truth.powers[np.arange(len(truth.held)), 0, truth.held[:, 0]] / truth.powers.max(axis=2).T
     )

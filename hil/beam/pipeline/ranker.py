@@ -3,6 +3,7 @@
 from collections import deque
 from concurrent.futures import Executor
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -58,7 +59,8 @@ class Ranker:
         for camera in dead:
             self.trackers[camera].forget(time_s - _BLIND_S)
         parts = [self._columns(camera, time_s) for camera in range(len(self.trackers))]
-        ranking = Ranking(self._count, time_s, *map(np.concatenate, zip(*parts, strict=True)))
+        columns: list[Any] = [np.concatenate(column) for column in zip(*parts, strict=True)]
+        ranking = Ranking(self._count, time_s, *columns)
         if (ranking.beams >= 0).any():
             self._tracked_s = time_s
         if time_s - self._tracked_s < _EMPTY_S and len(dead) < len(self.trackers):

@@ -96,7 +96,7 @@ class Prober:
         self._made = [*swept]
         outcomes: list[dict[str, Any]] = [{}] * count
         self.spent = FrameProbes(
-            [beam for beam, _ in swept], *([[] for _ in self.users] for _ in range(2))
+            [beam for beam, _ in swept], [[] for _ in self.users], [[] for _ in self.users]
         )
         self._turn += 1
         for waiting in reversed(range(count)):

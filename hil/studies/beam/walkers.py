@@ -28,7 +28,7 @@ WALL_VARIANTS: dict[str, dict[str, Any]] = {
     "direct_path_alone": {"second_path": False},
 }
 _WALL_LOOKS = 10  # at the board in each frame, since outages are short
-_SWEEPS, _INTERVAL_S, _CALIBRATION_USERS = 24, 1.3, 3
+_SWEEPS, _CALIBRATION_S, _CALIBRATION_USERS = 24, 31.2, 3
 
 
 class WalkersTrial(LoopTrial):
@@ -59,8 +59,8 @@ class WalkersTrial(LoopTrial):
         job = {"codebook": {"elevation": elevation, "elevations": 4}}
         super().__init__(folder, bench, job, CALIBRATION_FRAMES / RATE_HZ, overwrite, prefix)
 
-    def calibrate_on_first_frames(self) -> dict[str, Any]:
+    def calibrate_on_first_frames(self, sweeps: int = _SWEEPS) -> dict[str, Any]:
         """Several people carry radios, since one crosses little of the view in 35 s."""
         users = {"users": _CALIBRATION_USERS}
         changes = {"receiver": {"points": 256 * _CALIBRATION_USERS}, "simulation": {"scene": users}}
-        return self.calibrate(_SWEEPS, changes, interval=_INTERVAL_S, **users)
+        return self.calibrate(sweeps, changes, interval=_CALIBRATION_S / sweeps, **users)
