@@ -1,6 +1,7 @@
 """CPU time of the graded pattern design, beside correlation minimisation.
 
-With `--smooth N`, the designs' IoU on N smooth test shapes instead, at each `--snr`.
+With `--smooth N`, the designs' IoU on N smooth test shapes instead, at each `--snr`. `--few`
+compares designs of 32 patterns.
 """
 
 import argparse
@@ -16,7 +17,8 @@ from hil.studies.design.adaptive import Trials
 from hil.studies.sensing_setting import PAPER_HZ, WIDEBAND_HZ, paper_layout, paper_surface
 
 TONE = np.array([PAPER_HZ])
-DESIGNS = [("random", 200), ("random", 100), ("graded", 100), ("adaptive", 100)]
+HALF = [("random", 200), *((d, 100) for d in ("random", "correlation", "graded", "adaptive"))]
+FEW = [(design, 32) for design in ("random", "correlation", "graded", "beams")]
 
 
 def cpu_s(side, frequencies_hz, count, method):
@@ -43,15 +45,16 @@ def speed():
     table(header, rows)
 
 
-def smooth(count, snrs_db):
-    trials, shapes = Trials(), list(enumerate(spread(count), SEED))
+def smooth(count, snrs_db, few):
+    trials, designs = Trials(quickly=not few), FEW if few else HALF
+    shapes = list(enumerate(spread(count), SEED))
     for snr_db in snrs_db:
-        ious = np.transpose([trials.ious(s.solid, DESIGNS, snr_db, seed) for seed, s in shapes])
+        ious = np.transpose([trials.ious(s.solid, designs, snr_db, seed) for seed, s in shapes])
         table(
             [f"At {snr_db:g} dB", "Patterns", "IoU", "Less the first row's", "No shape"],
             [
                 [*design, mean(each), mean(each - ious[0]), np.sum(each == 0)]
-                for design, each in zip(DESIGNS, ious, strict=True)
+                for design, each in zip(designs, ious, strict=True)
             ],
         )
 
@@ -60,5 +63,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--smooth", type=int)
     parser.add_argument("--snr", type=float, nargs="+", default=[0, -8], help="in dB")
+    parser.add_argument("--few", action="store_true")
     given = parser.parse_args()
-    smooth(given.smooth, given.snr) if given.smooth else speed()
+    smooth(given.smooth, given.snr, given.few) if given.smooth else speed()

@@ -41,11 +41,10 @@ def panel(values):
 
 
 def picture(path):
-    """Echo strength above, and the voxels that are reported below. The last two are failures."""
+    """Echo strength above, and the voxels that are reported below. The last is a failure."""
     files = {name: ECHOES / "fresnel-2d" / f"{stem}.npz" for name, stem in CYLINDERS.items()}
     cases = {name: outside.fresnel_case(file) for name, file in files.items()}
     letter = cases["Letter R"] = outside.planar_case(ECHOES / "planar-scans" / "letter_r.npz")
-    cases["Rods, coarse grid"] = outside.fresnel_case(files["Two rods"], cells=10)
     cases["R, deep region"] = letter | {"roi_size": np.append(letter["roi_size"][:2], 0.03)}
     columns = []
     for name, case in cases.items():

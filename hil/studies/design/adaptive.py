@@ -41,9 +41,10 @@ def second_light(layout: Layout, first: Reconstruction) -> np.ndarray:
 
 
 class Trials:
-    """On the paper's bench at 20³, by the solver for many patterns. It keeps the fixed designs."""
+    """On the paper's bench at 20³. `quickly` does without the slow solver of few patterns."""
 
-    def __init__(self) -> None:
+    def __init__(self, quickly: bool = True) -> None:
+        self._quickly = quickly
         self._model, self._layout = paper_surface(), paper_layout(grid=20)
         self._fixed: dict[tuple[str, int], tuple[np.ndarray, Imager]] = {}
         self._imager = Imager()
@@ -89,4 +90,4 @@ class Trials:
 
     def _solve(self, sent: np.ndarray, response: np.ndarray, imager: Imager) -> Reconstruction:
         measurement = Measurement(self._layout, WIDEBAND_HZ, sent, response)
-        return reconstruct(measurement, solver=imager.sketch)
+        return reconstruct(measurement, solver=imager.sketch if self._quickly else imager)
