@@ -20,7 +20,7 @@ from hil.rf import codebooks
 from hil.rf.calibration import load_calibration
 from hil.sim.scenes import link
 from hil.studies.tuning.calibrate import score_calibrations, state_error
-from hil.studies.tuning.orders import score_orders
+from hil.studies.tuning.orders import outcomes, score_orders
 from hil.ui.report.build import write_report
 
 SMALL = {"rows": 8, "columns": 8}
@@ -208,10 +208,12 @@ def test_one_position_in_centimetres_gives_no_cable_delay_either(tmp_path, tx):
     assert results["calibration"]["cable_delay_s"] is None
 
 
-# On the last bench's four rows, a move to the right also looks like a lift.
-@pytest.mark.parametrize("seeds", [range(12), range(50_027, 50_028)])
-def test_sound_benches_with_rough_positions_are_left_alone(seeds):
-    scores = score_orders(seeds, workers=1)
+def test_a_move_that_looks_askew_on_four_rows_changes_no_order():
+    assert outcomes(50_027, miswired=False) == ["left_as_it_is"] * 2
+
+
+def test_sound_benches_with_rough_positions_are_left_alone():
+    scores = score_orders(range(12), workers=1)
     assert all(
         outcome.startswith(("left_as", "left_with"))
         for key in scores
@@ -219,6 +221,11 @@ def test_sound_benches_with_rough_positions_are_left_alone(seeds):
         for outcome in scores[key]
     )
     assert not any("wrongly_corrected" in counts for counts in scores.values())
+
+
+@pytest.mark.parametrize("seed", [60_045, 60_136], ids=["like a swap", "like a mirrored tile"])
+def test_a_small_tiles_fault_is_not_taken_for_another(seed):
+    assert outcomes(seed, miswired=True) == ["put_right"] * 2
 
 
 def test_a_calibration_that_leaves_the_order_open_is_refused(lab):

@@ -33,16 +33,17 @@ _BOARDS = ((16, 16, 1), (8, 8, 1), (8, 12, 1), (8, 8, 3), (4, 4, 1), (4, 8, 1), 
 
 def score_orders(seeds: range, workers: int | None = None) -> dict[str, Any]:
     with open_executor(workers=workers) as executor:
-        sound = list(executor.map(_outcomes, seeds, repeat(False)))
-        miswired = list(executor.map(_outcomes, seeds[: len(seeds) // 5], repeat(True)))
+        sound = list(executor.map(outcomes, seeds, repeat(False)))
+        miswired = list(executor.map(outcomes, seeds[: len(seeds) // 5], repeat(True)))
     return {
-        f"{name}, {evidence}": Counter(outcomes[n] for outcomes in group)
+        f"{name}, {evidence}": Counter(both[n] for both in group)
         for name, group in (("sound", sound), ("miswired", miswired))
         for n, evidence in enumerate(("typed positions", "antenna moved"))
     }
 
 
-def _outcomes(seed: int, miswired: bool) -> list[str]:
+def outcomes(seed: int, miswired: bool) -> list[str]:
+    """Of one bench: from typed positions alone, and with the antenna moved."""
     rng, (rows, columns, tiles) = np.random.default_rng([seed, 9]), _BOARDS[seed % len(_BOARDS)]
     orders = turns(rows, columns) | shuffles(rows, columns)
     order = str(rng.choice(list(orders))) if miswired else None

@@ -133,6 +133,8 @@ class Order:
                 # That a rival just passes a test which this order just fails is no evidence.
                 if _BETTER * _agreement(changes, part, self.sites, True) > max(scores.values()):
                     continue
+                if part is not self._whole and self._breaks_seams(options[ways[0]]):
+                    continue
                 if antennas_m is not None and self._contradicts(part, options[ways[0]], antennas_m):
                     self.findings.append(
                         f"{part.name} fits [geometry] as it is, but saw the antenna move another "
@@ -143,6 +145,12 @@ class Order:
                     f"{part.name} is not the way round that its profile says", ways, options
                 )
             self._followed.add(part.name)
+
+    def _breaks_seams(self, sites: np.ndarray) -> bool:
+        """Whether boards that share one wavefront now would no longer."""
+        scan = self._whole.scan
+        now, then = (self._peak(scan, to) for to in (self.sites, sites))
+        return now.share > 2 * _WHOLE and _heals(then.misfit, now.misfit, scan)
 
     def _contradicts(self, part: _Part, sites: np.ndarray, antennas_m: np.ndarray) -> bool:
         expected = self._expected(part, antennas_m)
@@ -229,16 +237,28 @@ class Order:
         scan = WaveScan(self._lines, np.ones(self._lines.count, bool))
         for _ in grids:
             options = {
-                (a, b): self._moved(np.r_[one, other], np.r_[other, one])
+                f"Boards {a} and {b} are in each other's places": self._moved(
+                    np.r_[one, other], np.r_[other, one]
+                )
                 for (a, one), (b, other) in combinations(enumerate(grids), 2)
                 if one.shape == other.shape
             }
-            shares = {pair: self._peak(scan, sites).share for pair, sites in options.items()}
-            if not shares or not self._rejoins(scan, max(shares.values())):
+            misfits = {way: self._peak(scan, sites).misfit for way, sites in options.items()}
+            if not misfits or not self._rejoins(scan, 1 - min(misfits.values())):
                 return
-            a, b = max(shares, key=shares.__getitem__)
-            self.sites = options[a, b]
-            self.findings.append(f"Boards {a} and {b} are in each other's places.")
+            swap = min(misfits, key=misfits.__getitem__)
+            # A turned board that sees much the same wave only breaks the seams, as a swap does.
+            options = {swap: options[swap]} | {
+                f"{board.name} is not the way round that its profile says: {way}": sites
+                for board in self._boards
+                if board.name not in self._followed
+                for way, sites in self._rivals(board).items()
+            }
+            misfits = {way: self._peak(scan, sites).misfit for way, sites in options.items()}
+            ways = _alike(misfits, min(misfits.values()))
+            self.sites = options[ways[0]]
+            self.is_open |= len(ways) > 1
+            self.findings.append(f"{', or '.join(ways)}.")
 
 
 def _agreement(changes: Changes, part: _Part, sites: np.ndarray, roughly: bool = False) -> float:
