@@ -363,6 +363,7 @@ def test_poznans_alternate_rows_return_3_to_12_db_more_than_thick_stripes(data):
         scan = scan_of_arrays(path, "power_dbm", [run, "azimuth_deg", "elevation_deg", "beam"])
         levels_db = 20 * np.log10(scan.values[np.nanargmax(scan.values[:, 1, 0]), :, 0])
         assert 3 < levels_db[10:12].mean() - levels_db[16:20].mean() < 12
+        assert -1.7 < levels_db[8:10].mean() - levels_db[16:20].mean() < 0.9  # alternate columns
 
 
 @pytest.mark.parametrize("phase", [True, False])

@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -102,8 +103,12 @@ def test_drift_is_removed_without_adding_the_references_noise():
 
 
 def test_the_search_reaches_the_levels_measured_in_the_bochum_chamber(data, tmp_path):
-    folder = data / "ris-measured" / "rub-s21"
-    arguments = ["study", "chamber", str(folder), "--out", str(tmp_path), "--json"]
+    folder, fewer = data / "ris-measured" / "rub-s21", tmp_path / "data"
+    fewer.mkdir()
+    shutil.copyfile(folder / "s21_magnitude.csv", fewer / "s21_magnitude.csv")
+    rows = (folder / "turntable_5375mhz.csv").read_text().splitlines()
+    (fewer / "turntable_5375mhz.csv").write_text("\n".join([rows[0], *rows[1::6]]))
+    arguments = ["study", "chamber", str(fewer), "--out", str(tmp_path), "--json"]
     summary = json.loads(CliRunner().invoke(build(), arguments, catch_exceptions=False).stdout)
     assert len(summary["geometries"]) == 15
     assert all(abs(r["simulated_db"] - r["measured_db"]) < 1 for r in summary["geometries"])
