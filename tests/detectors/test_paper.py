@@ -7,6 +7,7 @@ import torch
 from hil.beam.predictor.interface import PredictorSetup
 from hil.beam.predictor.onnx_file import OnnxFile
 from hil.studies.vision.covering import covering_order
+from hil.studies.vision.demand import regression_demand
 from hil.studies.vision.networks import BeamSetNetwork, scores_of, write_network
 from hil.studies.vision.paper import score_methods
 from hil.studies.vision.scenes import FEATURES, Scenes
@@ -60,6 +61,21 @@ def test_every_method_learns_the_beams_and_the_loop_feeds_a_network_as_it_was_ta
         assert found[0] == pytest.approx(scores_of(network, taught)[0], abs=1e-4)
 
 
+def test_the_class_tells_how_far_outside_the_picture_a_cut_off_vehicle_has_its_antenna():
+    rng, count, split = np.random.default_rng(0), 700, 600
+    cx, long = rng.uniform(0.1, 0.99, count), rng.random(count) < 0.3
+    inputs = np.zeros((count, 1, FEATURES), np.float32)
+    inputs[np.arange(count), 0, 2 * long] = 1
+    inputs[:, 0, 4:] = np.column_stack([cx, np.tile([0.5, 0.2, 0.1], (count, 1))])
+    overhangs = long & (cx > 0.87)
+    column = 40 * cx + 8 * overhangs
+    rates = np.exp(-((np.arange(64) - column[:, None]) ** 2) / 2)
+    earlier, later = (np.arange(split), rates[:split]), (np.arange(count - split), rates[split:])
+    scenes = Scenes(inputs, rates > 0.9, split, *earlier, *later, later[1], (1, 64), inputs)
+    misses = abs(regression_demand(scenes, by_class=True).argmax(axis=1) - column[split:])
+    assert overhangs[split:].sum() > 2 and misses.max() < 2
+
+
 def test_a_set_spends_no_second_probe_on_a_user_who_is_served():
     serves = np.exp(-((np.arange(16)[:, None] - np.arange(16)) ** 2) / 8)
     demand = np.zeros((1, 16))
@@ -72,8 +88,8 @@ def test_a_set_spends_no_second_probe_on_a_user_who_is_served():
 def test_one_command_gives_the_table_with_every_baseline(tmp_path, capsys):
     paper(tmp_path, scenes=20, epochs=2, as_json=True)
     table = json.loads(capsys.readouterr().out)["table"]
-    assert len(table) == 26
-    assert [row["paper_recall"] for row in table[13:]] == [0.255, 0.713, 0.864] + [None] * 10
+    assert len(table) == 28
+    assert [row["paper_recall"] for row in table[14:]] == [0.255, 0.713, 0.864] + [None] * 11
     methods = json.loads((tmp_path / "results.json").read_text())["cameras"]["camera 5"]["methods"]
     rates = methods["shared layers and sum"]["rate"]
     assert rates == sorted(rates) and rates[0] < rates[-1] == pytest.approx(1)

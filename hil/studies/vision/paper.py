@@ -111,7 +111,8 @@ def score_methods(
     networks[_BELLS] = network, scenes
     methods["sum of bells"] = score_ranking(scores, scenes)
     methods["sum of bells, as a set"] = score_ranking(scores, scenes, as_set=True)
-    methods["regression, as a set"] = score_ranking(regression_demand(scenes), scenes, as_set=True)
+    for name, by_class in ("regression, as a set", False), ("regression by class", True):
+        methods[name] = score_ranking(regression_demand(scenes, by_class), scenes, as_set=True)
     true = replace(scenes, inputs=scenes.true_inputs)
     for name, given in (
         ("true boxes in sight", true.thresholded(FAIR_SCORE)),

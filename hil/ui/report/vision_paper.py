@@ -40,8 +40,9 @@ def page(results: dict[str, Any]) -> str:
             "but the probes are in percent, and ± is a 95% margin. "
             "Soft labels share a user among its nearly best beams; that network also gets "
             "weak boxes, with their scores, and trains longer. The sum of bells then changes the "
-            "last layer, and the regression is the loop's own predictor. A set is chosen to cover "
-            "all the users, in place of the beams with the best scores. The next three rows are "
+            "last layer. A set is chosen to cover all the users, in place of the beams with the "
+            "best scores. The regression is the loop's own predictor; by class, it is fitted apart "
+            "for each class of box, whole and cut off by the edge. The next three rows are "
             "ceilings: the bells given the simulator's boxes, and a set chosen from the channels.",
             facts,
             tables=[Table(HEADER, table_rows(results))],
