@@ -43,7 +43,7 @@ class SelectBeams(BeamJob):
     tolerance: float = Field(TOLERANCE, gt=0, le=0.5)  # expected share of the power to give up
     max_probes: int = Field(MAX_PROBES, ge=1, le=64)  # for a user and frame, sweeps aside
     second_path: bool = True  # use a reflection that the model's sweeps show, while blocked
-    anticipate: bool = True  # and move to it when a camera sees a blocker coming
+    anticipate: bool = False  # and move to it when a camera sees a blocker coming
     image_every: int | None = Field(None, ge=1)  # frames between stored images; none by default
 
     @property

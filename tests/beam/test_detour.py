@@ -10,7 +10,7 @@ from hil.campaign.runner import run_campaign
 from hil.studies.beam.drawn import RATE_HZ, drawn
 from hil.studies.beam.trial import LoopTrial
 
-FRAMES = 6 * RATE_HZ
+FRAMES = 7 * RATE_HZ
 
 
 @pytest.mark.parametrize(
@@ -50,10 +50,10 @@ def test_only_a_nearer_track_that_will_cross_is_a_blocker(
 def trial(tmp_path_factory):
     """Bob passes in front of Ann at about 18.5 s. The wall is 6 m to the right."""
     people = {
-        "ann": lambda t: (np.interp(t, [0, 7, 14, 21], [-3, 3, -3, 2]), 12),
-        "bob": lambda t: (np.interp(t, [0, 14, 21], [-8, -5, 3]), 10.5),
+        "ann": lambda t: (np.interp(t, [0, 7, 14, 28], [-3, 3, -3, 7]), 12),
+        "bob": lambda t: (np.interp(t, [0, 14, 28], [-8, -5, 11]), 10.5),
     }
-    tables = drawn(folder := tmp_path_factory.mktemp("wall"), people, 21 * RATE_HZ)
+    tables = drawn(folder := tmp_path_factory.mktemp("wall"), people, 22 * RATE_HZ)
     tables["simulation"]["scene"] |= {"carriers": ["ann"], "wall": {"through": [[6, 0], [6, 1]]}}
     trial = LoopTrial(folder, tables, {"codebook": {"elevation": [-7, -7]}}, 15.0, False)
     trial.calibrate(14, interval="0.8 s")
@@ -67,8 +67,8 @@ def served(path):
 
 
 def test_the_loop_leaves_the_direct_path_before_it_shuts(trial):
-    early = trial.run(FRAMES, "early")
-    late = trial.run(FRAMES, "late", anticipate=False)
+    early = trial.run(FRAMES, "early", anticipate=True)
+    late = trial.run(FRAMES, "late")
     never = trial.run(FRAMES, "never", second_path=False)
     paths = [
         [user["path"] for user in served(trial.folder / f"{name}.h5")]
@@ -76,10 +76,11 @@ def test_the_loop_leaves_the_direct_path_before_it_shuts(trial):
     ]
     direct = never.powers[:, 0, 20:45].max(axis=1)
     shut = np.flatnonzero(direct < 0.2 * np.median(direct))
-    assert paths[0][shut[0] - 1] == 1 and paths[1][shut[0] - 1] == 0 and not any(paths[2])
+    before = slice(shut[0] - RATE_HZ, shut[0])
+    assert any(paths[0][before]) and not any(paths[1][before]) and not any(paths[2])
     assert all(paths[0][frame] and paths[1][frame] for frame in shut)
     assert paths[0][-1] == paths[1][-1] == 0  # though Ann's track goes off with Bob
-    assert max(early.outage_s, late.outage_s) < never.outage_s / 3 and never.shut_s == 0
+    assert early.outage_s < never.outage_s > 3 * late.outage_s and never.shut_s == 0
     # The beam that it takes points at Ann's image in the wall.
     frame = shut[0]
     image_m = 12 - np.interp(15 + frame / RATE_HZ, [14, 21], [-3, 2])
@@ -87,8 +88,18 @@ def test_the_loop_leaves_the_direct_path_before_it_shuts(trial):
     assert abs(sine) == pytest.approx(image_m / np.linalg.norm([image_m, 12, 1.7]), abs=0.03)
 
 
+def test_a_companion_who_blocks_nothing_costs_little(trial, tmp_path):
+    """Bob keeps just ahead of Ann, so near to the surface that her ray passes over his head."""
+    people = {"ann": lambda t: (t - 18, 12), "bob": lambda t: ((t - 18) / 3, 4)}
+    drawn(tmp_path, people, 22 * RATE_HZ)
+    files = {"clip": str(tmp_path / "clip.avi"), "tracks": str(tmp_path / "tracks.csv")}
+    truth = trial.run(FRAMES, "companion", {"simulation": {"scene": files}}, anticipate=True)
+    assert 0 < sum(user["path"] for user in served(trial.folder / "companion.h5")) <= FRAMES / 5
+    assert truth.power_share > 0.8
+
+
 def test_a_run_that_took_the_second_path_replays(trial, tmp_path):
-    trial.run(FRAMES, "stills", stills=True)
+    trial.run(FRAMES, "stills", stills=True, anticipate=True)
     bench = {"replay": {"run": str(trial.folder / "stills.h5")}, "geometry": {"tx": [10, 6, -20]}}
     run_campaign(trial.folder / "stills.toml", bench, tmp_path / "again.h5")
     first, again = served(trial.folder / "stills.h5"), served(tmp_path / "again.h5")

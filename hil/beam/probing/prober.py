@@ -49,7 +49,7 @@ class Prober:
         tolerance: float = TOLERANCE,
         max_probes: int = MAX_PROBES,
         second_path: SecondPath | None = None,
-        anticipate: bool = True,
+        anticipate: bool = False,
     ) -> None:
         self.users = [User(response, tolerance) for _ in range(users)]
         self._detours = {
@@ -140,7 +140,8 @@ class Prober:
         detour.look(ranking, radio.now() + self._period_s)
         limit = _DETOUR_PROBES[0] if detour.taken else _DETOUR_PROBES[1] if detour.warned else most
         direct = serve(0, limit, detour.warned or detour.taken, user, ranking)
-        return detour.choose(direct, ranking, partial(serve, 1, _DETOUR_PROBES[1], True))
+        second = partial(serve, 1, _DETOUR_PROBES[1], True)
+        return detour.choose(direct, ranking, second, bool(recorded and recorded.of(number, 1)))
 
     def sightings(self, ranking: Ranking) -> list[Sighting]:
         """What the probes of that frame can teach the cameras."""

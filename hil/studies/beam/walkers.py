@@ -24,7 +24,7 @@ _SITES = {
 }
 _WALL = {"through": [[-34.7, -11.5], [-2.2, 11.8]]}  # along the view, 1 m past the leftmost track
 WALL_VARIANTS: dict[str, dict[str, Any]] = {
-    "reacting": {"anticipate": False},
+    "anticipating": {"anticipate": True},
     "direct_path_alone": {"second_path": False},
 }
 _WALL_LOOKS = 10  # at the board in each frame, since outages are short
