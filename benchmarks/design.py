@@ -1,6 +1,6 @@
 """CPU time of the graded pattern design, beside correlation minimisation.
 
-With `--smooth N`, the designs' IoU on N smooth test shapes instead, at each `--snr`. `--few`
+With `--smooth N`, the designs' scores on N smooth test shapes instead, at each `--snr`. `--few`
 compares designs of 32 patterns.
 """
 
@@ -49,12 +49,14 @@ def smooth(count, snrs_db, few):
     trials, designs = Trials(quickly=not few), FEW if few else HALF
     shapes = list(enumerate(spread(count), SEED))
     for snr_db in snrs_db:
-        ious = np.transpose([trials.ious(s.solid, designs, snr_db, seed) for seed, s in shapes])
+        found = [trials.scores(s.solid, designs, snr_db, seed) for seed, s in shapes]
+        found = np.transpose(found, (1, 2, 0))
+        gains = ["IoU less the first row's", "F-score less the first row's"]
         table(
-            [f"At {snr_db:g} dB", "Patterns", "IoU", "Less the first row's", "No shape"],
+            [f"At {snr_db:g} dB", "Patterns", "IoU", "F-score", *gains, "No shape"],
             [
-                [*design, mean(each), mean(each - ious[0]), np.sum(each == 0)]
-                for design, each in zip(designs, ious, strict=True)
+                [*design, *map(mean, each), *map(mean, each - found[0]), np.sum(each[1] == 0)]
+                for design, each in zip(designs, found, strict=True)
             ],
         )
 
@@ -62,7 +64,7 @@ def smooth(count, snrs_db, few):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--smooth", type=int)
-    parser.add_argument("--snr", type=float, nargs="+", default=[0, -8], help="in dB")
+    parser.add_argument("--snr", type=float, nargs="+", default=[0, -6], help="in dB")
     parser.add_argument("--few", action="store_true")
     given = parser.parse_args()
     smooth(given.smooth, given.snr, given.few) if given.smooth else speed()

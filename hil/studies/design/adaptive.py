@@ -17,7 +17,7 @@ from hil.sensing.reconstruct import Reconstruction, reconstruct
 from hil.sensing.wideband.solver import Imager
 from hil.sim.scenes.room.optics import Material, Optics, speckle
 from hil.studies.imaging.score import on_turntable
-from hil.studies.sensing.scores import iou
+from hil.studies.sensing.scores import f_score, iou
 from hil.studies.sensing_setting import WIDEBAND_HZ, paper_layout, paper_surface
 
 ROUGHNESS = 0.1  # the simulated room's
@@ -49,14 +49,14 @@ class Trials:
         self._fixed: dict[tuple[str, int], tuple[np.ndarray, Imager]] = {}
         self._imager = Imager()
 
-    def ious(
+    def scores(
         self, voxels: np.ndarray, designs: Sequence[tuple[str, int]], snr_db: float, seed: int
-    ) -> list[float]:
-        """For each design and number of patterns. The SNR is of one value under random ones."""
+    ) -> list[tuple[float, float]]:
+        """Each design's IoU and F-score. The SNR is of one value under random patterns."""
         layout, random = self._layout, np.random.default_rng(seed)
         solid = on_turntable(voxels, layout.region, WIDEBAND_HZ, random)
         optics = Optics(layout.elements_m, layout.rx_m, WIDEBAND_HZ)
-        field = optics.echo(solid, Material(ROUGHNESS), speckle(solid, random))[0]
+        field, skin_m = optics.echo(solid, Material(ROUGHNESS), speckle(solid, random))
         field = field * layout.feed(WIDEBAND_HZ)
         deviation = np.sqrt(np.mean(np.sum(abs(field) ** 2, axis=0)) / 2) / 10 ** (snr_db / 20)
 
@@ -79,7 +79,8 @@ class Trials:
                 more = reflections(self._model, more, WIDEBAND_HZ)
                 both = np.vstack([sent, more]), np.vstack([response, measured(more)])
                 shape = self._solve(*both, self._imager)
-            found.append(iou(shape.arrays["complete"], solid.fill(layout.region) >= 0.25))
+            overlap = iou(shape.arrays["complete"], solid.fill(layout.region) >= 0.25)
+            found.append((overlap, f_score(layout.region, shape.arrays["visible"], skin_m)))
         return found
 
     def _design(self, name: str, count: int) -> tuple[np.ndarray, Imager]:
