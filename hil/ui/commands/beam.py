@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -127,6 +127,9 @@ def street(
     sweeps: Annotated[int, typer.Option(min=6, max=10_000)] = 100,
     users: Annotated[int, typer.Option(min=1, max=8)] = 1,
     cameras: Annotated[int, typer.Option(min=1, max=3)] = 1,
+    tolerance: Annotated[
+        float | None, typer.Option(help="The campaign's key of that name.")
+    ] = None,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
@@ -143,10 +146,11 @@ def street(
         return trial
 
     if seeds is None and not modem:
-        show(calibrated(out, seed).run(frames).summary(), as_json)
+        show(calibrated(out, seed).run(frames, tolerance=tolerance).summary(), as_json)
         return
     trials = (calibrated(out / f"seed-{n}", n) for n in range(seed, seed + (seeds or 1)))
-    show(compare_with_covered(trials, modem or (), frames=frames, duration=frames / 30), as_json)
+    keys: dict[str, Any] = {"frames": frames, "duration": frames / 30, "tolerance": tolerance}
+    show(compare_with_covered(trials, modem or (), **keys), as_json)
 
 
 @group.command()
