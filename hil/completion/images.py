@@ -4,6 +4,7 @@ The network sees each image in decibels, with no threshold, on a cube around the
 are calibrated, and the expected IoU follows from them.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +18,8 @@ BENCH_NUMBERS = 13
 FLOOR_DB = -90.0  # stands for "outside the region"; an image's values stay above it
 LEAST_FILLED = 0.3  # the probability that a voxel needs, however vague the answer
 COARSER = 0.43  # by how much, for each doubling of the voxel, a quarter of it is easier to fill
+SHIFTS = ((0, 0, 0), (1, 1, 0), (-1, 0, 1), (0, -1, -1))  # in voxels, one for each pass
+MOST_REPEATED = 32  # views; more take one pass, for speed
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,9 +36,32 @@ def cube_chances(evidence: ImageEvidence, model: CompletionModel) -> np.ndarray:
     """The calibrated probability that each of the cube's voxels is occupied."""
     from scipy.special import expit
 
-    odds = model.run(images_db=evidence.images_db, views=evidence.views, bench=evidence.bench)
+    odds = mean_odds(model.run, evidence.images_db, evidence.views, evidence.bench)
     slope, offset = model.calibration["odds"]
     return expit(slope * odds + offset)[:: -1 if evidence.mirrored else 1]
+
+
+def mean_odds(
+    network: Callable[..., np.ndarray], images_db: np.ndarray, views: np.ndarray, bench: np.ndarray
+) -> np.ndarray:
+    """The log odds, averaged over a few poses of the cube, in which the network errs differently.
+
+    The cube turns only by quarters that face some view, as it did in training.
+    """
+    angles = views[:, 0]
+    facing = [q for q in range(4) if np.cos(angles + q * np.pi / 2).max() > 0.99] or [0]
+    axes = [1] if angles.any() else [0, 1, 2]  # views that turn can shift only along their axis
+    found = []
+    for number, shift in enumerate(SHIFTS if len(views) <= MOST_REPEATED else SHIFTS[:1]):
+        quarters, moved_db = facing[number % len(facing)], images_db
+        for axis in axes:
+            moved_db = moved_db.take(np.arange(SIDE) - shift[axis], axis + 2, mode="clip")
+        turned = views + np.array([quarters * np.pi / 2, 0])
+        odds = np.rot90(network(images_db=moved_db, views=turned, bench=bench), quarters, (2, 0))
+        for axis in axes:
+            odds = odds.take(np.arange(SIDE) + shift[axis], axis, mode="clip")
+        found.append(odds)
+    return np.mean(found, axis=0)
 
 
 def on_grid(chances: np.ndarray, region: Region) -> np.ndarray:

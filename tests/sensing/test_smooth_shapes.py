@@ -2,8 +2,10 @@
 
 import numpy as np
 import pytest
+import torch
 from scipy.ndimage import label
 
+from hil.completion.images import mean_odds
 from hil.completion.model import load_model
 from hil.sensing.inputs import from_arrays
 from hil.sensing.measurement import Measurement
@@ -14,6 +16,7 @@ from hil.sim.scenes.room.solid import Solid
 from hil.studies.completion.train import train
 from hil.studies.imaging.benches import draw_bench
 from hil.studies.imaging.examples import DenseModel, received
+from hil.studies.imaging.network import _turned
 from hil.studies.imaging.outside import computed_case
 from hil.studies.imaging.score import marks
 from hil.studies.sensing.scores import iou
@@ -26,8 +29,21 @@ def test_echoes_that_others_computed(data, name):
     assert found["trusted"] and found["iou"] > 0.3 and found["precision"] > 0.8
 
 
-@pytest.mark.parametrize("side", [1, -1])
-def test_two_boxes_stay_two_with_the_receiver_on_either_side(side):
+@pytest.mark.parametrize("angles_deg", [[0], [90], [0, 90, 180, 270], [0, 270, 40]])
+def test_every_pass_is_put_back_where_the_object_stands(angles_deg):
+    def first_view(images_db, views, bench):
+        angle = torch.tensor(views[:1, 0], dtype=torch.float32)
+        features = torch.tensor(images_db[:1, :1]).expand(1, 5, 20, 20, 20)
+        return _turned(features, angle.cos(), angle.sin())[0, :20].transpose(0, 1).numpy()
+
+    images_db = np.zeros((len(angles_deg), 3, 20, 20, 20), np.float32)
+    images_db[:, :, 4, 7, 12] = 1
+    told = images_db, np.radians(angles_deg)[:, None] * [1, 0], np.zeros(13)
+    assert mean_odds(first_view, *told) == pytest.approx(first_view(*told), abs=1e-4)
+
+
+@pytest.mark.parametrize(("side", "model"), [(1, "one-pass"), (-1, "one-pass")])
+def test_two_boxes_stay_two_with_the_receiver_on_either_side(side, model):
     random = np.random.default_rng(0)
     layout, band_hz, reflection = draw_bench("paper", random)
     layout.rx_m[0] *= side
@@ -40,7 +56,7 @@ def test_two_boxes_stay_two_with_the_receiver_on_either_side(side):
         field = optics.echo(solid.turned(angle_deg, (0, 0, 2.5)), Material(0.1), rough)[0]
         responses.append(received(field * layout.feed(band_hz), reflection, 30, random))
     every = np.tile(reflection, (3, 1)), np.concatenate(responses), angles_deg.repeat(200)
-    shape = reconstruct(Measurement(layout, band_hz, *every))
+    shape = reconstruct(Measurement(layout, band_hz, *every), model=model)
     assert (
         label(shape.arrays["complete"], np.ones((3, 3, 3)))[1] == len(shape.summary["targets"]) == 2
     )

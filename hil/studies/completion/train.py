@@ -102,7 +102,7 @@ def train(
             solids = own or list(procedural_shapes(solved))
             seen, held = images.gather(solids, solved, seed, work / "imaged", executor)
         images.teach(trainer, seen, steps, batch, half, progress)
-        card["calibration"] = images.calibrate(trainer.network, held)
+        card["calibration"] = images.calibrate(images.runner(trainer.network), held)
     else:
         made = list(procedural_shapes(PROCEDURAL if own else 4 * PROCEDURAL))
         shares = [(1 - PROCEDURAL_SHARE) / len(own) for _ in own]

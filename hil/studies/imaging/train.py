@@ -73,18 +73,25 @@ def teach(
             losses.clear()
 
 
-def calibrate(network: ShapeNetwork, held: list[Seen]) -> dict[str, list[float]]:
+def runner(network: ShapeNetwork) -> Callable[..., np.ndarray]:
+    """The network as a function of arrays, like its exported model's `run`."""
+    network = copy.deepcopy(network).cpu().eval().requires_grad_(False)
+    return lambda **told: network(
+        **{name: torch.tensor(value, dtype=torch.float32) for name, value in told.items()}
+    ).numpy()
+
+
+def calibrate(run: Callable[..., np.ndarray], held: list[Seen]) -> dict[str, list[float]]:
     """Platt's scaling of the odds, and a line from the IoU that they imply to the true one."""
     from scipy.optimize import minimize
     from scipy.special import expit
 
-    network, odds, truths = copy.deepcopy(network).cpu().eval(), [], []
-    with torch.no_grad():
-        for image, views, fill, bench in held[:CALIBRATING]:
-            for count in {1, len(image)}:
-                told = map(torch.from_numpy, (views[:count], bench))
-                odds.append(network(decibels(torch.from_numpy(image[:count])), *told).numpy())
-                truths.append(fill[0] >= examples.FULL / 4)
+    odds, truths = [], []
+    for image, views, fill, bench in held[:CALIBRATING]:
+        images_db = decibels(torch.from_numpy(image)).numpy()
+        for count in {1, len(image)}:
+            odds.append(images.mean_odds(run, images_db[:count], views[:count], bench))
+            truths.append(fill[0] >= examples.FULL / 4)
     x, y = np.ravel(odds)[::7].astype(float), np.ravel(truths)[::7]
     fitted = minimize(
         lambda w: np.mean(np.logaddexp(0, w[0] * x + w[1]) - y * (w[0] * x + w[1])), [1, 0]
