@@ -7,7 +7,7 @@ from common import scratch, table
 from hil.studies.beam.comparison import compare_with_covered
 from hil.studies.beam.drawn import STANDING_FRAMES, standing_trial
 
-FIRST_SEED, SEEDS = 701, int(sys.argv[1]) if sys.argv[1:] else 5
+FIRST_SEED, SEEDS = 801, int(sys.argv[1]) if sys.argv[1:] else 5
 
 
 def trials(folder):

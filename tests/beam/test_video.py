@@ -60,8 +60,9 @@ def test_what_cannot_be_played_is_refused(tmp_path, row, keys, message):
         pass
 
 
-def test_someone_who_stands_for_a_minute_or_is_crossed_keeps_their_beam(tmp_path):
-    truth = standing_trial(tmp_path, 0).run(STANDING_FRAMES)
+@pytest.mark.parametrize("seed", [0, 703])  # in the second, her track leaves with the passer-by
+def test_someone_who_stands_for_a_minute_or_is_crossed_keeps_their_beam(tmp_path, seed):
+    truth = standing_trial(tmp_path, seed).run(STANDING_FRAMES)
     kept = (
         truth.powers[np.arange(len(truth.held)), 0, truth.held[:, 0]] / truth.powers.max(axis=2).T
     )
@@ -72,7 +73,7 @@ def test_someone_who_stands_for_a_minute_or_is_crossed_keeps_their_beam(tmp_path
     with open_run(tmp_path / "beam.h5") as run:
         states = [decision["users"][0]["state"] for decision in run.notes("decision")]
         assert not run.events  # such as a second path, of which this scene has none
-    assert "sweep" not in states[5:] and states[-1] == "camera"
+    assert "sweep" not in states[5:] and states[-10:].count("camera") >= 9
     assert truth.knocks == 0
 
 

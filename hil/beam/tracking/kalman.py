@@ -84,7 +84,8 @@ class RadioKalmanFilter:
         speed_variance = float(self.covariance[0, 1, 1])
         costs = ranking.disagreement(self.place, self.variance, self.velocity, speed_variance)
         least = costs.min(initial=np.inf)
-        outdone = row is not None and least + _RIVAL_MARGIN < costs[row]
+        # Having no track is a rival too: after a crossing, the only box may be the passer-by's.
+        outdone = row is not None and min(least, _MATCH) + _RIVAL_MARGIN < costs[row]
         self._outdone = self._outdone + 1 if outdone else 0
         if row is None or (heard and self._outdone >= _RIVAL_FRAMES):
             self.track = None
