@@ -1,6 +1,9 @@
 """The shipped wideband model, on echoes that it was not trained on."""
 
+import json
+
 import numpy as np
+import onnx
 import pytest
 import torch
 from scipy.ndimage import label
@@ -42,8 +45,13 @@ def test_every_pass_is_put_back_where_the_object_stands(angles_deg):
     assert mean_odds(first_view, *told) == pytest.approx(first_view(*told), abs=1e-4)
 
 
-@pytest.mark.parametrize(("side", "model"), [(1, "one-pass"), (-1, "one-pass")])
-def test_two_boxes_stay_two_with_the_receiver_on_either_side(side, model):
+def test_the_shipped_wideband_model_learnt_from_nobody_elses_shapes():
+    notes = onnx.load(load_model("one-pass", wideband=True).path).metadata_props
+    assert json.loads({note.key: note.value for note in notes}["card"])["shape_count"] == 0
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_two_boxes_stay_two_with_the_receiver_on_either_side(side):
     random = np.random.default_rng(0)
     layout, band_hz, reflection = draw_bench("paper", random)
     layout.rx_m[0] *= side
@@ -56,7 +64,7 @@ def test_two_boxes_stay_two_with_the_receiver_on_either_side(side, model):
         field = optics.echo(solid.turned(angle_deg, (0, 0, 2.5)), Material(0.1), rough)[0]
         responses.append(received(field * layout.feed(band_hz), reflection, 30, random))
     every = np.tile(reflection, (3, 1)), np.concatenate(responses), angles_deg.repeat(200)
-    shape = reconstruct(Measurement(layout, band_hz, *every), model=model)
+    shape = reconstruct(Measurement(layout, band_hz, *every))
     assert (
         label(shape.arrays["complete"], np.ones((3, 3, 3)))[1] == len(shape.summary["targets"]) == 2
     )
