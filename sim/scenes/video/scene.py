@@ -27,7 +27,7 @@ from hil.sim.scenes.video.walkers import Walkers, person_name
 _SCALE_PLACES = 40  # along the tracks, over which the focused gain is averaged
 
 
-class Wall(Settings):
+class SideWall(Settings):
     """Upright and endless, through two points (x_m, y_m) of the track file's ground."""
 
     through: tuple[tuple[Metres, Metres], tuple[Metres, Metres]]
@@ -57,7 +57,7 @@ class VideoSettings(Settings):
     antenna_height: Metres = Field(1.3, gt=0, le=10)
     snr: Decibels = Field(0.0, ge=-100, le=100)  # on one subcarrier, at FOCUSED_GAIN
     light: float = Field(1.0, ge=0, le=2)
-    wall: Wall | None = None  # gives the users a second path; the clip does not show it
+    wall: SideWall | None = None  # gives the users a second path; the clip does not show it
 
 
 class Video(Scene):
