@@ -66,7 +66,7 @@ CASES = [
     ),
     (
         "beam calibrate: sweeps",
-        10,
+        20,
         "beam calibrate beam-60.toml --bench street.toml --sweeps {n} --out {o}.h5",
     ),
     ("run [beam]: frames", 60, "run beam-{n}.toml --bench street.toml --out {o}.h5"),

@@ -23,6 +23,7 @@ HELD = "held"  # the dimension of held patterns, and the start of their arrays' 
 SKELETON = "about/journal"
 _BLOCK_BYTES = 4_000_000
 _BLOCK_ENTRIES = 2000
+_SKELETON_CHUNK = 1 << 15  # bytes; HDF5 takes 7 kB of memory for each chunk in a write
 _TEXT_ATTRIBUTES = ("software", "started", "job", "phase")
 
 
@@ -47,9 +48,9 @@ def write_run_file(journal: Survey, extent: Extent, path: Path, resumable: bool 
         file.attrs.update(journal.end, revision=journal.revision)
 
 
-def _append(file: h5py.File, name: str, values: Any, dtype: Any) -> None:
+def _append(file: h5py.File, name: str, values: Any, dtype: Any, chunk: int = 1024) -> None:
     if name not in file:
-        file.create_dataset(name, (0,), dtype, maxshape=(None,))
+        file.create_dataset(name, (0,), dtype, maxshape=(None,), chunks=(chunk,))
     dataset = file[name]
     dataset.resize((len(dataset) + len(values),))
     dataset[-len(values) :] = values
@@ -84,8 +85,8 @@ class _Skeleton:
     def flush(self) -> None:
         self._end_points()
         if self._bytes:
-            _append(self._file, SKELETON, np.frombuffer(bytes(self._bytes), np.uint8), np.uint8)
-            self._bytes.clear()
+            block, self._bytes = np.frombuffer(self._bytes, np.uint8), bytearray()
+            _append(self._file, SKELETON, block, np.uint8, _SKELETON_CHUNK)
 
 
 class _Table:
