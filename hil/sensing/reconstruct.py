@@ -17,7 +17,7 @@ from hil.sensing.measurement import Measurement
 from hil.sensing.result import Sensed
 from hil.sensing.solve import VOXEL_MODEL, Solver, find_visible
 from hil.sensing.targets import list_targets
-from hil.sensing.whole_shape import WholeShape, whole_shape
+from hil.sensing.whole_shape import WholeShape, about_found_axis, whole_shape
 from hil.sensing.wideband.thresholding import local_max
 
 FORMAT_VERSION = 1
@@ -53,7 +53,7 @@ def reconstruct(
         solver: A function of the measurement, to use in place of the one that `method` names.
     """
     layout, frequencies_hz = measurement.layout, measurement.frequencies_hz
-    sensed = find_visible(measurement, method, solver)
+    sensed = about_found_axis(measurement, find_visible(measurement, method, solver), model)
     shape = whole_shape(measurement, sensed, model)
     if sensed.check.trusted and shape.expected_iou is not None and not shape.visible.any():
         sensed = Sensed.nothing(
@@ -67,7 +67,7 @@ def reconstruct(
         notes += [
             doubt(layout, frequencies_hz) or "" for doubt in (limits.aliasing, limits.lacks_depth)
         ]
-        notes += [shape.note, _advice(shape, views)]
+        notes += [shape.note, _moved_axis(sensed), _advice(shape, views)]
     summary = {
         "trusted": sensed.check.trusted,
         "message": " ".join(filter(None, notes)),
@@ -77,6 +77,7 @@ def reconstruct(
         "model": str(model),
         "patterns": len(measurement.response),
         "views": views,
+        **({"axis_m": _axis_m(sensed)} if views > 1 else {}),
         "frequencies": len(frequencies_hz),
         "visible_voxels": int(shape.visible.sum()),
         "complete_voxels": int(shape.complete.sum()),
@@ -92,6 +93,20 @@ def reconstruct(
     arrays = {"visible": shape.visible, "complete": shape.complete}
     arrays |= {"confidence": _confidence(sensed, shape.visible), "probability": shape.probability}
     return Reconstruction(layout.region, summary, arrays | {"strength": sensed.strength})
+
+
+def _axis_m(sensed: Sensed) -> list[float]:
+    return np.add(sensed.region.center_m, sensed.axis_offset_m).round(3).tolist()
+
+
+def _moved_axis(sensed: Sensed) -> str:
+    if not (off_m := np.linalg.norm(sensed.axis_offset_m)):
+        return ""
+    return (
+        f"The views put the turntable's axis at {_axis_m(sensed)}, {off_m:.2f} m from roi_center, "
+        "and are fused about that. The shape is rougher than it could be: measure the axis, and "
+        "centre the region on it."
+    )
 
 
 def _advice(shape: WholeShape, views: int) -> str:

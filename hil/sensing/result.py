@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hil.rf.voxels import Region
+from hil.rf.voxels import Region, Triple
 
 if TYPE_CHECKING:
     from hil.sensing.wideband.reweighting import EchoImage
@@ -39,6 +39,7 @@ class Sensed:
     blocking: np.ndarray | None = None  # voxel model only: silent, but known by their shadows
     # Wideband only: by angle, each view's whole image and what echoed in it, as the bench saw them.
     views: Mapping[float, tuple["EchoImage", "Sensed"]] = field(default_factory=dict)
+    axis_offset_m: Triple = (0, 0, 0)  # from the region's centre to the axis that they turn about
 
     @classmethod
     def nothing(cls, region: Region, method: str, check: SelfCheck) -> "Sensed":

@@ -1,12 +1,13 @@
 """From what echoed to the whole object, by a completion model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from hil.completion import images
+from hil.completion.axis import fit_axis
 from hil.completion.complete import complete
 from hil.completion.echoes import credit_echoes
 from hil.completion.evidence import Evidence
@@ -15,12 +16,14 @@ from hil.errors import InputError
 from hil.rf.decibels import power_db
 from hil.rf.propagation import LIGHT_M_S
 from hil.rf.scattering import Layout
-from hil.rf.voxels import Region, triple, turn_about_y
+from hil.rf.voxels import Region, Triple, triple, turn_about_y
 from hil.sensing.limits import path_span_m
 from hil.sensing.measurement import Measurement
 from hil.sensing.result import Sensed
+from hil.sensing.turntable import fuse
 from hil.sensing.wideband.lattice import resolution_m
 from hil.sensing.wideband.reweighting import EchoImage
+from hil.sensing.wideband.synthetic_aperture import is_one_aperture
 from hil.sensing.wideband.thresholding import local_max
 
 # Tuned on held-out training shapes.
@@ -59,6 +62,32 @@ def whole_shape(measurement: Measurement, sensed: Sensed, model: str | Path) -> 
     return WholeShape(shape.visible, shape.complete, shape.probability, expected)
 
 
+def about_found_axis(measurement: Measurement, sensed: Sensed, model: str | Path) -> Sensed:
+    """The views fused again, if they show that the turntable's axis is not where it was said."""
+    if model == "none" or len(sensed.views) < 2 or is_one_aperture(measurement):
+        return sensed
+    network, layout = load_model(model, wideband=True), measurement.layout
+    if network.kind != "image" or not _resolves(layout, measurement.frequencies_hz):
+        return sensed
+    voxel_m = max(layout.region.size_m) / images.SIDE
+    fit = fit_axis(_all_views(measurement, sensed), network)
+    if fit is None or not fit.displaced:
+        return sensed
+    # The network leans towards the cube's centre, so the first fit falls short.
+    moved = replace(sensed, axis_offset_m=triple(voxel_m * fit.offset))
+    rest = fit_axis(_all_views(measurement, moved), network)
+    assert rest is not None
+    offset_m = triple(voxel_m * (fit.offset + rest.offset))
+    echoed = {angle_deg: each for angle_deg, (_, each) in sensed.views.items()}
+    fused = fuse(echoed, offset_m)
+    return replace(fused, check=sensed.check, views=sensed.views, axis_offset_m=offset_m)
+
+
+def _all_views(measurement: Measurement, sensed: Sensed) -> images.ImageEvidence:
+    seen = [(angle_deg, image) for angle_deg, (image, _) in sensed.views.items()]
+    return image_evidence(next(iter(measurement.views().values())), seen, sensed.axis_offset_m)
+
+
 def evidence_of(layout: Layout, sensed: Sensed) -> Evidence:
     return Evidence.of(layout, sensed.visible, sensed.blocking, sensed.image, sensed.echoing)
 
@@ -66,11 +95,12 @@ def evidence_of(layout: Layout, sensed: Sensed) -> Evidence:
 def image_evidence(
     view: Measurement,
     seen: Sequence[tuple[float, EchoImage]],
+    axis_offset_m: Triple = (0, 0, 0),
 ) -> images.ImageEvidence:
     """`seen` holds each view's angle and image. The bench and the patterns are those of `view`."""
     layout, frequencies_hz = view.layout, view.frequencies_hz
     region, side_m = layout.region, max(layout.region.size_m)
-    cubes = [_levels_db(image, cube_around(region), region) for _, image in seen]
+    cubes = [_levels_db(image, cube_around(region, axis_offset_m), region) for _, image in seen]
     mirrored = bool(layout.rx_m[0] < region.center_m[0])
     sign, numbers = -1 if mirrored else 1, []
     for position_m in (layout.elements_m.mean(axis=0), layout.rx_m):
@@ -88,8 +118,9 @@ def image_evidence(
     )
 
 
-def cube_around(region: Region) -> Region:
-    return Region(region.center_m, triple(max(region.size_m)), (images.SIDE,) * 3)
+def cube_around(region: Region, offset_m: Triple = (0, 0, 0)) -> Region:
+    center_m = triple(np.add(region.center_m, offset_m))
+    return Region(center_m, triple(max(region.size_m)), (images.SIDE,) * 3)
 
 
 def _levels_db(image: EchoImage, cube: Region, region: Region) -> np.ndarray:
@@ -101,14 +132,16 @@ def _levels_db(image: EchoImage, cube: Region, region: Region) -> np.ndarray:
 
 
 def _from_images(measurement: Measurement, sensed: Sensed, network: CompletionModel) -> WholeShape:
+    from scipy.ndimage import shift
+
     layout, region = measurement.layout, measurement.layout.region
     if not sensed.views or not _resolves(layout, measurement.frequencies_hz):
         cause = "The bench does not resolve a solid here" if sensed.views else "No image was kept"
         visible, note = sensed.visible, f"{cause}, so nothing is inferred."
         return WholeShape(visible, visible, visible.astype(np.float32), note=note)
-    view = next(iter(measurement.views().values()))
-    seen = [(angle_deg, image) for angle_deg, (image, _) in sensed.views.items()]
-    chances = images.cube_chances(image_evidence(view, seen), network)
+    chances = images.cube_chances(_all_views(measurement, sensed), network)
+    offset = np.divide(sensed.axis_offset_m, max(region.size_m) / images.SIDE)
+    chances = shift(chances, offset, order=1, mode="grid-constant")  # the cube stood on the axis
     probability = images.on_grid(chances, region)
     filled = images.likeliest(probability)
     echoing = sensed.visible if sensed.echoing is None else sensed.echoing

@@ -50,25 +50,49 @@ def test_the_shipped_wideband_model_learnt_from_nobody_elses_shapes():
     assert json.loads({note.key: note.value for note in notes}["card"])["shape_count"] == 0
 
 
-@pytest.mark.parametrize("side", [1, -1])
-def test_two_boxes_stay_two_with_the_receiver_on_either_side(side):
+def on_a_turntable(fill, size_m, side, views, axis_m):
+    """The reconstruction, and its IoU. The receiver is on that side."""
     random = np.random.default_rng(0)
     layout, band_hz, reflection = draw_bench("paper", random)
     layout.rx_m[0] *= side
+    solid = Solid.smoothed(fill, size_m, 0.7, 0.1).placed(axis_m, 20)
+    optics, rough = Optics(layout.elements_m, layout.rx_m, band_hz), speckle(solid, random)
+    angles_deg, responses = np.arange(views) * 360 / views, []
+    for angle_deg in angles_deg:
+        field = optics.echo(solid.turned(angle_deg, axis_m), Material(0.1), rough)[0]
+        responses.append(received(field * layout.feed(band_hz), reflection, 30, random))
+    every = np.tile(reflection, (views, 1)), np.concatenate(responses), angles_deg.repeat(200)
+    shape = reconstruct(Measurement(layout, band_hz, *every))
+    return shape, iou(shape.arrays["complete"], solid.fill(layout.region) >= 0.25)
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_two_boxes_stay_two_with_the_receiver_on_either_side(side):
     fill = np.zeros((44, 30, 16))
     fill[:14], fill[30:, :18] = 1, 1
-    solid = Solid.smoothed(fill, (2.2, 1.5, 0.8), 0.7, 0.1).placed((0, 0, 2.5), 20)
-    optics, rough = Optics(layout.elements_m, layout.rx_m, band_hz), speckle(solid, random)
-    angles_deg, responses = np.array([0.0, 120, 240]), []
-    for angle_deg in angles_deg:
-        field = optics.echo(solid.turned(angle_deg, (0, 0, 2.5)), Material(0.1), rough)[0]
-        responses.append(received(field * layout.feed(band_hz), reflection, 30, random))
-    every = np.tile(reflection, (3, 1)), np.concatenate(responses), angles_deg.repeat(200)
-    shape = reconstruct(Measurement(layout, band_hz, *every))
+    shape, overlap = on_a_turntable(fill, (2.2, 1.5, 0.8), side, 3, (0, 0, 2.5))
     assert (
         label(shape.arrays["complete"], np.ones((3, 3, 3)))[1] == len(shape.summary["targets"]) == 2
     )
-    assert iou(shape.arrays["complete"], solid.fill(layout.region) >= 0.25) > 0.55
+    assert overlap > 0.55
+
+
+def steps():
+    fill = np.ones((28, 30, 20))
+    fill[14:, 15:] = 0
+    return fill, (1.4, 1.5, 1.0)
+
+
+@pytest.mark.parametrize(("side", "axis_m"), [(1, (-0.4, 0, 2.7)), (-1, (0.3, 0, 2.3))])
+def test_a_turntable_that_stands_elsewhere_is_found(side, axis_m):
+    shape, overlap = on_a_turntable(*steps(), side, 6, axis_m)
+    assert shape.summary["axis_m"] == pytest.approx(axis_m, abs=0.1) and overlap > 0.55
+    assert "measure the axis" in shape.summary["message"]
+
+
+def test_a_turntable_that_stands_as_stated_is_left_there():
+    shape, _ = on_a_turntable(*steps(), 1, 4, (0, 0, 2.5))
+    assert shape.summary["axis_m"] == [0, 0, 2.5] and "axis" not in shape.summary["message"]
 
 
 def test_training_images_as_the_product_does():
