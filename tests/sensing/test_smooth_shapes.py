@@ -86,7 +86,8 @@ def steps():
 @pytest.mark.parametrize(("side", "axis_m"), [(1, (-0.4, 0, 2.7)), (-1, (0.3, 0, 2.3))])
 def test_a_turntable_that_stands_elsewhere_is_found(side, axis_m):
     shape, overlap = on_a_turntable(*steps(), side, 6, axis_m)
-    assert shape.summary["axis_m"] == pytest.approx(axis_m, abs=0.1) and overlap > 0.55
+    assert shape.summary["axis_m"] == pytest.approx(axis_m, abs=0.15)  # a voxel
+    assert overlap > 0.55
     assert "measure the axis" in shape.summary["message"]
 
 
