@@ -15,9 +15,9 @@ import numpy as np
 from hil.completion.images import SIDE, ImageEvidence
 from hil.completion.model import CompletionModel
 
-# Tuned on 70 training shapes from eight views, half of them on a displaced turntable.
 LEAST_VIEWS, MOST_VIEWS = 4, 12
 MOST_LOPSIDED = 0.4  # the length of the views' mean direction; they must surround the object
+# Set on 70 training shapes from eight views, half of them on a displaced turntable.
 LEAST_VOXELS, LEAST_ERRORS = 1.7, 4.0  # an offset must pass both, to outweigh the stated axis
 BODY = 0.3  # of the greatest probability; fainter voxels do not count towards the middle
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from hil.completion import images
-from hil.completion.axis import fit_axis
+from hil.completion.axis import LEAST_VIEWS, fit_axis
 from hil.completion.complete import complete
 from hil.completion.echoes import credit_echoes
 from hil.completion.evidence import Evidence
@@ -64,7 +64,7 @@ def whole_shape(measurement: Measurement, sensed: Sensed, model: str | Path) -> 
 
 def about_found_axis(measurement: Measurement, sensed: Sensed, model: str | Path) -> Sensed:
     """The views fused again, if they show that the turntable's axis is not where it was said."""
-    if model == "none" or len(sensed.views) < 2 or is_one_aperture(measurement):
+    if model == "none" or len(sensed.views) < LEAST_VIEWS or is_one_aperture(measurement):
         return sensed
     network, layout = load_model(model, wideband=True), measurement.layout
     if network.kind != "image" or not _resolves(layout, measurement.frequencies_hz):
